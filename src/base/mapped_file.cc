@@ -1,0 +1,46 @@
+#include "base/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace culet {
+
+MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
+  // O_NONBLOCK, or opening a named pipe would wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) Fail("cannot open {}: {}", path.string(), std::generic_category().message(errno));
+  struct stat status = {};
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(file);
+    Fail("cannot open {}: it is not a regular file", path.string());
+  }
+  size_ = static_cast<size_t>(status.st_size);
+  void* mapping = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
+  const int cause = errno;
+  close(file);
+  if (mapping == MAP_FAILED) {
+    Fail("cannot map {}: {}", path.string(), std::generic_category().message(cause));
+  }
+  data_ = static_cast<std::byte*>(mapping);
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) munmap(data_, size_);
+}
+
+void DropMappedPages(std::span<const std::byte> range) {
+  if (range.empty()) return;
+  static const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_bytes;
+  madvise(const_cast<std::byte*>(range.data() - lead), range.size() + lead, MADV_DONTNEED);
+}
+
+}  // namespace culet

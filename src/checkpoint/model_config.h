@@ -1,0 +1,57 @@
+// The geometry of a text tower: the same whichever container it came from, and validated.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace culet {
+
+enum class Family : uint8_t { kGemma3, kGemma4 };
+
+// Pair i < rotated_pairs joins channels i and i + head_dim / 2, and turns by
+// (position / position_divisor) * theta^(-2 i / head_dim).
+struct RopeConfig {
+  double theta = 0;
+  int rotated_pairs = 0;
+  double position_divisor = 1;
+};
+
+struct LayerConfig {
+  bool sliding = false;
+  int head_dim = 0;
+  int kv_heads = 0;
+  int ffn_width = 0;
+  int kv_source = 0;        // The layer whose keys and values it reads: itself, unless KV-shared.
+  bool k_equals_v = false;  // It owns its KV and has no v_proj.
+  RopeConfig rope;
+};
+
+struct ModelConfig {
+  Family family = Family::kGemma4;
+  std::string model_type;  // As the checkpoint names it.
+  int vocab_size = 0;      // Rows of the embedding.
+  int hidden = 0;
+  int heads = 0;
+  int window = 0;
+  int max_positions = 0;
+  float norm_epsilon = 1e-6F;
+  float score_scale = 1;      // On attention scores; 1 on Gemma 4.
+  float logit_softcap = 0;    // 0: none (Gemma 3).
+  float embedding_scale = 0;  // Always from EmbeddingScale().
+  bool bidirectional_images = false;
+  std::vector<LayerConfig> layers;
+  int first_shared_layer = 0;  // layers.size() where none is shared.
+
+  int per_layer_width = 0;  // 0: no per-layer embeddings.
+  int per_layer_vocab_size = 0;
+
+  int experts = 0;  // 0: dense.
+  int active_experts = 0;
+  int expert_width = 0;
+};
+
+// sqrt(hidden), rounded to bfloat16 as in the released models unless the embedding is float32.
+float EmbeddingScale(int hidden, bool embedding_is_f32);
+
+}  // namespace culet
