@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "backend/precision.h"
+
+namespace culet {
+
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int kMaxChunk = 8192;
+
+struct EngineOptions {
+  int threads = 0;          // 0: the fast physical cores, within the cgroup's quota.
+  int context = 0;          // Limit on one request's prompt plus output. 0: the model's.
+  size_t memory_bytes = 0;  // Budget for weights, scratch and KV pages. 0: from free memory.
+  int chunk = 0;            // Most tokens in one step. 0: 512.
+  Precision precision = Precision::kFast;
+  std::string device = "auto";  // "auto", "cpu", or "ggml" in a build that has it.
+  std::string isa;              // Empty: CULET_ISA, else the best that this CPU runs.
+  bool profile = false;         // Time each kind of operation.
+};
+
+}  // namespace culet
