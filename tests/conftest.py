@@ -1,0 +1,53 @@
+"""Fixtures that every Python test may use."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Culet:
+    """Runs the built binary."""
+
+    def __init__(self, binary):
+        self.binary = binary
+
+    def run(self, *arguments, env=None, stdin=b"", status=0):
+        """Returns the finished process with its output decoded, after checking its exit status."""
+        done = subprocess.run(
+            [self.binary, *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            env={**os.environ, **(env or {})},
+            timeout=900,
+            check=False,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
+        assert done.returncode == status, f"exit {done.returncode}: {done.stderr}"
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("CULET_BUILD_DIR", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def culet(build_dir):
+    return Culet(build_dir / "culet")
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """Gemma 3 270M as Q4_K_M."""
+    path = os.environ.get("CULET_TEST_MODEL")
+    if not path:
+        pytest.skip("needs real weights: set CULET_TEST_MODEL to Gemma 3 270M Q4_K_M")
+    return Path(path)
