@@ -1,0 +1,32 @@
+// From a model's name on the Hugging Face hub to local files, in the cache that huggingface_hub
+// uses. docs/downloads.md has the layout and the environment variables.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace culet {
+
+inline constexpr std::string_view kDefaultModel = "google/gemma-4-E2B-it-qat-q4_0-gguf";
+
+struct FetchOptions {
+  // Called often while a file downloads, with counts of bytes; never for a cached file. A resumed
+  // file starts above zero, and a finished one ends with one call where `done` equals `total`.
+  std::function<void(std::string_view file, uint64_t done, uint64_t total)> progress;
+  // Polled at least once a second. True makes FetchModel throw, keeping what it has downloaded.
+  std::function<bool()> cancelled;
+  // Leaves out safetensors weights. A GGUF holds its own vocabulary and so is fetched whole.
+  bool metadata_only = false;
+  // Asks the hub for the newest revision. Otherwise a complete cached copy needs no network.
+  bool refresh = false;
+};
+
+// Whether `name` has the form org/name[:QUANT]. So may a relative path: look on the disk first.
+bool IsHubName(std::string_view name);
+
+// Returns the snapshot folder of a safetensors or MLX model, or the (first) file of a GGUF model.
+std::filesystem::path FetchModel(std::string_view name, const FetchOptions& options = {});
+
+}  // namespace culet
