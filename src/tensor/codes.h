@@ -38,4 +38,8 @@ struct RowCodes {
 CodeScheme SchemeOf(const Tensor& tensor);
 void SplitRow(const Tensor& tensor, int64_t row, const RowCodes& out);
 
+// As SplitRow, for columns [first_col, first_col + cols). Both are multiples of the span.
+void SplitColumns(const Tensor& tensor, int64_t row, int64_t first_col, int64_t cols,
+                  const RowCodes& out);
+
 }  // namespace culet
