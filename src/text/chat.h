@@ -1,0 +1,100 @@
+// A conversation, and the prompt that Gemma's chat format makes of it.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/tokenizer.h"
+
+namespace culet {
+
+enum class ChatFormat : uint8_t {
+  kGemma4Small,  // E2B and E4B: the models with per-layer embeddings.
+  kGemma4Large,  // 12B, 26B-A4B and 31B: with thinking off, a reply starts after an empty thought.
+  kGemma3,
+};
+
+struct ContentPart {
+  enum class Kind : uint8_t { kText, kImage, kAudio, kVideo };
+
+  Kind kind = Kind::kText;
+  std::string text;  // For media, the URL or data as the request gave it.
+};
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;  // A JSON schema, or empty.
+  std::string response;    // A JSON schema, or empty.
+};
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  // A JSON object, or empty.
+};
+
+struct ToolResponse {
+  std::string name;
+  std::string value;  // JSON.
+};
+
+struct ChatMessage {
+  std::string role;  // "system", "developer", "user", "assistant" or "tool"; others stay as given.
+  std::vector<ContentPart> parts;
+  bool content_is_list = false;  // The format puts a space after each listed system part.
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
+  std::vector<ToolResponse> tool_responses;  // Gemma's own alternative to "tool" messages.
+
+  // Only for the role "tool".
+  std::string tool_call_id;
+  std::string name;
+  std::string json_content;  // In place of `parts`, a result that is not text.
+};
+
+// A message whose content is one string.
+ChatMessage TextMessage(std::string role, std::string text);
+
+struct ChatRequest {
+  std::vector<ChatMessage> messages;
+  std::vector<Tool> tools;
+  bool enable_thinking = false;
+  bool preserve_thinking = false;  // Keeps the thoughts of earlier turns' tool calls.
+  bool add_generation_prompt = true;
+};
+
+// Reads `messages`, `tools`, `chat_template_kwargs` and `add_generation_prompt` from a
+// chat-completions body; the other fields are the caller's. Errors name the field.
+ChatRequest ParseChatRequest(const nlohmann::ordered_json& body);
+
+struct PromptPiece {
+  enum class Kind : uint8_t {
+    kControl,  // One special token, by name.
+    kText,     // Never next to another text piece, since tokens can span such a joint.
+    kMedia,    // The placeholder of the request's next media part.
+  };
+
+  Kind kind;
+  std::string text;
+};
+
+// Joined, the pieces equal what Google's template of 9 July 2026 writes, except that
+//  - tool schemas that it cannot express are first rewritten (text/tool_schema.h),
+//  - a model turn is opened after a last message with both text and answered calls,
+//  - what it would drop (a tool result that follows no call, media in the system turn) is refused.
+std::vector<PromptPiece> RenderChat(const ChatRequest& request, ChatFormat format);
+
+// Nothing in the request can become a control token. Media parts are refused.
+std::vector<TokenId> EncodeChat(const Tokenizer& tokenizer, const ChatRequest& request,
+                                ChatFormat format);
+
+// Whether a checkpoint's template writes another format than `format`. Google's older templates
+// do not count, nor does having none.
+bool IsForeignTemplate(std::string_view chat_template, ChatFormat format);
+
+}  // namespace culet
