@@ -15,6 +15,8 @@ struct RopeConfig {
   double theta = 0;
   int rotated_pairs = 0;
   double position_divisor = 1;
+
+  bool operator==(const RopeConfig&) const = default;
 };
 
 struct LayerConfig {
@@ -25,6 +27,8 @@ struct LayerConfig {
   int kv_source = 0;        // The layer whose keys and values it reads: itself, unless KV-shared.
   bool k_equals_v = false;  // It owns its KV and has no v_proj.
   RopeConfig rope;
+
+  bool operator==(const LayerConfig&) const = default;
 };
 
 struct ModelConfig {
@@ -49,9 +53,27 @@ struct ModelConfig {
   int experts = 0;  // 0: dense.
   int active_experts = 0;
   int expert_width = 0;
+
+  bool operator==(const ModelConfig&) const = default;
 };
 
 // sqrt(hidden), rounded to bfloat16 as in the released models unless the embedding is float32.
 float EmbeddingScale(int hidden, bool embedding_is_f32);
+
+// Far above any Gemma, and low enough that no product of two sizes that a model forms overflows.
+constexpr int kMaxLayers = 256;
+constexpr int kMaxHeads = 1024;
+constexpr int kMaxHeadDim = 512;
+constexpr int kMaxExperts = 1024;
+constexpr int kMaxWidth = 1 << 20;
+constexpr int kMaxVocabSize = 1 << 24;
+constexpr int kMaxPositions = 1 << 30;
+
+// Makes the last `shared_layers` layers read the last earlier layer of their kind, and the others
+// their own keys and values. Fails if there is no such layer.
+void ShareKeysAndValues(ModelConfig& config, int shared_layers);
+
+// Fails unless the sizes, each within its limit already, fit together as a tower that can run.
+void ValidateConfig(const ModelConfig& config);
 
 }  // namespace culet
