@@ -1,0 +1,128 @@
+#include "tensor/tensor.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+#include <vector>
+
+#include "base/error.h"
+#include "tensor/half.h"
+#include "tensor/random_tensor.h"
+
+namespace culet {
+namespace {
+
+// Each value survives a round trip, and the points between neighbours go the right way.
+void ExpectNearestEven(uint16_t infinity, float (*widen)(uint16_t), uint16_t (*narrow)(float)) {
+  for (uint16_t half = 0; half < infinity; ++half) {
+    const float value = widen(half);
+    ASSERT_EQ(narrow(value), half);
+    ASSERT_EQ(narrow(-value), half | 0x8000);
+    const float step = half + 1 < infinity ? widen(half + 1) - value : value - widen(half - 1);
+    const float middle = value + step / 2;
+    ASSERT_EQ(narrow(middle), half + half % 2);
+    ASSERT_EQ(narrow(std::nextafter(middle, 0.0F)), half);
+    ASSERT_EQ(narrow(std::nextafter(middle, INFINITY)), half + 1);
+  }
+  EXPECT_EQ(narrow(std::numeric_limits<float>::max()), infinity);
+  EXPECT_EQ(narrow(INFINITY), infinity);
+  EXPECT_TRUE(std::isnan(widen(narrow(std::bit_cast<float>(0x7F800001U)))));
+  EXPECT_TRUE(std::isnan(widen(narrow(std::bit_cast<float>(0xFFFFFFFFU)))));
+}
+
+TEST(Half, Float16RoundsToNearestEven) { ExpectNearestEven(0x7C00, F16ToFloat, FloatToF16); }
+
+TEST(Half, Bfloat16RoundsToNearestEven) { ExpectNearestEven(0x7F80, Bf16ToFloat, FloatToBf16); }
+
+std::vector<OwnedTensor> OneOfEachFormat(int64_t rows, float deviation, uint64_t seed) {
+  constexpr int64_t kCols = 768;
+  std::vector<OwnedTensor> tensors;
+  for (int i = 0; i <= static_cast<int>(Format::kMlxAffine); ++i) {
+    tensors.push_back(RandomTensor(static_cast<Format>(i), rows, kCols, deviation, seed));
+  }
+  for (const MlxGroups& mlx : {MlxGroups{2, 32, Format::kF32}, MlxGroups{3, 128, Format::kF16},
+                               MlxGroups{5, 64}, MlxGroups{6, 32}, MlxGroups{8, 64}}) {
+    tensors.push_back(RandomTensor(Format::kMlxAffine, rows, kCols, deviation, seed, mlx));
+  }
+  return tensors;
+}
+
+std::vector<float> Row(const Tensor& tensor, int64_t row) {
+  std::vector<float> values(tensor.cols);
+  DecodeRow(tensor, row, 0, values);
+  return values;
+}
+
+TEST(DecodeRow, ARangeThatCutsBlocksEqualsThatPartOfTheRow) {
+  std::mt19937 random(1);
+  for (const auto& [tensor, storage] : OneOfEachFormat(3, 1, 1)) {
+    const std::vector<float> whole = Row(tensor, 2);
+    for (int trial = 0; trial < 200; ++trial) {
+      const auto first = static_cast<int64_t>(random() % whole.size());
+      std::vector<float> part(random() % (whole.size() - first + 1));
+      DecodeRow(tensor, 2, first, part);
+      ASSERT_TRUE(std::equal(part.begin(), part.end(), whole.begin() + first))
+          << FormatName(tensor) << ": " << part.size() << " from " << first;
+    }
+  }
+}
+
+TEST(DecodeRow, RefusesARangeOutsideTheTensor) {
+  const OwnedTensor tensor = RandomTensor(Format::kQ4_0, 2, 64, 1, 1);
+  std::vector<float> values(32);
+  EXPECT_THROW(DecodeRow(tensor.view, 2, 0, values), Error);
+  EXPECT_THROW(DecodeRow(tensor.view, -1, 0, values), Error);
+  EXPECT_THROW(DecodeRow(tensor.view, 0, 33, values), Error);
+  EXPECT_THROW(tensor.view.Rows(1, 2), Error);
+}
+
+TEST(Tensor, RowsViewTheSameValues) {
+  for (const auto& [tensor, storage] : OneOfEachFormat(6, 1, 1)) {
+    const Tensor part = tensor.Rows(3, 2);
+    EXPECT_EQ(Row(part, 1), Row(tensor, 4)) << FormatName(tensor);
+    EXPECT_EQ(part.TotalBytes() * 3, tensor.TotalBytes());
+  }
+}
+
+TEST(Tensor, DropPagesLeavesHeapMemoryAlone) {
+  const OwnedTensor tensor = RandomTensor(Format::kF32, 1, 65536, 1, 1);
+  const std::vector<float> before = Row(tensor.view, 0);
+  tensor.view.DropPages();
+  EXPECT_EQ(Row(tensor.view, 0), before);
+}
+
+TEST(RandomTensor, HasZeroMeanAndTheDeviationAskedFor) {
+  constexpr float kDeviation = 0.02F;
+  for (const auto& [tensor, storage] : OneOfEachFormat(256, kDeviation, 1)) {
+    double sum = 0;
+    double squares = 0;
+    for (int64_t row = 0; row < tensor.rows; ++row) {
+      for (const double value : Row(tensor, row)) {
+        sum += value;
+        squares += value * value;
+      }
+    }
+    const auto count = static_cast<double>(tensor.rows * tensor.cols);
+    EXPECT_NEAR(sum / count / kDeviation, 0, 0.05) << FormatName(tensor);
+    EXPECT_NEAR(std::sqrt(squares / count) / kDeviation, 1, 0.1) << FormatName(tensor);
+  }
+}
+
+TEST(RandomTensor, DependsOnTheSeedAlone) {
+  const auto first = OneOfEachFormat(1, 1, 7);
+  const auto again = OneOfEachFormat(1, 1, 7);
+  const auto other = OneOfEachFormat(1, 1, 8);
+  for (size_t i = 0; i < first.size(); ++i) {
+    EXPECT_EQ(Row(first[i].view, 0), Row(again[i].view, 0));
+    EXPECT_NE(Row(first[i].view, 0), Row(other[i].view, 0));
+  }
+}
+
+TEST(RandomTensor, RefusesRowsThatCutABlock) {
+  EXPECT_THROW(RandomTensor(Format::kQ4_K, 1, 704, 1, 1), Error);
+}
+
+}  // namespace
+}  // namespace culet
