@@ -1,0 +1,1 @@
+"""Python tools: test checkpoints and reference outputs."""
