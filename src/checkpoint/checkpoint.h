@@ -49,6 +49,10 @@ struct Checkpoint {
 };
 
 // `path` is a folder or a .gguf file (any part of a split one). Reads no weights.
+// A folder's config.json or .safetensors file, or a folder that holds one GGUF model, will do too.
 Checkpoint OpenCheckpoint(const std::filesystem::path& path);
+
+// The same without `tensors`, for work that needs none: a folder may lack its weights.
+Checkpoint DescribeCheckpoint(const std::filesystem::path& path);
 
 }  // namespace culet

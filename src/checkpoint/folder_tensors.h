@@ -1,0 +1,17 @@
+// The tensors of a folder in Google's layout or MLX's.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/settings.h"
+
+namespace culet {
+
+// Binds the tensors that `checkpoint.config` calls for, and names the container. `config_json` is
+// the whole of that file.
+void BindFolderTensors(std::span<const std::filesystem::path> weights, const Settings& config_json,
+                       Checkpoint& checkpoint);
+
+}  // namespace culet
