@@ -1,0 +1,223 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "checkpoint/synthetic.h"
+#include "cli/benchmark.h"
+#include "cli/commands.h"
+#include "cli/model_path.h"
+#include "cli/opened_model.h"
+#include "cli/option_values.h"
+#include "cli/stopwatch.h"
+#include "cli/terminal.h"
+
+namespace culet {
+namespace {
+
+constexpr int kWarmUpPrompt = 512;
+constexpr int kWarmUpDecode = 8;
+
+using Runs = std::vector<Measurement>;  // Empty for a part that was skipped.
+
+struct Results {
+  std::string model;
+  double load_seconds = 0;
+  Runs prefill;
+  Runs decode;
+};
+
+Checkpoint MakeSynthetic(const std::string& variant) {
+  const ModelConfig config = VariantConfig(variant);
+  Notice(
+      "synthetic {}: random Q4_0 weights with Q6_K embeddings, held in memory; they give a "
+      "real file's speed, but not its load time or memory",
+      variant);
+  return SyntheticCheckpoint(config, Format::kQ4_0, Format::kQ6_K, /*seed=*/0);
+}
+
+void CheckLength(const BenchArguments& bench, int context) {
+  const int longest = std::max(bench.prompt + 1, bench.decode > 0 ? bench.decode + 2 : 0);
+  if (bench.depth + longest > context) {
+    Fail(
+        "this benchmark needs a context of {} tokens, but the limit is {}; lower --depth, "
+        "--prompt or --decode",
+        bench.depth + longest, context);
+  }
+}
+
+void Measure(Engine& engine, const ModelConfig& config, const BenchArguments& bench,
+             Results& results) {
+  Benchmark benchmark(engine, config, bench.depth, bench.batch);
+  if (bench.prompt > 0) {
+    benchmark.Prefill(std::min(bench.prompt, kWarmUpPrompt));
+    for (int i = 0; i < bench.repeat; ++i)
+      results.prefill.push_back(benchmark.Prefill(bench.prompt));
+  }
+  if (bench.decode > 0) {
+    benchmark.Decode(std::min(bench.decode, kWarmUpDecode));
+    for (int i = 0; i < bench.repeat; ++i) results.decode.push_back(benchmark.Decode(bench.decode));
+  }
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+std::vector<double> Speeds(const Runs& runs) {
+  std::vector<double> speeds;
+  for (const Measurement& run : runs) speeds.push_back(run.TokensPerSecond());
+  return speeds;
+}
+
+double MedianMilliseconds(const Runs& runs) {
+  std::vector<double> milliseconds;
+  for (const Measurement& run : runs) milliseconds.push_back(1e3 * run.seconds);
+  return Median(milliseconds);
+}
+
+double PeakResidentMib() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return static_cast<double>(usage.ru_maxrss) / (1 << 20);
+#else
+  return static_cast<double>(usage.ru_maxrss) / (1 << 10);
+#endif
+}
+
+// Summed over the runs, the slowest operation first.
+std::vector<ProfileEntry> TotalProfile(const Runs& runs) {
+  std::vector<ProfileEntry> totals;
+  for (const Measurement& run : runs) {
+    for (const ProfileEntry& entry : run.profile) {
+      auto total = std::ranges::find(totals, entry.operation, &ProfileEntry::operation);
+      if (total == totals.end()) total = totals.insert(total, {.operation = entry.operation});
+      total->calls += entry.calls;
+      total->seconds += entry.seconds;
+      total->multiply_adds += entry.multiply_adds;
+      total->weight_bytes += entry.weight_bytes;
+    }
+  }
+  std::ranges::sort(totals, std::greater(), &ProfileEntry::seconds);
+  return totals;
+}
+
+Json ProfileJson(const Runs& runs) {
+  Json entries = Json::array();
+  for (const ProfileEntry& entry : TotalProfile(runs)) {
+    entries.push_back({{"operation", entry.operation},
+                       {"calls", entry.calls},
+                       {"seconds", entry.seconds},
+                       {"multiply_adds", entry.multiply_adds},
+                       {"weight_bytes", entry.weight_bytes}});
+  }
+  return entries;
+}
+
+Json ToJson(const Arguments& arguments, const Results& results, const Footprint& footprint) {
+  const BenchArguments& bench = arguments.bench;
+  const bool prefilled = !results.prefill.empty();
+  Json json = {
+      {"model", results.model},
+      {"synthetic", bench.synthetic.has_value()},
+      {"isa", footprint.isa},
+      {"threads", footprint.threads},
+      {"precision", PrecisionName(arguments.engine.precision)},
+      {"prompt", bench.prompt},
+      {"decode", bench.decode},
+      {"depth", bench.depth},
+      {"batch", bench.batch},
+      {"repeat", bench.repeat},
+      {"prefill_tps", prefilled ? Median(Speeds(results.prefill)) : 0},
+      {"decode_tps", results.decode.empty() ? 0 : Median(Speeds(results.decode))},
+      {"ttft_ms", prefilled ? MedianMilliseconds(results.prefill) : 0},
+      {"load_ms", 1e3 * results.load_seconds},
+      {"peak_rss_mib", PeakResidentMib()},
+      {"prefill_tps_runs", Speeds(results.prefill)},
+      {"decode_tps_runs", Speeds(results.decode)},
+  };
+  if (arguments.engine.profile) {
+    json["profile"] = {{"prefill", ProfileJson(results.prefill)},
+                       {"decode", ProfileJson(results.decode)}};
+  }
+  return json;
+}
+
+void PrintSpeed(std::string_view part, const std::string& size, const Runs& runs) {
+  if (runs.empty()) return;
+  const std::vector<double> speeds = Speeds(runs);
+  Print("{:12} {:9.2f} tokens/s  ({} tokens; {:.2f} to {:.2f})\n", part, Median(speeds), size,
+        std::ranges::min(speeds), std::ranges::max(speeds));
+}
+
+void PrintProfile(std::string_view part, const Runs& runs) {
+  if (runs.empty()) return;
+  double wall = 0;
+  for (const Measurement& run : runs) wall += run.seconds;
+  const auto count = static_cast<double>(runs.size());
+  Print("\n{:24} {:>8} {:>10} {:>7} {:>9} {:>8}\n", fmt::format("{}, per run", part), "calls", "ms",
+        "share", "GMAC/s", "GB/s");
+  double outside = wall;
+  for (const ProfileEntry& entry : TotalProfile(runs)) {
+    const auto giga_rate = [&](double amount) {
+      return amount > 0 ? fmt::format("{:.1f}", amount / entry.seconds / 1e9) : "-";
+    };
+    Print("{:24} {:8.0f} {:10.2f} {:6.1f}% {:>9} {:>8}\n", entry.operation,
+          static_cast<double>(entry.calls) / count, 1e3 * entry.seconds / count,
+          100 * entry.seconds / wall, giga_rate(entry.multiply_adds),
+          giga_rate(entry.weight_bytes));
+    outside -= entry.seconds;
+  }
+  Print("{:24} {:8} {:10.2f} {:6.1f}%\n", "(all else)", "", 1e3 * outside / count,
+        100 * outside / wall);
+}
+
+void PrintResults(const Arguments& arguments, const Results& results, const Footprint& footprint) {
+  const BenchArguments& bench = arguments.bench;
+  Print("{}: {}, {} threads, {}, depth {}, median of {}\n", results.model, footprint.isa,
+        footprint.threads, PrecisionName(arguments.engine.precision), bench.depth, bench.repeat);
+  PrintSpeed("prefill", fmt::format("{}", bench.prompt), results.prefill);
+  PrintSpeed("decode", fmt::format("{} x {}", bench.batch, bench.decode), results.decode);
+  if (!results.prefill.empty()) {
+    Print("{:12} {:9.1f} ms\n", "first token", MedianMilliseconds(results.prefill));
+  }
+  Print("{:12} {:9.1f} ms\n", "load", 1e3 * results.load_seconds);
+  Print("{:12} {:9.1f} MiB\n", "peak memory", PeakResidentMib());
+  if (arguments.engine.profile) {
+    PrintProfile("prefill", results.prefill);
+    PrintProfile("decode", results.decode);
+  }
+}
+
+}  // namespace
+
+int RunBench(const Arguments& arguments) {
+  const BenchArguments& bench = arguments.bench;
+  if (bench.prompt == 0 && bench.decode == 0) {
+    FailWrongCall("--prompt and --decode are both 0, which leaves nothing to measure");
+  }
+  // Downloading, or making up weights, is no part of loading.
+  std::optional<Checkpoint> synthetic;
+  if (bench.synthetic) synthetic = MakeSynthetic(*bench.synthetic);
+  Results results = {.model = synthetic ? "synthetic " + *bench.synthetic
+                                        : ResolveModel(arguments.model).string()};
+  const Stopwatch loading;
+  const OpenedModel model(synthetic ? std::move(*synthetic) : OpenCheckpoint(results.model));
+  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+  results.load_seconds = loading.Seconds();
+
+  CheckLength(bench, engine.footprint().context);
+  Measure(engine, model.checkpoint->config, bench, results);
+  if (arguments.json) {
+    Print("{}\n", DumpJson(ToJson(arguments, results, engine.footprint())));
+  } else {
+    PrintResults(arguments, results, engine.footprint());
+  }
+  return kExitSuccess;
+}
+
+}  // namespace culet

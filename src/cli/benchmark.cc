@@ -1,0 +1,88 @@
+#include "cli/benchmark.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "cli/stopwatch.h"
+
+namespace culet {
+namespace {
+
+void CheckReply(const Reply& reply, int expected_tokens) {
+  if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
+  if (std::ssize(reply.tokens) != expected_tokens) {
+    Fail("a sequence ended after {} of {} tokens; raise --memory, or lower --depth or --batch",
+         reply.tokens.size(), expected_tokens);
+  }
+}
+
+}  // namespace
+
+Benchmark::Benchmark(Engine& engine, const ModelConfig& config, int depth, int batch)
+    : engine_(engine), vocab_size_(config.vocab_size), sequences_(batch) {
+  if (depth == 0) return;
+  for (Sequence& sequence : sequences_) {
+    AppendRandomIds(depth, sequence.prefix);
+    sequence.conversation = engine.NewConversation();
+  }
+}
+
+Measurement Benchmark::Prefill(int tokens) {
+  Rewind(sequences_[0]);
+  Request request = Continue(sequences_[0], tokens, 1);
+  engine_.TakeProfile();
+  const Stopwatch stopwatch;
+  const Reply reply = engine_.Run(std::move(request));
+  const double seconds = stopwatch.Seconds();
+  CheckReply(reply, 1);
+  return {reply.prompt_tokens - reply.cached_tokens, seconds, engine_.TakeProfile()};
+}
+
+Measurement Benchmark::Decode(int tokens) {
+  for (const Sequence& sequence : sequences_) Rewind(sequence);
+  std::vector<int> produced(sequences_.size());
+  std::vector<Reply> replies;
+  for (size_t i = 0; i < sequences_.size(); ++i) {
+    Request request = Continue(sequences_[i], 1, tokens + 1);
+    request.on_delta = [&produced, i](const Delta& /*delta*/) { ++produced[i]; };
+    engine_.Submit(std::move(request), [&](Reply reply) { replies.push_back(std::move(reply)); });
+  }
+  while (replies.empty() && std::ranges::count(produced, 0) > 0) engine_.Step();
+  const bool together = replies.empty();
+  int left = 0;
+  for (const int count : produced) left += tokens + 1 - count;
+
+  engine_.TakeProfile();
+  const Stopwatch stopwatch;
+  while (engine_.Step()) {
+  }
+  const double seconds = stopwatch.Seconds();
+  for (const Reply& reply : replies) CheckReply(reply, tokens + 1);
+  if (!together) {
+    Fail("the {} sequences did not run together; raise --memory or --chunk, or lower --batch",
+         sequences_.size());
+  }
+  return {left, seconds, engine_.TakeProfile()};
+}
+
+void Benchmark::AppendRandomIds(int count, std::vector<TokenId>& ids) {
+  for (int i = 0; i < count; ++i) ids.push_back(static_cast<TokenId>(random_() % vocab_size_));
+}
+
+void Benchmark::Rewind(const Sequence& sequence) {
+  if (!sequence.conversation) return;
+  CheckReply(engine_.Run(Continue(sequence, 0, 0)), 0);
+}
+
+Request Benchmark::Continue(const Sequence& sequence, int prompt_tokens, int max_tokens) {
+  Request request = {.prompt = sequence.prefix,
+                     .sampling = {.temperature = 0.0F},
+                     .max_tokens = max_tokens,
+                     .ignore_eos = true,
+                     .raw = true,
+                     .conversation = sequence.conversation};
+  AppendRandomIds(prompt_tokens, request.prompt);
+  return request;
+}
+
+}  // namespace culet

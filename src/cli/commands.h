@@ -1,0 +1,29 @@
+// The commands, one in each file. Each returns the exit status, or throws an Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/arguments.h"
+
+namespace culet {
+
+inline constexpr int kExitSuccess = 0;
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitWrongCall = 2;
+inline constexpr int kExitInterrupted = 130;  // As a shell reports Ctrl-C.
+
+int RunBench(const Arguments& arguments);
+int RunChat(const Arguments& arguments);
+int RunDemo(const Arguments& arguments);
+int RunGenerate(const Arguments& arguments);
+int RunInfo(const Arguments& arguments);
+int RunPull(const Arguments& arguments);
+int RunScore(const Arguments& arguments);
+int RunTokenize(const Arguments& arguments);
+int RunVerify(const Arguments& arguments);
+
+// Parses the words that follow the program's name, and runs the command that they give.
+int RunCommandLine(const std::string& invoked_as, const std::vector<std::string>& words);
+
+}  // namespace culet

@@ -1,0 +1,25 @@
+// From what -m names to files on this machine.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "hub/hub.h"
+
+namespace culet {
+
+inline constexpr std::string_view kSampleName = "sample";
+
+// The folder that holds the sample's model/ and its inputs, in a checkout or an installed copy.
+std::filesystem::path SampleFolder();
+
+// A path that exists, else the sample, else a model on the hub; with no name, the default model.
+std::filesystem::path ResolveModel(const std::optional<std::string>& name,
+                                   bool metadata_only = false);
+
+// FetchModel() with a progress bar and Ctrl-C.
+std::filesystem::path Download(std::string_view name, FetchOptions options);
+
+}  // namespace culet

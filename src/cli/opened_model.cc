@@ -1,0 +1,38 @@
+#include "cli/opened_model.h"
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace culet {
+
+OpenedModel::OpenedModel(Checkpoint opened) {
+  if (opened.vocabulary) tokenizer = std::make_shared<const Tokenizer>(*opened.vocabulary);
+  opened.vocabulary.reset();  // Tens of megabytes that the tokenizer now holds in its own form.
+  checkpoint = std::make_shared<const Checkpoint>(std::move(opened));
+}
+
+const Tokenizer& OpenedModel::RequireTokenizer() const {
+  if (!tokenizer) {
+    Fail(
+        "{} has no tokenizer, so it cannot read text; add its tokenizer.json, or give token ids "
+        "with --ids",
+        checkpoint->path.string());
+  }
+  return *tokenizer;
+}
+
+ChatFormat OpenedModel::ChooseChatFormat() const {
+  const ModelConfig& config = checkpoint->config;
+  ChatFormat format =
+      config.per_layer_width > 0 ? ChatFormat::kGemma4Small : ChatFormat::kGemma4Large;
+  if (config.family == Family::kGemma3) format = ChatFormat::kGemma3;
+  if (IsForeignTemplate(checkpoint->chat_template, format)) {
+    Warn(
+        "{} has a chat template that is not Gemma's, but Gemma's format is used; if replies are "
+        "poor, write the prompt in the model's own format and pass --raw",
+        checkpoint->path.string());
+  }
+  return format;
+}
+
+}  // namespace culet

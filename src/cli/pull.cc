@@ -1,0 +1,24 @@
+#include "base/error.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/model_path.h"
+#include "cli/terminal.h"
+
+namespace culet {
+
+int RunPull(const Arguments& arguments) {
+  const std::string name = arguments.model.value_or(std::string(kDefaultModel));
+  if (!IsHubName(name)) {
+    FailWrongCall("pull takes a name of the form org/name[:QUANT], such as {}, not '{}'",
+                  kDefaultModel, name);
+  }
+  const std::string path = Download(name, {.refresh = true}).string();
+  if (arguments.json) {
+    Print("{}\n", DumpJson({{"model", name}, {"path", path}}));
+  } else {
+    Print("{}\n", path);
+  }
+  return kExitSuccess;
+}
+
+}  // namespace culet

@@ -1,0 +1,20 @@
+// Running one request for a person who watches: what `generate` and `chat` share.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cli/arguments.h"
+#include "engine/engine.h"
+
+namespace culet {
+
+Request MakeRequest(std::vector<TokenId> prompt, const SamplingArguments& sampling);
+
+enum class ReplyDisplay : uint8_t { kStreamed, kHidden };
+
+// Shows the prompt's progress, streams the reply, and ends with notices and statistics. Stops early
+// on Ctrl-C, given an InterruptScope, or when the output has lost its reader.
+Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display);
+
+}  // namespace culet

@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <iterator>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/prompt.h"
+#include "cli/prompt_logits.h"
+#include "cli/terminal.h"
+#include "cli/token_label.h"
+#include "engine/logprobs.h"
+
+namespace culet {
+namespace {
+
+// Rows are written as they come: all of them together can be gigabytes. "{}" prints the fewest
+// digits that tell a double from every other, so equal text means equal bits.
+void PrintJsonRow(int position, const std::vector<TokenId>& ids,
+                  const std::vector<TokenLogprob>& top) {
+  std::string row =
+      position == 0 ? fmt::format(R"({{"ids":[{}],"top":[[)", fmt::join(ids, ",")) : ",[";
+  for (const TokenLogprob& entry : top) {
+    fmt::format_to(std::back_inserter(row), "[{},{}],", entry.id, entry.logprob);
+  }
+  row.back() = ']';
+  Write(Stream::kOutput, row);
+}
+
+void PrintTextRow(int position, TokenId token, const std::vector<TokenLogprob>& top,
+                  const Tokenizer* tokenizer) {
+  std::string row = fmt::format("{}\t{}", position, TokenLabel(tokenizer, token));
+  for (const TokenLogprob& entry : top) {
+    fmt::format_to(std::back_inserter(row), "\t{} {}", TokenLabel(tokenizer, entry.id),
+                   entry.logprob);
+  }
+  Print("{}\n", row);
+}
+
+void ShowPerplexity(const std::vector<double>& logprobs) {
+  if (logprobs.empty()) return;
+  double sum = 0;
+  for (const double logprob : logprobs) sum += logprob;
+  WriteFaint(Stream::kError,
+             fmt::format("[perplexity {:.4f} over {} tokens]",
+                         std::exp(-sum / static_cast<double>(logprobs.size())), logprobs.size()));
+  Write(Stream::kError, "\n");
+}
+
+}  // namespace
+
+int RunScore(const Arguments& arguments) {
+  const Prompt prompt = ReadPrompt(arguments.prompt);
+  const OpenedModel model(OpenCheckpoint(ResolveModel(arguments.model)));
+  const int vocab_size = model.checkpoint->config.vocab_size;
+  if (arguments.top > vocab_size) {
+    Fail("--top is {}, but the model has only {} tokens", arguments.top, vocab_size);
+  }
+  const std::vector<TokenId> ids = EncodePrompt(prompt, model);
+  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+
+  std::vector<double> logprobs;  // Of each id but the first.
+  const auto print_row = [&](int position, std::span<const float> logits) {
+    const std::vector<TokenLogprob> top = TopLogprobs(logits, arguments.top);
+    if (position + 1 < std::ssize(ids)) {
+      const double log_sum = logits[top[0].id] - top[0].logprob;
+      logprobs.push_back(logits[ids[position + 1]] - log_sum);
+    }
+    if (arguments.json) {
+      PrintJsonRow(position, ids, top);
+    } else {
+      PrintTextRow(position, ids[position], top, model.tokenizer.get());
+    }
+  };
+  const InterruptScope interrupt;
+  VisitPromptLogits(engine, ids, /*show_progress=*/!IsTerminal(Stream::kOutput), print_row);
+  if (arguments.json) Print("],\"logprobs\":[{}]}}\n", fmt::join(logprobs, ","));
+  if (!OutputEnded()) ShowPerplexity(logprobs);
+  return kExitSuccess;
+}
+
+}  // namespace culet
