@@ -1,0 +1,39 @@
+import functools
+import os
+
+import pytest
+
+from tests.parity.harness import ISAS, Runner
+from tools.fixtures import write_fixture
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Gives a fixture's path by its name, writing it the first time."""
+    folder = tmp_path_factory.mktemp("fixtures")
+    return functools.cache(lambda name: write_fixture(name, folder))
+
+
+@pytest.fixture(scope="session")
+def runner(culet, tmp_path_factory):
+    return Runner(culet, tmp_path_factory.mktemp("inputs"))
+
+
+@pytest.fixture(scope="session")
+def runnable_isas(culet, checkpoint):
+    return culet.json("info", "-m", checkpoint("e-tiny-f32"))["isas"]
+
+
+@pytest.fixture(params=ISAS)
+def isa(request, runnable_isas):
+    if request.param not in runnable_isas:
+        pytest.skip(f"needs hardware: this CPU cannot run {request.param}")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def reference_python():
+    python = os.environ.get("CULET_REFERENCE_PYTHON")
+    if not python:
+        pytest.skip("needs torch and transformers: set CULET_REFERENCE_PYTHON to their Python")
+    return python

@@ -1,0 +1,68 @@
+"""Checks that run torch: the recording script, and files from llama.cpp's own converter."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.parity.harness import EXACT_BOUND, assert_within, expected
+from tools.fixtures import FIXTURES
+
+pytestmark = pytest.mark.slow
+
+RECORD_REFERENCE = Path(__file__).resolve().parents[2] / "tools/record_reference.py"
+
+
+def run(*command, status=0):
+    env = os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=600)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def converter():
+    source = os.environ.get("CULET_LLAMA_CPP")
+    if not source:
+        pytest.skip("needs llama.cpp's converter: set CULET_LLAMA_CPP to its source folder")
+    return Path(source) / "convert_hf_to_gguf.py"
+
+
+@pytest.mark.parametrize(
+    ("name", "stored_as"),
+    [("e-tiny-bf16", "bf16"), ("unified-tiny-bf16", "bf16"), ("moe-tiny-f32", "f32")],
+)
+def test_a_file_from_llama_cpps_converter_matches_its_source(
+    culet, runner, checkpoint, reference_python, converter, tmp_path, name, stored_as
+):
+    source, model, reference = checkpoint(name), tmp_path / "converted.gguf", expected(name)
+    run(reference_python, converter, source, "--outtype", stored_as, "--outfile", model)
+    ours = runner.score(model, reference.ids, FIXTURES[name].geometry.vocab, "--precision", "exact")
+    assert_within(ours, reference.top, EXACT_BOUND)
+    text = ("-p", "the user thought of a café")
+    converted, original = (culet.json("tokenize", "-m", m, *text) for m in (model, source))
+    assert converted["ids"] == original["ids"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_verify_accepts_what_the_script_records(
+    runner, checkpoint, reference_python, tmp_path, dtype
+):
+    model, output = checkpoint("gemma3-tiny-bf16"), tmp_path / "record.json"
+    run(reference_python, RECORD_REFERENCE, model, "-o", output, "--dtype", dtype, "--noise-floor")
+    record = json.loads(output.read_text())
+    assert record["embedding_scale"] == 9.8125
+    assert [len(case["ids"]) for case in record["cases"]] == [1, 9, 24 + 64]
+    noise = record["cases"][-1]["noise_floor"]["largest_difference"]
+    assert 0 < noise < 1e-4 if dtype == "float32" else noise > 1e-3
+    assert "noise" in runner.verify(model, record, "--precision", "exact").stdout.lower()
+
+
+def test_the_script_refuses_a_type_that_would_round_the_scale(
+    checkpoint, reference_python, tmp_path
+):
+    arguments = (checkpoint("gemma3-tiny-f32"), "-o", tmp_path / "record.json")
+    done = run(reference_python, RECORD_REFERENCE, *arguments, "--dtype", "bfloat16", status=1)
+    assert "--dtype float32" in done.stderr

@@ -1,0 +1,73 @@
+"""Random checkpoints against float32 transformers, at every position."""
+
+import json
+
+import pytest
+
+from tests.parity.harness import (
+    EXACT_BOUND,
+    PRECISIONS,
+    assert_within,
+    differences,
+    expected,
+    fixtures,
+    mean_kl,
+)
+from tools.fixtures import FIXTURES, write_fixture
+
+FAST_KL_BOUND = 0.1
+
+
+@pytest.mark.parametrize("name", fixtures())
+def test_exact_matches_transformers_and_fast_stays_near(
+    runner, checkpoint, name, isa, record_property
+):
+    reference, geometry = expected(name), FIXTURES[name].geometry
+    exact, fast = (
+        runner.score(
+            checkpoint(name),
+            reference.ids,
+            geometry.vocab,
+            *("--precision", precision),
+            env={"CULET_ISA": isa},
+        )
+        for precision in PRECISIONS
+    )
+    record_property("largest_difference", assert_within(exact, reference.top, EXACT_BOUND))
+    divergence = mean_kl(exact, fast)
+    record_property("mean_kl", divergence)
+    assert 0 < divergence <= FAST_KL_BOUND
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", fixtures(lambda name, fixture: fixture.is_wide))
+def test_published_head_sizes_decode_with_no_fallback(runner, checkpoint, name, precision):
+    ids = expected(name).ids[:200]
+    reply = runner.greedy(checkpoint(name), ids, 4, "--precision", precision, "-t", 2)
+    assert reply["counters"]["split_attention_fallbacks"] == 0
+    assert reply["counters"]["split_attention_dispatches"] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        ("unified-3840-bf16", 62.0),
+        ("unified-3840-mlx4", 62.0),
+        ("unified-3840-gguf", 62.0),
+        ("unified-3840-f32", 3840**0.5),
+    ],
+)
+def test_the_embedding_scale_at_hidden_3840(culet, checkpoint, name, scale):
+    assert culet.json("info", "-m", checkpoint(name))["embedding_scale"] == pytest.approx(scale)
+    assert expected(name).embedding_scale == pytest.approx(scale)
+
+
+def test_a_window_of_one_more_key_is_noticed_where_it_first_matters(runner, tmp_path):
+    name = "unified-tiny-bf16"
+    reference, model = expected(name), write_fixture(name, tmp_path)
+    config = json.loads((model / "config.json").read_text())
+    config["text_config"]["sliding_window"] += 1
+    (model / "config.json").write_text(json.dumps(config))
+    ours = runner.score(model, reference.ids, FIXTURES[name].geometry.vocab, "--precision", "exact")
+    is_over = differences(ours, reference.top) > EXACT_BOUND
+    assert is_over.argmax() == reference.window

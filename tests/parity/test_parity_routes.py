@@ -1,0 +1,120 @@
+"""The same bits by every route: chunk size, thread count, split attention, scoring or decoding."""
+
+import itertools
+
+import pytest
+
+from tests.parity.harness import PRECISIONS, fixtures
+from tools.fixtures import FIXTURES
+from tools.fixtures.draws import Draws
+from tools.fixtures.geometry import VOCABULARY_SIZE
+
+LONG = 1700
+TINY = (
+    "e-tiny-f32",
+    "e-tiny-gguf",
+    "unified-tiny-mlx4",
+    "moe-tiny-gguf",
+    "dense-tiny-f16",
+    "gemma3-tiny-gguf",
+)
+NO_SPLIT = {"CULET_SPLIT_ATTENTION": "0"}
+
+
+def named(*names):
+    return fixtures(lambda name, fixture: name in names)
+
+
+def prompt(length):
+    return Draws("routes").below(VOCABULARY_SIZE, (length,)).tolist()
+
+
+def lengths(window):
+    return (window - 1, window, window + 1, 3 * window + 7, LONG)
+
+
+def routes(window):
+    """(options, environment). Three threads share work unevenly."""
+    return [
+        (("--chunk", 1, "-t", 2), {}),
+        (("--chunk", 1, "-t", 1), NO_SPLIT),
+        (("--chunk", 64, "-t", 3), {}),
+        (("--chunk", window, "-t", 1), {}),
+        (("--chunk", 2 * window, "-t", 2), NO_SPLIT),
+    ]
+
+
+def assert_same_scores(runner, model, ids, precision, routes, env=None):
+    """Each log-probability depends on all the logits of its row, through their sum."""
+    texts = [
+        runner.score_text(
+            model, ids, 16, "--precision", precision, *options, env=route_env | (env or {})
+        )
+        for options, route_env in routes
+    ]
+    differing = [route for route, text in zip(routes, texts, strict=True) if text != texts[0]]
+    assert not differing, f"these differ from {routes[0]} at {len(ids)} tokens"
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", named(*TINY))
+def test_prompts_of_every_length_score_the_same(runner, checkpoint, name, precision):
+    window = FIXTURES[name].geometry.window
+    for length in lengths(window):
+        assert_same_scores(runner, checkpoint(name), prompt(length), precision, routes(window))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", named("e2b-wide-gguf"))
+def test_a_long_prompt_scores_the_same_at_a_published_window(runner, checkpoint, name, precision):
+    window = FIXTURES[name].geometry.window
+    assert_same_scores(runner, checkpoint(name), prompt(LONG), precision, routes(window))
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(
+    "name", fixtures(lambda name, fixture: fixture.is_wide or name in (*TINY, "unified-3840-gguf"))
+)
+def test_every_instruction_set_scores_the_same_by_every_route(
+    runner, checkpoint, name, precision, isa
+):
+    # Past several pages and tiles of keys, and ending in a ragged chunk.
+    ids = prompt(67 if FIXTURES[name].geometry.hidden > 128 else 300)
+    assert_same_scores(runner, checkpoint(name), ids, precision, routes(24), {"CULET_ISA": isa})
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", named(*TINY, "e2b-wide-gguf"))
+def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precision):
+    """Prompt rows that are not scored stop before the KV-shared layers; scored ones do not."""
+    model, fixture, window = checkpoint(name), FIXTURES[name], FIXTURES[name].geometry.window
+    ids = prompt(LONG)
+    scored = runner.score(model, ids, 1, "--precision", precision)
+    cases = itertools.product(lengths(window), routes(window))
+    if fixture.is_wide:
+        # Every route at the window's edge, and the longer prompts by one route each.
+        cases = [*itertools.product(lengths(window)[:3], routes(window)[1:])]
+        cases += zip(lengths(window)[3:], routes(window)[3:], strict=True)
+    for length, (options, env) in cases:
+        reply = runner.greedy(model, ids[:length], 1, "--precision", precision, *options, env=env)
+        best = (scored.ids[length - 1].tolist(), scored.logprobs[length - 1].tolist())
+        assert (reply["tokens"], reply["logprobs"]) == best, (length, options, env)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", named(*TINY, "e4b-wide-gguf", "unified-wide-mlx"))
+def test_decoding_across_the_window_gives_the_bits_of_scoring(runner, checkpoint, name, precision):
+    model, ids = checkpoint(name), prompt(FIXTURES[name].geometry.window - 8)
+    reply = runner.greedy(model, ids, 48, "--precision", precision, "-t", 2)
+    scored = runner.score(model, ids + reply["tokens"][:-1], 1, "--precision", precision)
+    assert reply["tokens"] == scored.ids[-48:, 0].tolist()
+    assert reply["logprobs"] == scored.logprobs[-48:, 0].tolist()
+
+
+def test_the_kill_switch_turns_split_attention_off(runner, checkpoint):
+    def dispatches(env):
+        reply = runner.greedy(checkpoint("e-tiny-gguf"), prompt(300), 4, "-t", 2, env=env)
+        return reply["counters"]["split_attention_dispatches"]
+
+    assert dispatches({}) > 0
+    assert dispatches(NO_SPLIT) == 0

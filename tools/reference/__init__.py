@@ -1,0 +1,1 @@
+"""Runs any checkpoint through transformers. Needs torch; the tests do not import it."""
