@@ -19,6 +19,10 @@ std::string_view ModuleOf(std::string_view name) {
   return name;
 }
 
+bool IsGateOrUpOfExperts(const TensorSpec& spec) {
+  return spec.role == TensorRole::kExperts && !spec.name.ends_with("down_proj");
+}
+
 class Binder {
  public:
   Binder(const TensorSource& source, Checkpoint& checkpoint)
@@ -32,7 +36,9 @@ class Binder {
       if (spec.role == TensorRole::kExperts) shape.insert(shape.begin(), config_.experts);
       Keep(spec, Take(*stored, shape), 0, spec.rows);
     } else if (!BindFusedExperts(spec) && !BindFusedAttention(spec) && !spec.optional) {
-      Fail("{}: tensor {} is missing", checkpoint_.path.string(), name);
+      Fail("{}: tensor {} is missing{}", checkpoint_.path.string(), name,
+           IsGateOrUpOfExperts(spec) ? ", and so is that layer's " + source_.FusedExpertsName()
+                                     : "");
     }
   }
 
@@ -84,7 +90,7 @@ class Binder {
   }
 
   bool BindFusedExperts(const TensorSpec& spec) {
-    if (spec.role != TensorRole::kExperts || spec.name.ends_with("down_proj")) return false;
+    if (!IsGateOrUpOfExperts(spec)) return false;
     const StoredTensor* fused = FindInLayer(spec.layer, source_.FusedExpertsName());
     if (fused == nullptr) return false;
     Keep(spec, Take(*fused, {config_.experts, 2 * spec.rows, spec.cols}),
