@@ -1,0 +1,189 @@
+#include "hub/hub.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "hub/client.h"
+#include "hub/file_lock.h"
+#include "hub/names.h"
+#include "hub/repo_cache.h"
+#include "hub/selection.h"
+#include "hub/settings.h"
+
+namespace culet {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path ModelPath(const RepoCache& cache, const std::string& commit, const Selection& selection) {
+  const fs::path snapshot = cache.Snapshot(commit);
+  return selection.entry.empty() ? snapshot : snapshot / selection.entry;
+}
+
+void CheckDiskSpace(const RepoCache& cache, const std::vector<RepoFile>& files) {
+  uint64_t needed = 0;
+  for (const RepoFile& file : files) {
+    if (cache.HasBlob(file)) continue;
+    std::error_code absent;
+    const uint64_t held = fs::file_size(cache.PartialBlob(file), absent);
+    needed += *file.size - (absent ? 0 : std::min(held, *file.size));
+  }
+  std::error_code unknown;
+  const fs::space_info space = fs::space(cache.Blobs(), unknown);
+  if (!unknown && space.capacity > 0 && needed > space.available) {
+    Fail(
+        "the download needs {} MiB, but {} has {} MiB free; make room, or set HF_HOME to a folder "
+        "on another disk",
+        (needed >> 20) + 1, cache.Blobs().string(), space.available >> 20);
+  }
+}
+
+class Fetcher {
+ public:
+  Fetcher(ModelName name, const FetchOptions& options)
+      : name_(std::move(name)),
+        options_(options),
+        settings_(SettingsFromEnvironment()),
+        cancellation_(options.cancelled),
+        caches_(RepoCache::FindAll(settings_.cache, name_.repository)) {}
+
+  fs::path Fetch() const {
+    if (!options_.refresh || settings_.offline) {
+      if (const std::optional<fs::path> path = FindInMainRevision()) {
+        if (options_.refresh) Notice("HF_HUB_OFFLINE is set: not looking for a newer revision");
+        return *path;
+      }
+    }
+    try {
+      return Download();
+    } catch (const HubError& error) {
+      const std::optional<fs::path> path = options_.refresh ? std::nullopt : FindInAnyRevision();
+      if (!path) FailWithWaysForward(error.what());
+      Warn("using another cached revision, {}, because {}", path->string(), error.what());
+      return *path;
+    }
+  }
+
+ private:
+  std::optional<fs::path> FindIn(const RepoCache& cache, const std::string& commit) const {
+    Selection selection;
+    try {
+      selection = SelectFiles(name_, cache.Files(commit), options_.metadata_only);
+    } catch (const Error&) {
+      return std::nullopt;  // The hub may have more by now, and its list gives the true error.
+    }
+    for (const RepoFile& file : selection.files) {
+      if (!cache.HasFile(commit, file)) return std::nullopt;
+    }
+    return ModelPath(cache, commit, selection);
+  }
+
+  std::optional<fs::path> FindInMainRevision() const {
+    for (const RepoCache& cache : caches_) {
+      const std::optional<std::string> commit = cache.MainCommit();
+      if (auto path = commit ? FindIn(cache, *commit) : std::nullopt) return path;
+    }
+    return std::nullopt;
+  }
+
+  // Fetching one quantisation moves refs/main away from the snapshot that holds another.
+  std::optional<fs::path> FindInAnyRevision() const {
+    for (const RepoCache& cache : caches_) {
+      for (const std::string& commit : cache.Commits()) {
+        if (auto path = FindIn(cache, commit)) return path;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // A renamed repository is kept under the name that was asked for, where it will be looked for.
+  RepoCache CacheFor(const Revision& revision) const {
+    if (!caches_.empty()) return caches_.front();
+    const bool renamed = Lower(revision.repository) != Lower(name_.repository);
+    return {settings_.cache, renamed ? name_.repository : revision.repository};
+  }
+
+  fs::path Download() const {
+    if (settings_.offline) {
+      throw HubError(fmt::format("HF_HUB_OFFLINE is set and {} has no complete copy",
+                                 settings_.cache.string()));
+    }
+    Client client(settings_, cancellation_);
+    const Revision revision = client.NewestRevision(name_.repository);
+    const Selection selection = SelectFiles(name_, revision.files, options_.metadata_only);
+    const RepoCache cache = CacheFor(revision);
+
+    std::vector<RepoFile> missing = selection.files;
+    std::erase_if(missing, [&](const RepoFile& f) { return cache.HasFile(revision.commit, f); });
+    if (!missing.empty()) {
+      for (RepoFile& file : missing) client.Describe(revision, file);
+      fs::create_directories(cache.Blobs());
+      fs::create_directories(cache.Snapshot(revision.commit));
+      CheckDiskSpace(cache, missing);
+      cache.NoteFiles(revision);
+      for (const RepoFile& file : missing) DownloadFile(client, revision, file, cache);
+    }
+    // Last, so that an interrupted update leaves the older revision in use.
+    cache.SetMainCommit(revision.commit);
+    return ModelPath(cache, revision.commit, selection);
+  }
+
+  void DownloadFile(Client& client, const Revision& revision, const RepoFile& file,
+                    const RepoCache& cache) const {
+    const FileLock lock(cache.Lock(file), file.name, cancellation_);
+    if (cache.HasFile(revision.commit, file)) return;
+    if (!cache.HasBlob(file)) {
+      const auto report = [&](uint64_t done) {
+        if (options_.progress) options_.progress(file.name, done, *file.size);
+      };
+      PartialFile partial(cache.PartialBlob(file));
+      client.Download(revision, file, partial, [&](uint64_t done) {
+        if (done < *file.size) report(done);
+      });
+      partial.Commit(cache.Blob(file));
+      report(*file.size);
+    }
+    cache.Link(revision.commit, file);
+  }
+
+  [[noreturn]] void FailWithWaysForward(std::string_view cause) const {
+    Fail(
+        "cannot get {} from {}: {}.\n"
+        "Ways forward:\n"
+        "  - if the model is gated or private, set HF_TOKEN to a token that may read it\n"
+        "    (https://huggingface.co/settings/tokens)\n"
+        "  - use a local file: -m FILE.gguf, or -m FOLDER for safetensors and MLX\n"
+        "  - try the bundled sample, which needs no download: ./run demo",
+        name_.repository, settings_.endpoint, cause);
+  }
+
+  ModelName name_;
+  const FetchOptions& options_;
+  Settings settings_;
+  Cancellation cancellation_;
+  std::vector<RepoCache> caches_;
+};
+
+}  // namespace
+}  // namespace hub
+
+bool IsHubName(std::string_view name) { return hub::ParseModelName(name).has_value(); }
+
+std::filesystem::path FetchModel(std::string_view name, const FetchOptions& options) {
+  std::optional<hub::ModelName> parsed = hub::ParseModelName(name);
+  if (!parsed) {
+    FailWrongCall("'{}' is not a name on the hub; expected org/name or org/name:QUANT, such as {}",
+                  name, kDefaultModel);
+  }
+  try {
+    return hub::Fetcher(std::move(*parsed), options).Fetch();
+  } catch (const std::filesystem::filesystem_error& error) {
+    Fail("cannot use {} for the model cache: {}; HF_HOME chooses another place for downloads",
+         error.path1().string(), error.code().message());
+  }
+}
+
+}  // namespace culet

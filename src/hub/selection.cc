@@ -1,0 +1,190 @@
+#include "hub/selection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <map>
+
+#include "base/error.h"
+
+namespace culet::hub {
+namespace {
+
+constexpr std::array<std::string_view, 8> kMetadataFiles = {
+    "config.json",           "generation_config.json",      "processor_config.json",
+    "tokenizer_config.json", "chat_template.jinja",         "chat_template.json",
+    "tokenizer.json",        "model.safetensors.index.json"};
+constexpr std::array<std::string_view, 3> kPreferredQuants = {"q4_k_m", "q4_0", "q8_0"};
+constexpr size_t kMaxNamesShown = 40;
+
+// One set of weights: a file, or the parts STEM-00001-of-0000N.EXTENSION.
+struct Weights {
+  std::string name;  // STEM.EXTENSION
+  size_t expected_parts = 1;
+  std::vector<RepoFile> parts;
+};
+
+bool IsPartSuffix(std::string_view text) {
+  const auto is_number = [](std::string_view s) {
+    return s.find_first_not_of("0123456789") == s.npos;
+  };
+  return text[0] == '-' && is_number(text.substr(1, 5)) && text.substr(6, 4) == "-of-" &&
+         is_number(text.substr(10));
+}
+
+std::vector<Weights> GroupWeights(const std::vector<RepoFile>& files, std::string_view extension) {
+  constexpr size_t kSuffixLength = std::string_view("-00001-of-00002").size();
+  std::map<std::pair<std::string, size_t>, std::map<std::string, RepoFile>> groups;
+  for (const RepoFile& file : files) {
+    if (!Lower(file.name).ends_with(extension)) continue;
+    std::string stem = file.name.substr(0, file.name.size() - extension.size());
+    size_t count = 1;
+    if (stem.size() > kSuffixLength && IsPartSuffix(stem.substr(stem.size() - kSuffixLength))) {
+      count = std::stoul(stem.substr(stem.size() - 5));
+      stem.resize(stem.size() - kSuffixLength);
+    }
+    groups[{stem.append(extension), count}].emplace(file.name, file);
+  }
+  std::vector<Weights> all;
+  for (const auto& [key, parts] : groups) {
+    all.push_back({.name = key.first, .expected_parts = key.second});
+    for (const auto& part : parts) all.back().parts.push_back(part.second);
+  }
+  return all;
+}
+
+void AddWeights(const ModelName& name, const Weights& weights, Selection& selection) {
+  if (weights.parts.size() < weights.expected_parts) {
+    Fail("{} holds only {} of the {} parts of {}", name.repository, weights.parts.size(),
+         weights.expected_parts, weights.name);
+  }
+  selection.files.insert(selection.files.end(), weights.parts.begin(), weights.parts.end());
+}
+
+enum class Match : uint8_t { kNone, kVariant, kWord, kFileName };
+
+// Q4_K is a word of "m-Q4_K.gguf", which "m-Q4_K_M.gguf" and "m-UD-Q4_K.gguf" are variants of.
+// F16 is nothing to "m-BF16.gguf". Both arguments are in lower case.
+Match MatchWord(std::string_view name, std::string_view word) {
+  const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  Match best = Match::kNone;
+  for (size_t at = name.find(word); at != name.npos; at = name.find(word, at + 1)) {
+    const std::string_view before = name.substr(0, at);
+    const std::string_view after = name.substr(at + word.size());
+    if (!before.empty() && is_alphanumeric(before.back())) continue;
+    if (!after.empty() && is_alphanumeric(after.front())) continue;
+    const bool variant = after.starts_with('_') || before.ends_with("ud-");
+    best = std::max(best, variant ? Match::kVariant : Match::kWord);
+  }
+  return best;
+}
+
+// Projectors, drafters and importance matrices are published beside the model.
+bool IsModel(const Weights& weights) {
+  const std::string name = Lower(weights.name);
+  const std::string_view base = std::string_view(name).substr(name.rfind('/') + 1);
+  return name.find("mmproj") == name.npos && MatchWord(name, "mtp") == Match::kNone &&
+         !base.starts_with("imatrix") && !base.ends_with("imatrix.gguf");
+}
+
+Match MatchQuant(const Weights& weights, std::string_view quant) {
+  const std::string name = Lower(weights.name);
+  if (quant == name || quant == Lower(weights.parts.front().name)) return Match::kFileName;
+  return IsModel(weights) ? MatchWord(name, quant) : Match::kNone;
+}
+
+std::vector<Weights> BestMatches(const std::vector<Weights>& all, std::string_view quant) {
+  std::vector<Weights> matches;
+  Match best = Match::kVariant;
+  for (const Weights& weights : all) {
+    const Match match = MatchQuant(weights, quant);
+    if (match < best) continue;
+    if (match > best) matches.clear();
+    best = match;
+    matches.push_back(weights);
+  }
+  return matches;
+}
+
+std::string ListNames(const std::vector<Weights>& all) {
+  std::string list;
+  for (size_t i = 0; i < std::min(all.size(), kMaxNamesShown); ++i) list += "\n  " + all[i].name;
+  if (all.size() > kMaxNamesShown)
+    list += fmt::format("\n  and {} more", all.size() - kMaxNamesShown);
+  return list;
+}
+
+Weights ChooseGguf(const ModelName& name, const std::vector<Weights>& all) {
+  std::vector<Weights> models;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(models), IsModel);
+  if (!name.quant.empty()) {
+    const std::vector<Weights> matches = BestMatches(all, Lower(name.quant));
+    if (matches.size() == 1) return matches.front();
+    if (!matches.empty()) {
+      Fail("':{}' matches several files of {}; put one's name after the colon:{}", name.quant,
+           name.repository, ListNames(matches));
+    }
+    if (models.empty()) {
+      Fail("':{}' chooses among GGUF files, but {} holds no GGUF model; leave it out", name.quant,
+           name.repository);
+    }
+    Fail("{} has no GGUF file for ':{}'; it holds:{}", name.repository, name.quant,
+         ListNames(models));
+  }
+  if (models.empty()) {
+    Fail("{} holds no model: expected a .gguf file, or config.json and .safetensors files",
+         name.repository);
+  }
+  if (models.size() == 1) return models.front();
+  for (const std::string_view quant : kPreferredQuants) {
+    const std::vector<Weights> matches = BestMatches(models, quant);
+    if (matches.size() == 1) return matches.front();
+  }
+  Fail("{0} holds several models; choose one with {0}:QUANT:{1}", name.repository,
+       ListNames(models));
+}
+
+// Adapters and copies in other layouts lie in subfolders, or beside model*.safetensors.
+std::vector<Weights> SafetensorsWeights(const std::vector<RepoFile>& files) {
+  std::vector<Weights> all = GroupWeights(files, ".safetensors");
+  std::erase_if(all, [](const Weights& w) { return w.name.find('/') != std::string::npos; });
+  const auto is_other = [](const Weights& w) { return !w.name.starts_with("model"); };
+  if (!std::all_of(all.begin(), all.end(), is_other)) std::erase_if(all, is_other);
+  return all;
+}
+
+const RepoFile* Find(const std::vector<RepoFile>& files, std::string_view name) {
+  const auto found =
+      std::find_if(files.begin(), files.end(), [&](const RepoFile& f) { return f.name == name; });
+  return found == files.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
+                      bool metadata_only) {
+  const std::vector<Weights> ggufs = GroupWeights(files, ".gguf");
+  const std::vector<Weights> safetensors = SafetensorsWeights(files);
+  const bool is_folder = name.quant.empty() && Find(files, "config.json") != nullptr &&
+                         (!safetensors.empty() || (metadata_only && ggufs.empty()));
+  Selection selection;
+  if (!is_folder) {
+    AddWeights(name, ChooseGguf(name, ggufs), selection);
+    selection.entry = selection.files.front().name;
+    return selection;
+  }
+  if (Find(files, "tokenizer.json") == nullptr) {
+    Fail("{} has no tokenizer.json, without which its weights cannot be used", name.repository);
+  }
+  for (const std::string_view wanted : kMetadataFiles) {
+    if (const RepoFile* file = Find(files, wanted)) selection.files.push_back(*file);
+  }
+  if (!metadata_only) {
+    for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
+  }
+  return selection;
+}
+
+}  // namespace culet::hub

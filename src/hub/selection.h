@@ -1,0 +1,21 @@
+// Chooses, from the names of a repository's files, those that running the model needs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hub/listing.h"
+#include "hub/names.h"
+
+namespace culet::hub {
+
+struct Selection {
+  std::vector<RepoFile> files;  // Weights come last.
+  std::string entry;            // The GGUF file to open; empty where the model is the folder.
+};
+
+// Throws if the files hold no whole model of that name, or several.
+Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
+                      bool metadata_only);
+
+}  // namespace culet::hub

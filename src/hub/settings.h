@@ -1,0 +1,22 @@
+// The environment variables that huggingface_hub reads, with the meanings that it gives them.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+namespace culet::hub {
+
+struct Settings {
+  std::string endpoint;  // With no slash at the end.
+  std::filesystem::path cache;
+  std::string token;  // Empty if there is none, as are the two below.
+  std::string ca_file;
+  std::string ca_folder;
+  std::chrono::seconds stall_limit;
+  bool offline = false;
+};
+
+Settings SettingsFromEnvironment();
+
+}  // namespace culet::hub
