@@ -1,0 +1,1 @@
+"""Set-up and checks behind ./run, ./test and .ci/run."""

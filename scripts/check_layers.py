@@ -1,0 +1,92 @@
+"""Holds the includes under src/ to the layers that docs/architecture.md describes."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+BELOW_ENGINE = {"tensor", "hub", "text", "media", "cache", "checkpoint", "backend", "model"}
+
+# Besides these, every folder may use itself and `base`.
+MAY_USE: dict[str, set[str]] = {
+    "base": set(),
+    "tensor": set(),
+    "hub": set(),
+    "text": set(),
+    "media": set(),
+    "cache": set(),
+    "checkpoint": {"tensor", "text"},
+    "backend": {"tensor"},
+    "model": {"checkpoint", "tensor", "backend"},
+    "engine": BELOW_ENGINE,
+    "api": {"engine"},
+    "server": {"engine"},
+    "cli": BELOW_ENGINE | {"engine", "server"},
+}
+# These may also use the headers that the engine's own interface includes.
+FRONT_ENDS = {"api", "server"}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
+
+
+def own_includes(path: Path) -> Iterator[tuple[int, str]]:
+    """Yields the line and the name of each include that is not another library's."""
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        match = INCLUDE.match(line)
+        if match and (match[1] == '"' or match[2].split("/")[0] in MAY_USE):
+            yield number, match[2]
+
+
+def reachable(source: Path, header: str) -> set[str]:
+    found: set[str] = set()
+    waiting = [header]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (source / name).is_file():
+            found.add(name)
+            waiting += [included for _, included in own_includes(source / name)]
+    return found
+
+
+def objection(folder: str, header: str, engine_interface: set[str]) -> str | None:
+    parts = PurePosixPath(header).parts
+    if ".." in parts or parts[0] not in MAY_USE:
+        return f"{header} is not written as a path from src/"
+    if folder == "model" and parts[0] == "backend" and len(parts) > 2:
+        return f"model may use the operations interface, but not one back end's {header}"
+    if parts[0] in MAY_USE[folder] | {folder, "base"}:
+        return None
+    if folder in FRONT_ENDS and header in engine_interface:
+        return None
+    return f"{folder} may not include {header}"
+
+
+def violations(source: Path) -> Iterator[str]:
+    engine_interface = reachable(source, "engine/engine.h")
+    for path in sorted(source.rglob("*")):
+        if path.suffix not in {".h", ".cc", ".inc"}:
+            continue
+        folder = path.relative_to(source).parts[0]
+        if folder not in MAY_USE:
+            yield f"{path}: {folder} is not a layer; add it to {Path(__file__).name}"
+            continue
+        for number, header in own_includes(path):
+            if message := objection(folder, header, engine_interface):
+                yield f"{path}:{number}: {message}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="the src folder")
+    source = parser.parse_args().source
+    if not source.is_dir():
+        parser.error(f"{source} is not a folder")
+    found = list(violations(source))
+    for line in found:
+        print(line)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# System packages, through apt or Homebrew. Like every script here it must run under bash 3.2, which
+# is what macOS has.
+
+say() { printf 'culet: %s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# Prints brew, apt or none.
+package_manager() {
+  if [ "$(uname -s)" = Darwin ]; then
+    have brew || die "the libraries come from Homebrew on macOS: install it from https://brew.sh"
+    echo brew
+  elif have apt-get && have dpkg-query; then
+    echo apt
+  else
+    echo none
+  fi
+}
+
+# package_names MANAGER PURPOSE
+package_names() {
+  case $1:$2 in
+    brew:build) echo cmake ninja ccache pkgconf nlohmann-json fmt cli11 openssl@3 libedit hwloc ;;
+    brew:test) echo googletest python@3.13 ;;
+    brew:lint) echo llvm@19 shellcheck ;;
+    *:build)
+      echo ca-certificates cmake ninja-build ccache pkg-config g++ nlohmann-json3-dev libfmt-dev \
+        libcli11-dev libcurl4-openssl-dev libssl-dev libedit-dev libhwloc-dev
+      ;;
+    *:test) echo libgtest-dev libgmock-dev python3-venv openssl xz-utils ;;
+    *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
+    apt:clang-sanitizers) echo libclang-rt-19-dev ;;
+  esac
+}
+
+is_installed() {
+  if [ "$1" = brew ]; then
+    [ -d "$(brew --prefix)/opt/$2" ]
+    return
+  fi
+  # Installing one package of each pair would remove the other, which serves as well.
+  case $2 in
+    libcurl4-openssl-dev) is_installed apt libcurl4-gnutls-dev && return ;;
+    pkg-config) is_installed apt pkgconf && return ;;
+  esac
+  [[ $(dpkg-query -W -f '${Status}' "$2" 2>/dev/null) == *"ok installed"* ]]
+}
+
+# sudo is used only where it needs no password, since set-up asks nothing.
+can_be_root() { [ "$(id -u)" = 0 ] || { have sudo && sudo -n true 2>/dev/null; }; }
+
+apt_get() {
+  set -- env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi
+}
+
+apt_install() {
+  if [ -z "${apt_updated-}" ]; then
+    # One broken source fails the update, though the packages may well be in another.
+    apt_get update || say "apt-get update failed; using the package lists at hand"
+    apt_updated=1
+  fi
+  apt_get install -y --no-install-recommends "$@" >/dev/null
+}
+
+# install_packages PURPOSE...
+install_packages() {
+  local manager purpose package missing=()
+  manager=$(package_manager)
+  for purpose in "$@"; do
+    if [ "$manager" = none ]; then
+      say "found no apt; assuming your system's equivalents of: $(package_names none "$purpose")"
+      continue
+    fi
+    for package in $(package_names "$manager" "$purpose"); do
+      is_installed "$manager" "$package" || missing+=("$package")
+    done
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+
+  if [ "$manager" = apt ] && ! can_be_root; then
+    die "some packages are missing. Install them, then try again:
+    sudo apt-get update && sudo apt-get install -y --no-install-recommends ${missing[*]}"
+  fi
+  say "installing ${missing[*]}"
+  if [ "$manager" = brew ]; then
+    NONINTERACTIVE=1 brew install "${missing[@]}" || die "Homebrew could not install them"
+  else
+    apt_install "${missing[@]}" || die "apt could not install them"
+  fi
+}
+
+# Prints the compiler for a new build folder: CXX, or Clang 19 where apt has it, or the system's.
+choose_compiler() {
+  if [ -n "${CXX-}" ]; then
+    echo "$CXX"
+    return
+  fi
+  if ! have clang++-19 && [ "$(package_manager)" = apt ] && can_be_root; then
+    say "installing clang-19"
+    apt_install clang-19 >&2 || say "clang-19 is not to be had; using the system's compiler"
+  fi
+  # Clang takes the newest GCC's standard library, whose headers are not always installed.
+  if echo '#include <span>' | clang++-19 -std=c++20 -x c++ -E - >/dev/null 2>&1; then
+    echo clang++-19
+  else
+    echo c++
+  fi
+}

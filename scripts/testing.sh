@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# What the tests need, and running them, for ./test and .ci/run.
+
+: "${root:?}"
+# shellcheck source=scripts/setup.sh
+. "$root/scripts/setup.sh"
+
+python=$root/.venv/bin/python
+ggml_prefix=$root/.cache/ggml
+ggml_package='llama.cpp=9222=cpu*'
+
+install_python_packages() {
+  local interpreter=python3 wanted
+  wanted="$root $(<tests/requirements.txt)" # An environment does not survive being moved.
+  if [ -x "$python" ] && [ "$(cat .venv/.installed 2>/dev/null)" = "$wanted" ]; then return; fi
+  say "installing the tests' Python packages in .venv"
+  if [ "$(package_manager)" = brew ]; then interpreter=$(brew --prefix)/bin/python3.13; fi
+  "$interpreter" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    die "the tests need Python 3.11 or later; $interpreter is $("$interpreter" --version)"
+  "$interpreter" -m venv --clear .venv
+  "$python" -m pip install --quiet --no-input --disable-pip-version-check -r tests/requirements.txt
+  echo "$wanted" >.venv/.installed
+}
+
+has_ggml() { [ "$(cat "$ggml_prefix/.installed" 2>/dev/null)" = "$ggml_package" ]; }
+
+# ggml is optional, and Debian 12 has none: conda-forge's llama.cpp holds its headers and libraries.
+install_ggml() {
+  if has_ggml; then return; fi
+  if have micromamba; then
+    say "installing ggml in .cache/ggml"
+    rm -rf "$ggml_prefix"
+    if micromamba create --quiet --yes --prefix "$ggml_prefix" --override-channels \
+      --channel conda-forge "$ggml_package"; then
+      echo "$ggml_package" >"$ggml_prefix/.installed"
+      return
+    fi
+  fi
+  [ "${CULET_CI-}" != 1 ] || die "CI tests the ggml back end, which needs a working micromamba"
+  say "micromamba is missing or failed, so the tests of the ggml back end will be skipped"
+}
+
+install_test_needs() {
+  install_packages build test
+  install_python_packages
+  install_ggml
+}
+
+# configure_tests FOLDER [OPTION...]. Warnings are errors only in CI: the flag would make ./test
+# compile again all that ./run has compiled, and a newer compiler's warning should stop no user.
+configure_tests() {
+  local prefix=
+  if has_ggml; then prefix=$ggml_prefix; fi
+  if [ "${CULET_CI-}" = 1 ]; then set -- "$@" -DCULET_WERROR=ON; fi
+  configure "$@" -DCULET_BUILD_TESTS=ON "-DCULET_GGML_PREFIX=$prefix"
+}
+
+# run_ctest FOLDER [OPTION...] and run_pytest FOLDER [OPTION...] leave FOLDER/ctest.xml and
+# FOLDER/pytest.xml for report_tests.
+run_ctest() {
+  local folder=$root/$1
+  shift
+  rm -f "$folder/ctest.xml"
+  ctest --test-dir "$folder" --parallel "$(cores)" --output-on-failure --no-tests=error \
+    --timeout 900 --output-junit "$folder/ctest.xml" "$@" </dev/null
+}
+
+run_pytest() {
+  local folder=$root/$1
+  shift
+  rm -f "$folder/pytest.xml"
+  CULET_BUILD_DIR=$folder "$python" -m pytest --quiet --junit-xml="$folder/pytest.xml" "$@" \
+    </dev/null
+}
+
+report_tests() { "$python" -m scripts.report_tests "$@"; }

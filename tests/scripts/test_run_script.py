@@ -1,0 +1,120 @@
+"""./run, copied into a toy project, with stand-ins for the package manager."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+pytestmark = [
+    pytest.mark.heavy,  # Nothing here is compiled with the sanitizers.
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux: the stand-ins imitate apt"),
+]
+
+PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(toy LANGUAGES NONE)
+add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/done DEPENDS src/program
+                   COMMAND sh -n ${PROJECT_SOURCE_DIR}/src/program
+                   COMMAND install ${PROJECT_SOURCE_DIR}/src/program culet
+                   COMMAND touch done
+                   COMMAND echo built >> ${PROJECT_SOURCE_DIR}/log)
+add_custom_target(culet DEPENDS ${PROJECT_BINARY_DIR}/done)
+"""
+PROGRAM = '#!/bin/sh\npwd\nprintf "%s\\n" "$@"\ncat\nexit 7\n'
+STAND_INS = {
+    "dpkg-query": 'case "$*" in *" ${MISSING-none}") exit 1;; esac; echo install ok installed',
+    "apt-get": 'echo chatter; cat >/dev/null; echo "apt-get $*" >>"$LOG"',
+    "id": 'echo "${USER_ID-0}"',
+    "sudo": '[ "$1" = -n ] && [ -n "${SUDO_WORKS-}" ] && shift && exec "$@"',
+}
+
+
+class Checkout:
+    def __init__(self, folder):
+        self.root = folder / "a checkout"
+        self.elsewhere = folder
+        shutil.copytree(ROOT / "scripts", self.root / "scripts")
+        shutil.copy(ROOT / "run", self.root)
+        for name in ("src", "cmake", "bin"):
+            (self.root / name).mkdir()
+        (self.root / "CMakeLists.txt").write_text(PROJECT)
+        (self.root / "src/program").write_text(PROGRAM)
+        for name, text in STAND_INS.items():
+            (self.root / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
+            (self.root / "bin" / name).chmod(0o755)
+
+    def start(self, *arguments, script=None, **variables):
+        path = f"{self.root}/bin:{os.environ['PATH']}"
+        own = {"PATH": path, "CXX": "c++", "LOG": str(self.root / "log")}
+        return subprocess.Popen(
+            [script or self.root / "run", *arguments],
+            cwd=self.elsewhere,
+            env={**os.environ, **own, **variables},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate("input", timeout=120)
+        return process.returncode, stdout, stderr
+
+    def log(self):
+        return (self.root / "log").read_text().splitlines()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path)
+
+
+@pytest.mark.parametrize("user", [{}, {"USER_ID": "1000", "SUDO_WORKS": "1"}])
+def test_set_up_leaves_folder_arguments_input_output_and_status_alone(checkout, user):
+    status, stdout, stderr = checkout.run("two words", "", MISSING="libfmt-dev", **user)
+    assert (status, stdout) == (7, f"{checkout.elsewhere}\ntwo words\n\ninput"), stderr
+    assert checkout.log()[1].endswith("install -y --no-install-recommends libfmt-dev")
+
+
+def test_without_root_the_command_is_printed(checkout):
+    status, stdout, stderr = checkout.run(MISSING="libfmt-dev", USER_ID="1000")
+    assert (status, stdout) == (1, "")
+    assert "sudo apt-get install -y --no-install-recommends libfmt-dev" in stderr
+    assert not (checkout.root / "log").exists()
+
+
+def test_nothing_is_done_again_until_a_source_changes(checkout):
+    checkout.run()
+    link = checkout.elsewhere / "link"
+    link.symlink_to("a checkout/run")
+    assert checkout.run(script=link)[::2] == (7, "")
+    (checkout.root / "src/program").write_text("#!/bin/sh\necho changed\n")
+    assert checkout.run()[:2] == (0, "changed\n")
+    assert checkout.log() == ["built", "built"]
+
+
+def test_a_failed_build_never_runs_the_old_binary(checkout):
+    checkout.run()
+    (checkout.root / "src/program").write_text("#!/bin/sh\nif\n")
+    for _ in range(2):
+        assert checkout.run()[:2] == (1, "")
+
+
+def test_two_at_once_build_once(checkout):
+    processes = [checkout.start() for _ in range(2)]
+    messages = "".join(process.communicate("", timeout=120)[1] for process in processes)
+    assert [process.returncode for process in processes] == [7, 7], messages
+    assert messages.count("building") == 1
+
+
+def test_a_moved_checkout_builds_again(checkout):
+    checkout.run()
+    checkout.root = checkout.root.rename(checkout.elsewhere / "moved")
+    (checkout.root / "src/program").write_text("#!/bin/sh\necho moved\n")
+    assert checkout.run()[:2] == (0, "moved\n")
