@@ -1,0 +1,1 @@
+"""Trains and checks the sample model; sample/README.md has the commands."""
