@@ -1,0 +1,182 @@
+// Reads a chat-completions body into a ChatRequest.
+#include <utility>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "text/chat.h"
+#include "text/python_value.h"
+#include "text/unicode.h"
+
+namespace culet {
+namespace {
+
+// A value of the request, with its path for errors. A missing member reads as null.
+class Field {
+ public:
+  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
+
+  const Json& value() const { return value_; }
+  const std::string& path() const { return path_; }
+
+  Field operator[](std::string_view key) const {
+    if (!value_.is_object()) Refuse("an object");
+    return {MemberOrNull(value_, key), fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+  }
+
+  // Reads each item of a list that may be missing.
+  template <typename Item>
+  std::vector<Item> List(Item (*read)(const Field&)) const {
+    if (!value_.is_null() && !value_.is_array()) Refuse("a list");
+    std::vector<Item> items;
+    items.reserve(value_.size());
+    for (const Json& item : value_) {
+      items.push_back(read(Field(item, fmt::format("{}[{}]", path_, items.size()))));
+    }
+    return items;
+  }
+
+  std::string String() const {
+    if (!value_.is_string()) Refuse("a string");
+    return value_.get<std::string>();
+  }
+
+  std::string StringOr(const char* fallback) const {
+    return value_.is_null() ? fallback : String();
+  }
+
+  std::string Name() const {
+    if (!value_.is_string() || !IsTruthy(value_)) Refuse("a name");
+    return String();
+  }
+
+  bool BooleanOr(bool fallback) const {
+    if (value_.is_null()) return fallback;
+    if (!value_.is_boolean()) Refuse("true or false");
+    return value_.get<bool>();
+  }
+
+  // The JSON text of an object, or nothing for null.
+  std::string ObjectText() const {
+    if (value_.is_null()) return {};
+    if (!value_.is_object()) Refuse("a JSON object");
+    return DumpJson(value_);
+  }
+
+  [[noreturn]] void Refuse(std::string_view expected) const {
+    constexpr size_t kMaxShownBytes = 60;
+    std::string found = value_.is_null() ? "nothing" : DumpJson(value_);
+    if (found.size() > kMaxShownBytes) found = fmt::format("a long {}", value_.type_name());
+    Fail("{}: expected {}, found {}", path_.empty() ? "the request" : path_, expected, found);
+  }
+
+ private:
+  const Json& value_;
+  std::string path_;
+};
+
+// Clients give the source under the part's type, as text or in an object, or directly in the part.
+std::string MediaSource(const Json& part, std::string_view type) {
+  const Json& nested = MemberOrNull(part, type);
+  if (nested.is_string()) return nested.get<std::string>();
+  for (const std::string_view key : {"url", "data", "path"}) {
+    const Json& source = MemberOrNull(nested.is_object() ? nested : part, key);
+    if (source.is_string()) return source.get<std::string>();
+  }
+  return {};
+}
+
+ContentPart ReadPart(const Field& part) {
+  using Kind = ContentPart::Kind;
+  constexpr std::pair<std::string_view, Kind> kMediaTypes[] = {
+      {"image", Kind::kImage},       {"image_url", Kind::kImage}, {"audio", Kind::kAudio},
+      {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio}, {"video", Kind::kVideo},
+      {"video_url", Kind::kVideo}};
+  const std::string type = part["type"].StringOr("text");
+  if (type == "text") return {Kind::kText, part["text"].String()};
+  for (const auto& [name, kind] : kMediaTypes) {
+    if (type == name) return {kind, MediaSource(part.value(), type)};
+  }
+  part["type"].Refuse("text, image_url, input_audio or video_url");
+}
+
+// OpenAI's clients send the object as JSON text.
+std::string ReadArguments(const Field& arguments) {
+  if (!arguments.value().is_string()) return arguments.ObjectText();
+  const std::string text = arguments.String();
+  if (TrimSpace(text).empty()) return {};
+  return Field(ParseJson(text, arguments.path()), arguments.path()).ObjectText();
+}
+
+ToolCall ReadCall(const Field& call) {
+  const Field function = call["function"];
+  return {call["id"].StringOr(""), function["name"].Name(), ReadArguments(function["arguments"])};
+}
+
+ToolResponse ReadResponse(const Field& response) {
+  return {response["name"].StringOr(""), DumpJson(response["response"].value())};
+}
+
+ChatMessage ReadMessage(const Field& field) {
+  ChatMessage message;
+  message.role = field["role"].Name();
+  const Field content = field["content"];
+  if (content.value().is_string()) {
+    message.parts.push_back({ContentPart::Kind::kText, content.String()});
+  } else if (content.value().is_array()) {
+    message.parts = content.List(ReadPart);
+    message.content_is_list = true;
+  } else if (message.role == "tool") {
+    message.json_content = DumpJson(content.value());
+  } else if (!content.value().is_null()) {
+    content.Refuse("a string or a list of parts");
+  }
+  message.reasoning = field["reasoning"].StringOr("");
+  if (message.reasoning.empty()) message.reasoning = field["reasoning_content"].StringOr("");
+  message.tool_calls = field["tool_calls"].List(ReadCall);
+  message.tool_responses = field["tool_responses"].List(ReadResponse);
+  message.tool_call_id = field["tool_call_id"].StringOr("");
+  message.name = field["name"].StringOr("");
+  return message;
+}
+
+Tool ReadTool(const Field& field) {
+  if (field["type"].StringOr("function") != "function") field["type"].Refuse("\"function\"");
+  const Field function = field["function"];
+  Tool tool = {.name = function["name"].Name(), .parameters = function["parameters"].ObjectText()};
+  // The template tells null from a missing member, and prints it as Python does.
+  if (function.value().contains("description")) {
+    tool.description = function["description"].StringOr("None");
+  }
+  if (function.value().contains("response")) tool.response = DumpJson(function["response"].value());
+  return tool;
+}
+
+void ReadTemplateOptions(const Field& options, ChatRequest& request) {
+  request.enable_thinking = options["enable_thinking"].BooleanOr(false);
+  request.preserve_thinking = options["preserve_thinking"].BooleanOr(false);
+  request.add_generation_prompt =
+      options["add_generation_prompt"].BooleanOr(request.add_generation_prompt);
+  for (const auto& [key, value] : options.value().get_ref<const Json::object_t&>()) {
+    if (key == "enable_thinking" || key == "preserve_thinking" || key == "add_generation_prompt") {
+      continue;
+    }
+    Warn("{}: {} means nothing to Gemma's chat format", options.path(), DumpJson(key));
+  }
+}
+
+}  // namespace
+
+ChatRequest ParseChatRequest(const Json& body) {
+  const Field root(body, "");
+  ChatRequest request;
+  request.messages = root["messages"].List(ReadMessage);
+  if (request.messages.empty()) root["messages"].Refuse("a list of at least one message");
+  request.tools = root["tools"].List(ReadTool);
+  request.add_generation_prompt = root["add_generation_prompt"].BooleanOr(true);
+  const Field options = root["chat_template_kwargs"];
+  if (!options.value().is_null()) ReadTemplateOptions(options, request);
+  return request;
+}
+
+}  // namespace culet

@@ -1,0 +1,15 @@
+// Resolves the `$ref` keywords of a JSON schema.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+namespace culet {
+
+// Puts a copy of its target in place of each reference into `schema`; keywords beside the reference
+// win. One that recurs keeps only the target's type. So do the deepest ones, with a warning, if the
+// copies would exceed a mebibyte. Other documents are never fetched. `source` names the schema.
+nlohmann::ordered_json InlineReferences(const nlohmann::ordered_json& schema,
+                                        std::string_view source);
+
+}  // namespace culet

@@ -1,0 +1,16 @@
+// Writes tools, calls and results in Gemma 4's notation, quirks of Google's template included.
+#pragma once
+
+#include <string_view>
+
+#include "text/chat.h"
+#include "text/prompt_writer.h"
+
+namespace culet {
+
+void WriteDeclaration(const Tool& tool, PromptWriter& out);
+void WriteCall(const ToolCall& call, PromptWriter& out);
+void WriteTextResponse(std::string_view tool_name, std::string_view text, PromptWriter& out);
+void WriteJsonResponse(std::string_view tool_name, std::string_view json, PromptWriter& out);
+
+}  // namespace culet

@@ -1,0 +1,22 @@
+// Rewrites a tool's JSON schema to the nearest form that Gemma 4's chat template can show.
+#pragma once
+
+#include <cstddef>
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+namespace culet {
+
+// About a hundred thousand tokens for one tool.
+inline constexpr size_t kMaxSchemaBytes = size_t{512} << 10;
+
+// A schema that the template shows with all its types is left as it is. Otherwise:
+//  - A `$ref` into the schema gives way to its target. Where it recurs, only the type is kept.
+//  - `allOf` is merged.
+//  - Of `anyOf` and `oneOf`, null becomes `nullable` and alternatives of one type are merged.
+//    Several types become a list, and the description takes what such a list cannot show.
+//  - A missing `type` is inferred from the other keywords, where they tell.
+// `source` names the schema in messages.
+nlohmann::ordered_json RewriteToolSchema(std::string_view schema, std::string_view source);
+
+}  // namespace culet

@@ -1,0 +1,17 @@
+// Python's str.strip, str.lower and str.upper, which the chat template reaches through Jinja.
+// Bytes that are not UTF-8 are kept as they are.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace culet {
+
+std::string_view TrimSpace(std::string_view text);
+
+// Unlike Python, tells a word's final sigma by its immediate neighbours alone.
+std::string ToLower(std::string_view text);
+
+std::string ToUpper(std::string_view text);
+
+}  // namespace culet
