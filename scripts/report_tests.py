@@ -14,14 +14,13 @@ from xml.etree import ElementTree
 from scripts.skips import is_allowed_in_ci
 
 
-def outcome(case: ElementTree.Element) -> str:
+def outcome(case: ElementTree.Element, judge_skips: bool) -> str:
     if case.find("failure") is not None or case.find("error") is not None:
         return "failed"
     skip = case.find("skipped")
     if skip is None:
         return "passed"
-    # pytest's skips have a type, and tests/skip_policy.py has judged them already.
-    if skip.get("type") or os.environ.get("CULET_CI") != "1":
+    if not judge_skips:
         return "skipped"
     # CTest keeps the reason in the output; GoogleTest itself, after the line number in the message.
     found = re.search(r": Skipped\n(.*)", case.findtext("system-out", ""))
@@ -37,7 +36,10 @@ def report(path: Path) -> bool:
     if not path.exists():
         print(f"{title}: did not finish")
         return False
-    counts = Counter(outcome(case) for case in ElementTree.parse(path).iter("testcase"))
+    # tests/skip_policy.py has judged pytest's already.
+    judge_skips = os.environ.get("CULET_CI") == "1" and path.stem != "pytest"
+    cases = ElementTree.parse(path).iter("testcase")
+    counts = Counter(outcome(case, judge_skips) for case in cases)
     totals = ", ".join(f"{counts[kind]} {kind}" for kind in ("passed", "failed", "skipped"))
     print(f"{title}: {totals}")
     return counts["passed"] > 0 and counts["failed"] == 0
