@@ -1,0 +1,108 @@
+#include "base/thread_pool.h"
+
+#include <chrono>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace culet {
+namespace {
+
+constexpr int kSpinsBeforeYield = 256;
+// Longer than the gap between two decode steps.
+constexpr std::chrono::milliseconds kPatience{2};
+
+// Spins a little, yields, and tells whether `ready` came true.
+template <typename Ready>
+bool SpinBriefly(const Ready& ready) {
+  for (int spin = 0; spin < kSpinsBeforeYield; ++spin) {
+    if (ready()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+  std::this_thread::yield();
+  return ready();
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : ranges_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread] { Work(thread); });
+    }
+  } catch (const std::system_error& error) {
+    Stop();
+    Fail("cannot start {} threads: {}; lower --threads", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { Stop(); }
+
+void ThreadPool::Stop() {
+  {
+    const std::lock_guard lock(sleep_mutex_);
+    stopping_ = true;
+    ++phase_;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::RunShared(int tasks, const void* context, Trampoline trampoline) {
+  context_ = context;
+  trampoline_ = trampoline;
+  unfinished_.store(tasks, std::memory_order_relaxed);
+  const uint64_t count = ranges_.size();
+  for (uint64_t thread = 0; thread < count; ++thread) {
+    const uint64_t begin = tasks * thread / count;
+    const uint64_t end = tasks * (thread + 1) / count;
+    ranges_[thread].bounds.store(end << 32 | begin, std::memory_order_release);
+  }
+  ++phase_;
+  if (sleepers_ > 0) {
+    const std::lock_guard lock(sleep_mutex_);
+    wake_.notify_all();
+  }
+  TakeTasks(0);
+  while (!SpinBriefly([this] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  }
+}
+
+void ThreadPool::TakeTasks(int thread) {
+  int done = 0;
+  for (int offset = 0; offset < threads(); ++offset) {
+    std::atomic<uint64_t>& bounds = ranges_[(thread + offset) % threads()].bounds;
+    uint64_t seen = bounds.load(std::memory_order_relaxed);
+    while (static_cast<uint32_t>(seen) < seen >> 32) {
+      if (!bounds.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
+      trampoline_(context_, static_cast<int>(static_cast<uint32_t>(seen)), thread);
+      ++done;
+      ++seen;
+    }
+  }
+  if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+}
+
+void ThreadPool::Work(int thread) {
+  uint32_t seen = 0;
+  const auto has_news = [&] { return phase_ != seen; };
+  while (true) {
+    const auto bedtime = std::chrono::steady_clock::now() + kPatience;
+    while (!SpinBriefly(has_news)) {
+      if (std::chrono::steady_clock::now() < bedtime) continue;
+      std::unique_lock lock(sleep_mutex_);
+      ++sleepers_;
+      wake_.wait(lock, has_news);
+      --sleepers_;
+    }
+    seen = phase_;
+    if (stopping_) return;
+    TakeTasks(thread);
+  }
+}
+
+}  // namespace culet
