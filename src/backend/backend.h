@@ -1,0 +1,54 @@
+// What runs a program. A back end owns fusion, the layout of weights and the bytes of a KV page.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/precision.h"
+#include "backend/statistics.h"
+#include "backend/step.h"
+
+namespace culet {
+
+struct BackendOptions {
+  Precision precision = Precision::kFast;
+  int threads = 1;
+  int max_rows = 1;       // Of a step.
+  int max_wanted = 1;     // Of a step.
+  int max_positions = 1;  // Of a sequence.
+  bool split_attention = true;
+  bool profile = false;
+  std::string isa;  // For the CPU; empty for the best that it runs.
+};
+
+struct Requirements {
+  size_t weight_bytes = 0;
+  size_t scratch_bytes = 0;
+  PerKind<size_t> page_bytes;
+};
+
+// Making a back end is cheap and reads no weights; Load() does that.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string Name() const = 0;
+  virtual Requirements Measure() const = 0;
+
+  // Page ids will be below `page_capacity`. Pages need take memory only once they are written.
+  virtual void Load(PerKind<int> page_capacity) = 0;
+
+  virtual void Run(const Step& step) = 0;
+  // The output for step.wanted[index], until the next Run(). The caller may write over it.
+  virtual std::span<float> Output(int index) = 0;
+
+  // Says that nobody needs a page's contents, so its memory can go back to the system.
+  virtual void DiscardPage(KvKind kind, PageId page) = 0;
+
+  virtual AttentionCounters attention_counters() const = 0;
+  virtual std::vector<ProfileEntry> TakeProfile() = 0;
+};
+
+}  // namespace culet

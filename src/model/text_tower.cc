@@ -1,0 +1,138 @@
+#include "model/text_tower.h"
+
+#include <cmath>
+#include <numbers>
+#include <string>
+#include <utility>
+
+#include "backend/program_builder.h"
+#include "base/error.h"
+
+namespace culet {
+namespace {
+
+class TextTower {
+ public:
+  explicit TextTower(const Checkpoint& checkpoint)
+      : checkpoint_(checkpoint),
+        config_(checkpoint.config),
+        ops_(config_.norm_epsilon),
+        kv_(config_.layers.size()) {}
+
+  Program Build() && {
+    const Tensor& embedding = checkpoint_.Get("embed_tokens");
+    embedded_ = ops_.Lookup(RowSet::kAll, embedding, 0, config_.hidden, config_.embedding_scale);
+    Value x = embedded_;
+    for (layer_ = 0; layer_ < std::ssize(config_.layers); ++layer_) x = Layer(x);
+    const Value h = ops_.Norm(x, checkpoint_.NormGain("norm"));
+    const Tensor& head = checkpoint_.Has("lm_head") ? checkpoint_.Get("lm_head") : embedding;
+    return std::move(ops_).Finish(ops_.Linear(h, head));
+  }
+
+ private:
+  Value Layer(Value x) {
+    const Value attended = Attention(Norm(x, "input_layernorm"));
+    if (IsLastToWriteKv()) {
+      x = ops_.SelectRows(x);
+      embedded_ = ops_.SelectRows(embedded_);
+    }
+    x = ops_.Add(x, Norm(attended, "post_attention_layernorm"));
+
+    Value branch = Norm(FeedForward(x), "post_feedforward_layernorm");
+    if (config_.per_layer_width > 0) {
+      x = ops_.Add(x, branch);
+      branch = PerLayerBranch(x);
+    }
+    const std::string scalar = Name("layer_scalar");
+    return ops_.Add(x, branch, checkpoint_.Has(scalar) ? checkpoint_.Vector(scalar).front() : 1);
+  }
+
+  Value Attention(Value a) {
+    const LayerConfig& layer = config_.layers[layer_];
+    const Rope rope{layer.head_dim, layer.rope.rotated_pairs, layer.rope.theta,
+                    layer.rope.position_divisor};
+    // Products of one input stand side by side, so that a back end can run them as one.
+    Value q;
+    if (!IsLastToWriteKv()) q = Linear(a, "self_attn.q_proj");
+    if (layer.kv_source == layer_) {
+      const Value k = Linear(a, "self_attn.k_proj");
+      Value v = layer.k_equals_v ? k : Linear(a, "self_attn.v_proj");
+      if (config_.family == Family::kGemma4) v = ops_.NormWithoutGain(v, layer.head_dim);
+      kv_[layer_] =
+          ops_.StoreKv(ops_.Rotate(Norm(k, "self_attn.k_norm"), rope), v,
+                       layer.sliding ? KvKind::kSliding : KvKind::kGlobal, layer.head_dim);
+    }
+    if (IsLastToWriteKv()) q = Linear(ops_.SelectRows(a), "self_attn.q_proj");
+    q = ops_.Rotate(Norm(q, "self_attn.q_norm"), rope);
+    return Linear(ops_.Attention(q, kv_[layer.kv_source], config_.score_scale), "self_attn.o_proj");
+  }
+
+  Value FeedForward(Value x) {
+    const Value u = Norm(x, "pre_feedforward_layernorm");
+    const Value inner = ops_.GatedLinear(u, Weight("mlp.gate_proj"), Weight("mlp.up_proj"));
+    const Value dense = Linear(inner, "mlp.down_proj");
+    if (config_.experts == 0) return dense;
+    const Value routed = Experts(x);
+    const Value dense_normed = Norm(dense, "post_feedforward_layernorm_1");
+    return ops_.Add(dense_normed, Norm(routed, "post_feedforward_layernorm_2"));
+  }
+
+  Value Experts(Value x) {
+    const Value u = Norm(x, "pre_feedforward_layernorm_2");
+    std::vector<float> router_gain = checkpoint_.Vector(Name("router.scale"));
+    for (float& gain : router_gain) gain *= InverseRootOfHidden();
+    const Value scores = Linear(ops_.Norm(x, std::move(router_gain)), "router.proj");
+
+    std::vector<op::Expert> experts;
+    for (const float scale : checkpoint_.Vector(Name("router.per_expert_scale"))) {
+      const std::string expert = fmt::format("experts.{}.", experts.size());
+      experts.push_back({Weight(expert + "gate_proj"), Weight(expert + "up_proj"),
+                         Weight(expert + "down_proj"), scale});
+    }
+    return ops_.RoutedExperts(u, scores, std::move(experts), config_.active_experts);
+  }
+
+  // Each layer computes its own slice of the per-layer embeddings, so rows that stop early never
+  // pay for the rest.
+  Value PerLayerBranch(Value x) {
+    const int width = config_.per_layer_width;
+    const int first = layer_ * width;
+    const Value gate = Linear(x, "per_layer_input_gate");
+    const Value context =
+        ops_.Linear(embedded_, checkpoint_.Get("per_layer_model_projection").Rows(first, width));
+    const Value token = ops_.Lookup(ops_.rows(x), checkpoint_.Get("embed_tokens_per_layer"), first,
+                                    width, std::sqrt(static_cast<float>(width)));
+    const Value normed = ops_.Norm(context, checkpoint_.NormGain("per_layer_projection_norm"),
+                                   InverseRootOfHidden());
+    const Value embedding = ops_.Add(normed, token, 1 / std::numbers::sqrt2_v<float>);
+    return Norm(Linear(ops_.GeluGate(gate, embedding), "per_layer_projection"),
+                "post_per_layer_input_norm");
+  }
+
+  // Nothing after this layer's keys and values leaves any state, so only the wanted rows go on.
+  bool IsLastToWriteKv() const { return layer_ == config_.first_shared_layer - 1; }
+
+  float InverseRootOfHidden() const { return 1 / std::sqrt(static_cast<float>(config_.hidden)); }
+
+  std::string Name(std::string_view part) const {
+    return fmt::format("layers.{}.{}", layer_, part);
+  }
+  const Tensor& Weight(std::string_view part) const { return checkpoint_.Get(Name(part)); }
+  Value Linear(Value x, std::string_view part) { return ops_.Linear(x, Weight(part)); }
+  Value Norm(Value x, std::string_view part) {
+    return ops_.Norm(x, checkpoint_.NormGain(Name(part)));
+  }
+
+  const Checkpoint& checkpoint_;
+  const ModelConfig& config_;
+  ProgramBuilder ops_;
+  std::vector<Kv> kv_;  // By the layer that owns it.
+  Value embedded_;
+  int layer_ = 0;
+};
+
+}  // namespace
+
+Program BuildTextTower(const Checkpoint& checkpoint) { return TextTower(checkpoint).Build(); }
+
+}  // namespace culet
