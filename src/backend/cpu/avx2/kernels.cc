@@ -1,0 +1,39 @@
+// AVX2 with FMA and F16C: Haswell, Zen and later.
+#include "backend/cpu/avx2/vectors.h"
+#include "backend/cpu/kernels/make_table.h"
+
+namespace culet::cpu {
+namespace {
+
+struct Avx2 : Avx2Vectors {
+  static constexpr int kProductTokens = 4;
+  static constexpr int kAttentionRows = 4;
+  static constexpr bool kHasByteDot = false;
+
+  // Sums of two adjacent products, in 16 bits. With kSigned, a code counts as code - 128.
+  template <bool kSigned>
+  static CULET_INLINE I MultiplyBytePairs(I codes, I x) {
+    if constexpr (!kSigned) return Ints(_mm256_maddubs_epi16(Raw(codes), Raw(x)));
+    const __m256i levels = _mm256_xor_si256(Raw(codes), _mm256_set1_epi8(-128));
+    return Ints(_mm256_maddubs_epi16(_mm256_abs_epi8(levels), _mm256_sign_epi8(Raw(x), levels)));
+  }
+  // In assembly so that the compiler cannot regroup a chain of them and run out of registers.
+  static CULET_INLINE I AddPairs(I a, I b) {
+    asm("vpaddw %1, %0, %0" : "+x"(a) : "x"(b));
+    return a;
+  }
+  static CULET_INLINE I WidenPairs(I pairs) {
+    return Ints(_mm256_madd_epi16(Raw(pairs), _mm256_set1_epi16(1)));
+  }
+  static CULET_INLINE I DotWords(I sums, I a, I b) {
+    return sums + Ints(_mm256_madd_epi16(Raw(a), Raw(b)));
+  }
+};
+
+constexpr KernelTable kTable = MakeKernelTable<Avx2>("avx2");
+
+}  // namespace
+
+const KernelTable& Avx2Kernels() { return kTable; }
+
+}  // namespace culet::cpu

@@ -1,0 +1,111 @@
+#include "backend/cpu/experts.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace culet::cpu {
+
+// With null `memory`, only measures.
+ExpertRunner::Buffers ExpertRunner::LayOut(const ExpertSet& set, int slots,
+                                           std::byte* memory) const {
+  Buffers buffers;
+  const auto place = [&](RowSpan& span, size_t stride) {
+    if (span.stride != 0) return;
+    span = {memory != nullptr ? memory + buffers.bytes : nullptr, stride};
+    buffers.bytes += stride * slots;
+  };
+  const auto place_input = [&](Activations& in, const PackedMatrix& matrix) {
+    if (ReadsBlocks(matrix, precision_)) return place(in.blocks, BlockStride(matrix.cols));
+    place(in.floats, FloatStride(matrix.cols));
+  };
+  for (const PackedExpert& expert : set.experts) {
+    place_input(buffers.in, *expert.gate);
+    place_input(buffers.in, *expert.up);
+    place_input(buffers.inner, *expert.down);
+  }
+  place(buffers.out, FloatStride(set.experts.front().down->rows));
+  return buffers;
+}
+
+size_t ExpertRunner::SharedScratchBytes(const ExpertSet& set, int max_rows) const {
+  return LayOut(set, max_rows * set.active, nullptr).bytes;
+}
+
+void ExpertRunner::Route(const ExpertSet& set, const float* scores, Choice* choices) {
+  int chosen = 0;
+  float poison = 0;  // NaN if any score is not finite, chosen or not.
+  for (int expert = 0; expert < std::ssize(set.experts); ++expert) {
+    poison += scores[expert] * 0;
+    int rank = chosen;
+    while (rank > 0 && scores[expert] > scores[choices[rank - 1].expert]) --rank;
+    if (rank == set.active) continue;
+    chosen = std::min(chosen + 1, set.active);
+    std::copy_backward(choices + rank, choices + chosen - 1, choices + chosen);
+    choices[rank].expert = expert;
+  }
+  float total = poison;
+  for (int rank = 0; rank < set.active; ++rank) {
+    choices[rank].weight = std::exp(scores[choices[rank].expert] - scores[choices[0].expert]);
+    total += choices[rank].weight;
+  }
+  for (int rank = 0; rank < set.active; ++rank) {
+    choices[rank].weight = choices[rank].weight / total * set.experts[choices[rank].expert].scale;
+  }
+}
+
+void ExpertRunner::AssignSlots(const ExpertSet& set) {
+  slot_ends_.assign(set.experts.size(), 0);
+  for (const Choice& choice : choices_) ++slot_ends_[choice.expert];
+  std::exclusive_scan(slot_ends_.begin(), slot_ends_.end(), slot_ends_.begin(), 0);
+  for (Choice& choice : choices_) choice.slot = slot_ends_[choice.expert]++;
+}
+
+void ExpertRunner::MultiplyAll(const Call& call, const Buffers& buffers, bool down,
+                               ThreadPool& pool) {
+  batch_.clear();
+  int first = 0;
+  for (size_t i = 0; i < slot_ends_.size(); first = slot_ends_[i++]) {
+    const int tokens = slot_ends_[i] - first;
+    if (tokens == 0) continue;
+    const PackedExpert& expert = call.set.experts[i];
+    const Activations inner = RowsFrom(buffers.inner, first);
+    if (down) {
+      batch_.push_back({expert.down, nullptr, inner, tokens, {RowsFrom(buffers.out, first)}});
+    } else {
+      batch_.push_back({expert.gate, expert.up, RowsFrom(buffers.in, first), tokens, inner});
+    }
+  }
+  products_.Run(batch_, pool, call.thread_scratch);
+}
+
+void ExpertRunner::Run(const Call& call, ThreadPool& pool) {
+  const int active = call.set.active;
+  const int width = call.set.experts.front().gate->cols;
+  const Buffers buffers = LayOut(call.set, call.rows * active, call.shared_scratch);
+  choices_.resize(static_cast<size_t>(call.rows) * active);
+
+  pool.Run(call.rows, [&](int row, int) {
+    Route(call.set, RowAt(call.scores, row), &choices_[row * active]);
+  });
+  AssignSlots(call.set);
+  pool.Run(call.rows * active, [&](int choice, int) {
+    const float* x = RowAt(call.x, choice / active);
+    const Activations in = RowsFrom(buffers.in, choices_[choice].slot);
+    if (in.floats.data != nullptr) std::memcpy(in.floats.data, x, width * sizeof(float));
+    if (in.blocks.data != nullptr)
+      kernels_.quantize(x, width, RowAt<ActivationBlock>(in.blocks, 0));
+  });
+  MultiplyAll(call, buffers, /*down=*/false, pool);
+  MultiplyAll(call, buffers, /*down=*/true, pool);
+  pool.Run(call.rows, [&](int row, int) {
+    float* out = RowAt(call.out, row);
+    std::fill_n(out, RoundUp(width, kBlock), 0.0F);
+    for (const Choice& choice : std::span(choices_).subspan(row * active, active)) {
+      kernels_.accumulate(RowAt(buffers.out, choice.slot), choice.weight, width, out);
+    }
+  });
+}
+
+}  // namespace culet::cpu

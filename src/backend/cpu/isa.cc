@@ -1,0 +1,52 @@
+#include "backend/cpu/isa.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "base/error.h"
+
+namespace culet::cpu {
+namespace {
+
+std::vector<const KernelTable*> SupportedKernels() {
+  std::vector<const KernelTable*> tables = {&PortableKernels()};
+#if defined(__x86_64__)
+  // The built-ins also check that the system saves the registers; not every compiler's know F16C
+  // and AVX-VNNI.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx >> 29 & 1) != 0;
+  const bool avx_vnni = __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax >> 4 & 1) != 0;
+  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c)) return tables;
+  tables.push_back(&Avx2Kernels());
+  if (avx_vnni) tables.push_back(&AvxVnniKernels());
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
+    tables.push_back(&Avx512Kernels());
+  }
+#endif
+  return tables;
+}
+
+}  // namespace
+
+std::vector<std::string> SupportedIsaNames() {
+  std::vector<std::string> names;
+  for (const KernelTable* table : SupportedKernels()) names.emplace_back(table->name);
+  return names;
+}
+
+const KernelTable& KernelsFor(std::string_view name) {
+  const std::vector<const KernelTable*> tables = SupportedKernels();
+  if (name.empty()) return *tables.back();
+  for (const KernelTable* table : tables) {
+    if (name == table->name) return *table;
+  }
+  FailWrongCall("CULET_ISA asks for the instruction set '{}', but this CPU runs only: {}", name,
+                fmt::join(SupportedIsaNames(), ", "));
+}
+
+}  // namespace culet::cpu

@@ -1,0 +1,67 @@
+// The kernels of one instruction set. kernels/ has their one source; each set's folder supplies the
+// vector operations.
+#pragma once
+
+#include <cstddef>
+
+#include "backend/cpu/layouts.h"
+
+namespace culet::cpu {
+
+struct AttentionKernels {
+  int numbers_per_word;
+  // Writes one head of one position into `head`, that head's part of a page.
+  void (*store)(const HeadLayout& layout, const float* key, const float* value, int slot,
+                std::byte* head);
+  // Sets query.words and query.scale.
+  void (*prepare_query)(const HeadLayout& layout, const float* q, float score_scale, Query& query);
+  // Folds the page that starts at `first_position` into each query's PartialSum. `upcoming`, if not
+  // null, is the head that will be read next.
+  void (*attend_page)(const HeadLayout& layout, const std::byte* head, const std::byte* upcoming,
+                      int first_position, const Query* queries, int count, RowSpan sums);
+};
+
+// Float rows may be read and written up to their width rounded up to kBlock; what lies past the
+// width never reaches a result.
+struct KernelTable {
+  const char* name;
+  int strip_rows;
+
+  // out[t][0, 32) = rows [32 unit, 32 unit + 32) of the matrix . in[t], for t < tokens.
+  // `in` holds ActivationBlocks.
+  void (*multiply_quantized)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
+                             RowSpan out);
+  // The same with floats in `in`. A quantised matrix needs strip_rows * cols floats of scratch.
+  void (*multiply_float)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,
+                         float* scratch);
+
+  // `width` is a multiple of kBlock.
+  void (*quantize)(const float* x, int width, ActivationBlock* out);
+  // `gain` may be null. Touches exactly `width` floats.
+  void (*norm)(const float* x, const float* gain, int width, float epsilon, float* out);
+  void (*add)(const float* a, const float* b, float scale, int width, float* out);
+  // sum += x * weight
+  void (*accumulate)(const float* x, float weight, int width, float* sum);
+  void (*gelu_gate)(const float* gate, const float* x, int width, float* out);
+  // gelu(gate) * up for [tokens][32] values, written to whichever of `floats` and `blocks` is not
+  // null. Overwrites `gate`.
+  void (*finish_gated_unit)(float* gate, const float* up, int tokens, RowSpan floats,
+                            RowSpan blocks);
+  // One head; touches exactly `head_dim` floats.
+  void (*rotate)(const float* x, const float* angles, int pairs, int head_dim, float* out);
+
+  AttentionKernels fast_attention;
+  AttentionKernels exact_attention;
+  // Folds `later`, a sum over later positions, into `total`.
+  void (*fold)(const PartialSum* later, int value_lanes, PartialSum* total);
+  // out = numerator / denominator; touches exactly `head_dim` floats.
+  void (*divide)(const PartialSum* total, int head_dim, float* out);
+};
+
+// Call one only on a CPU that runs its instruction set.
+const KernelTable& PortableKernels();
+const KernelTable& Avx2Kernels();
+const KernelTable& AvxVnniKernels();
+const KernelTable& Avx512Kernels();
+
+}  // namespace culet::cpu

@@ -1,0 +1,93 @@
+// Reading a quantised strip (see PackedMatrix) into vectors.
+#pragma once
+
+#include "backend/cpu/kernels/vector_math.h"
+#include "backend/cpu/layouts.h"
+
+namespace culet::cpu {
+
+// `half` is which of a strip's two vectors of rows.
+template <class S, int kStoredBits, int kGroupCols, bool kWithOffsets, bool kWithTable = false>
+struct StripReader {
+  using V = Vectors<S>;
+  using F = typename S::F;
+  using I = typename S::I;
+
+  static constexpr int kGroup = kGroupCols;
+  static constexpr bool kHasOffsets = kWithOffsets;
+  static constexpr int kBits = kWithTable ? 8 : kStoredBits;  // Of what Codes() returns.
+  static constexpr int kZero = kWithOffsets ? 0 : 1 << (kBits - 1);
+  static constexpr int kSteps = kGroup / 4;
+  static constexpr int kPlaneBytes = 2 * V::kBytes;
+  static constexpr int kGroupBytes = kSteps * kStoredBits / 8 * kPlaneBytes;
+  static constexpr int kMultiplierBytes = (kWithOffsets ? 4 : 2) * S::kLanes;  // Of one group.
+
+  // Four unsigned codes in each lane.
+  static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* group, int step,
+                              int half) {
+    const std::byte* planes = group + half * V::kBytes;
+    if constexpr (kStoredBits == 8) return V::LoadInts(planes + step * kPlaneBytes);
+    const I low = (V::LoadInts(planes + step / 2 * kPlaneBytes) >> (step % 2 * 4)) & 0x0F0F0F0F;
+    if constexpr (kWithTable) return S::LookUpBytes(matrix.levels, low);
+    if constexpr (kStoredBits == 4) return low;
+    const int first_bit = step * (kStoredBits - 4);
+    const I high = V::LoadInts(planes + (kSteps / 2 + first_bit / 8) * kPlaneBytes);
+    const int shift = 4 - first_bit % 8;
+    constexpr int32_t kMask = kStoredBits == 5 ? 0x10101010 : 0x30303030;
+    return low | ((shift >= 0 ? high << shift : high >> -shift) & kMask);
+  }
+
+  // A group's scales (`which` 0) or offsets (1).
+  static CULET_INLINE F Factor(const PackedMatrix& matrix, const std::byte* header,
+                               const std::byte* multipliers, int which, int half) {
+    const int first = (2 * which + half) * S::kLanes;
+    F factor;
+    if (__builtin_expect(matrix.format == Format::kF16, 1)) {
+      factor = S::LoadF16(header + 2 * first);
+    } else if (matrix.format == Format::kBf16) {
+      factor = V::LoadBf16(header + 2 * first);
+    } else {
+      factor = V::Load(header + 4 * first);
+    }
+    if (matrix.has_multipliers) factor *= V::ToFloat(S::LoadInt8(multipliers + first));
+    return factor;
+  }
+
+  static CULET_INLINE const std::byte* Multipliers(const PackedMatrix& matrix,
+                                                   const std::byte* header) {
+    return header + (kWithOffsets ? 2 : 1) * matrix.scale_bytes;
+  }
+};
+
+// Calls body.template operator()<Reader>() with the reader of a quantised coding.
+template <class S, typename Body>
+CULET_INLINE void WithReader(Coding coding, const Body& body) {
+  switch (coding) {
+    case Coding::k4:
+      return body.template operator()<StripReader<S, 4, 32, false>>();
+    case Coding::k4Offset:
+      return body.template operator()<StripReader<S, 4, 32, true>>();
+    case Coding::k4Table:
+      return body.template operator()<StripReader<S, 4, 32, false, true>>();
+    case Coding::k4Half:
+      return body.template operator()<StripReader<S, 4, 16, false>>();
+    case Coding::k4HalfOffset:
+      return body.template operator()<StripReader<S, 4, 16, true>>();
+    case Coding::k5:
+      return body.template operator()<StripReader<S, 5, 32, false>>();
+    case Coding::k5Offset:
+      return body.template operator()<StripReader<S, 5, 32, true>>();
+    case Coding::k6Half:
+      return body.template operator()<StripReader<S, 6, 16, false>>();
+    case Coding::k6Offset:
+      return body.template operator()<StripReader<S, 6, 32, true>>();
+    case Coding::k8:
+      return body.template operator()<StripReader<S, 8, 32, false>>();
+    case Coding::k8Offset:
+      return body.template operator()<StripReader<S, 8, 32, true>>();
+    case Coding::kFloat:
+      return;
+  }
+}
+
+}  // namespace culet::cpu

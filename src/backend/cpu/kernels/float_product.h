@@ -1,0 +1,102 @@
+// Weights times float32 activations, summed in column order.
+#pragma once
+
+#include "backend/cpu/kernels/quantized_product.h"
+
+namespace culet::cpu {
+
+template <class S, Format kFormat, int kTokens>
+__attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte* fetch, int cols,
+                                         RowSpan in, RowSpan out) {
+  using V = Vectors<S>;
+  using F = typename S::F;
+  constexpr int kVectorBytes = S::kLanes * (kFormat == Format::kF32 ? 4 : 2);
+  F totals[kTokens][2] = {};
+  for (int col = 0; col < cols; ++col, strip += 2 * kVectorBytes, in.data += sizeof(float)) {
+    if (fetch != nullptr) {
+      CULET_UNROLL for (int line = 0; line < 2 * kVectorBytes; line += 64) {
+        __builtin_prefetch(fetch + line);
+      }
+      fetch += 2 * kVectorBytes;
+    }
+    F weights[2];
+    CULET_UNROLL for (int half = 0; half < 2; ++half) {
+      const std::byte* from = strip + half * kVectorBytes;
+      if constexpr (kFormat == Format::kF32) weights[half] = V::Load(from);
+      if constexpr (kFormat == Format::kF16) weights[half] = S::LoadF16(from);
+      if constexpr (kFormat == Format::kBf16) weights[half] = V::LoadBf16(from);
+    }
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      const F x = V::Splat(V::template LoadAs<float>(in.data + t * in.stride));
+      totals[t][0] = S::Fma(weights[0], x, totals[t][0]);
+      totals[t][1] = S::Fma(weights[1], x, totals[t][1]);
+    }
+  }
+  CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+    V::Store(out.data + t * out.stride, totals[t][0]);
+    V::Store(out.data + t * out.stride + V::kBytes, totals[t][1]);
+  }
+}
+
+template <class S, Format kFormat>
+void FloatStrip(const std::byte* strip, size_t strip_bytes, int cols, RowSpan in, int tokens,
+                RowSpan out) {
+  ForEachTokenTile<S>(strip, strip_bytes, in, tokens, out,
+                      [&]<int kTokens>(const std::byte* fetch, RowSpan from, RowSpan to) {
+                        FloatTile<S, kFormat, kTokens>(strip, fetch, cols, from, to);
+                      });
+}
+
+// Writes a quantised strip out as a float32 one.
+template <class S, class Reader>
+void DequantizeStrip(const PackedMatrix& matrix, const std::byte* strip, float* out) {
+  using V = Vectors<S>;
+  using F = typename S::F;
+  constexpr int kRows = 2 * S::kLanes;
+  const int span_cols = matrix.span_blocks * kBlock;
+  for (int span = 0; span < matrix.cols; span += span_cols) {
+    const std::byte* header = strip;
+    const std::byte* multipliers = Reader::Multipliers(matrix, header);
+    strip += matrix.header_bytes;
+    for (int group = 0; group < span_cols; group += Reader::kGroup) {
+      for (int half = 0; half < 2; ++half) {
+        const F scale = Reader::Factor(matrix, header, multipliers, 0, half);
+        const F offset =
+            Reader::kHasOffsets ? Reader::Factor(matrix, header, multipliers, 1, half) : F{};
+        for (int step = 0; step < Reader::kSteps; ++step) {
+          const auto codes = Reader::Codes(matrix, strip, step, half);
+          CULET_UNROLL for (int i = 0; i < 4; ++i) {
+            const F level = V::ToFloat(((codes >> (8 * i)) & 0xFF) - Reader::kZero);
+            V::Store(out + (4 * step + i) * kRows + half * S::kLanes, level * scale + offset);
+          }
+        }
+      }
+      strip += Reader::kGroupBytes;
+      multipliers += Reader::kMultiplierBytes;
+      out += Reader::kGroup * kRows;
+    }
+  }
+}
+
+template <class S>
+void MultiplyFloat(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,
+                   float* scratch) {
+  constexpr int kStrips = kBlock / (2 * S::kLanes);
+  for (int i = 0; i < kStrips; ++i, out.data += 2 * Vectors<S>::kBytes) {
+    const std::byte* strip = matrix.data + (unit * kStrips + i) * matrix.strip_bytes;
+    if (matrix.coding != Coding::kFloat) {
+      WithReader<S>(matrix.coding,
+                    [&]<class Reader>() { DequantizeStrip<S, Reader>(matrix, strip, scratch); });
+      FloatStrip<S, Format::kF32>(reinterpret_cast<const std::byte*>(scratch), 0, matrix.cols, in,
+                                  tokens, out);
+    } else if (matrix.format == Format::kF32) {
+      FloatStrip<S, Format::kF32>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+    } else if (matrix.format == Format::kF16) {
+      FloatStrip<S, Format::kF16>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+    } else {
+      FloatStrip<S, Format::kBf16>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+    }
+  }
+}
+
+}  // namespace culet::cpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "backend/cpu/kernel_table.h"
+#include "backend/cpu/kernels/attention.h"
+#include "backend/cpu/kernels/float_product.h"
+#include "backend/cpu/kernels/quantized_product.h"
+#include "backend/cpu/kernels/rows.h"
+
+namespace culet::cpu {
+
+template <class S, bool kExact>
+constexpr AttentionKernels MakeAttentionKernels() {
+  using Attention = PageAttention<S, kExact>;
+  return {Attention::kPerWord, Attention::Store, Attention::PrepareQuery, Attention::AttendPage};
+}
+
+template <class S>
+constexpr KernelTable MakeKernelTable(const char* name) {
+  return {
+      .name = name,
+      .strip_rows = 2 * S::kLanes,
+      .multiply_quantized = MultiplyQuantized<S>,
+      .multiply_float = MultiplyFloat<S>,
+      .quantize = RowKernels<S>::Quantize,
+      .norm = RowKernels<S>::Norm,
+      .add = RowKernels<S>::Add,
+      .accumulate = RowKernels<S>::Accumulate,
+      .gelu_gate = RowKernels<S>::GeluGate,
+      .finish_gated_unit = RowKernels<S>::FinishGatedUnit,
+      .rotate = RowKernels<S>::Rotate,
+      .fast_attention = MakeAttentionKernels<S, false>(),
+      .exact_attention = MakeAttentionKernels<S, true>(),
+      .fold = FoldPartialSum<S>,
+      .divide = DividePartialSum<S>,
+  };
+}
+
+}  // namespace culet::cpu

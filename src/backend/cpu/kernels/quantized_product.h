@@ -1,0 +1,163 @@
+// Quantised weights times int8 activations. Each group's sum is an exact integer, and groups are
+// added in float32 in column order, so the tile's size cannot change a result.
+#pragma once
+
+#include "backend/cpu/kernels/codings.h"
+
+namespace culet::cpu {
+
+// How far ahead of a strip's first pass its bytes are fetched.
+inline constexpr size_t kPrefetchBytes = 2048;
+
+template <class S, class Reader, int kTokens>
+struct QuantizedTile {
+  using V = Vectors<S>;
+  using F = typename S::F;
+  using I = typename S::I;
+  static constexpr int kGroups = kBlock / Reader::kGroup;  // In a block.
+
+  // Without a 32-bit dot product, two products of 8-bit codes can overflow 16 bits unless the codes
+  // are taken as signed, which moves their zero point.
+  static constexpr bool kSignedCodes = !S::kHasByteDot && Reader::kBits == 8;
+  static constexpr int kZero = Reader::kZero - (kSignedCodes ? 128 : 0);
+
+  // -8 times the sum of a group's activation codes.
+  static CULET_INLINE I Bias(const ActivationBlock& block, int group) {
+    if constexpr (kGroups == 1) return V::SplatInt(block.bias);
+    const I first = V::SplatInt(block.half_bias);
+    return group == 0 ? first : V::SplatInt(block.bias) - first;
+  }
+
+  // sums = the sum over a group of (code - zero) * activation code.
+  static CULET_INLINE void SumGroup(const PackedMatrix& matrix, const std::byte* planes,
+                                    const ActivationBlock* const (&blocks)[kTokens], int group,
+                                    I (&sums)[kTokens][2]) {
+    // The steps whose pair sums fit in 16 bits.
+    constexpr int kSafeSteps = Reader::kBits == 8 ? 1 : 128 >> Reader::kBits;
+    [[maybe_unused]] I pairs[kTokens][2];
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      sums[t][0] = sums[t][1] = Bias(*blocks[t], group) * (kZero / 8);
+    }
+    CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+      const I codes[2] = {Reader::Codes(matrix, planes, step, 0),
+                          Reader::Codes(matrix, planes, step, 1)};
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        const I x = V::SplatInt(
+            V::template LoadAs<int32_t>(blocks[t]->codes + group * Reader::kGroup + 4 * step));
+        CULET_UNROLL for (int half = 0; half < 2; ++half) {
+          if constexpr (S::kHasByteDot) {
+            sums[t][half] = S::DotBytes(sums[t][half], codes[half], x);
+          } else {
+            const I product = S::template MultiplyBytePairs<kSignedCodes>(codes[half], x);
+            pairs[t][half] =
+                step % kSafeSteps == 0 ? product : S::AddPairs(pairs[t][half], product);
+            if ((step + 1) % kSafeSteps == 0 || step + 1 == Reader::kSteps) {
+              sums[t][half] += S::WidenPairs(pairs[t][half]);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  static CULET_INLINE void AddGroup(const PackedMatrix& matrix, const std::byte* header,
+                                    const std::byte* multipliers, const std::byte* planes,
+                                    const ActivationBlock* const (&blocks)[kTokens], int group,
+                                    F (&totals)[kTokens][2]) {
+    I sums[kTokens][2];
+    SumGroup(matrix, planes, blocks, group, sums);
+    const F scales[2] = {Reader::Factor(matrix, header, multipliers, 0, 0),
+                         Reader::Factor(matrix, header, multipliers, 0, 1)};
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      CULET_UNROLL for (int half = 0; half < 2; ++half) {
+        totals[t][half] =
+            S::Fma(V::ToFloat(sums[t][half]), scales[half] * blocks[t]->scale, totals[t][half]);
+      }
+    }
+    if constexpr (Reader::kHasOffsets) {
+      const F offsets[2] = {Reader::Factor(matrix, header, multipliers, 1, 0),
+                            Reader::Factor(matrix, header, multipliers, 1, 1)};
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        const F x = kGroups == 1 ? V::Splat(blocks[t]->sum)
+                                 : V::ToFloat(Bias(*blocks[t], group)) * (blocks[t]->scale / -8);
+        CULET_UNROLL for (int half = 0; half < 2; ++half) {
+          totals[t][half] = S::Fma(offsets[half], x, totals[t][half]);
+        }
+      }
+    }
+  }
+
+  // `fetch`, unless null, moves through memory at the strip's own pace and is prefetched.
+  __attribute__((noinline)) static void Run(const PackedMatrix& shared, const std::byte* strip,
+                                            const std::byte* fetch, RowSpan in, RowSpan out) {
+    const PackedMatrix matrix = shared;
+    constexpr int kBlockBytes = kGroups * Reader::kGroupBytes;
+    const int fetch_stride = kBlockBytes + matrix.header_bytes / matrix.span_blocks;
+    F totals[kTokens][2] = {};
+    const std::byte* header = nullptr;
+    const std::byte* multipliers = nullptr;
+    int left_in_span = 0;
+    for (int left = matrix.cols / kBlock; left > 0; --left, in.data += sizeof(ActivationBlock)) {
+      if (left_in_span-- == 0) {
+        left_in_span = matrix.span_blocks - 1;
+        header = strip;
+        multipliers = Reader::Multipliers(matrix, header);
+        strip += matrix.header_bytes;
+      }
+      if (fetch != nullptr) {
+        CULET_UNROLL for (int line = 0; line < kBlockBytes + 2 * V::kBytes; line += 64) {
+          __builtin_prefetch(fetch + line);
+        }
+        fetch += fetch_stride;
+      }
+      const ActivationBlock* blocks[kTokens];
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        blocks[t] = reinterpret_cast<const ActivationBlock*>(in.data + t * in.stride);
+      }
+      CULET_UNROLL for (int group = 0; group < kGroups; ++group) {
+        AddGroup(matrix, header, multipliers, strip, blocks, group, totals);
+        strip += Reader::kGroupBytes;
+        multipliers += Reader::kMultiplierBytes;
+      }
+    }
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      V::Store(out.data + t * out.stride, totals[t][0]);
+      V::Store(out.data + t * out.stride + V::kBytes, totals[t][1]);
+    }
+  }
+};
+
+// Calls tile.template operator()<tokens>(fetch, in, out) over all tokens for one strip. The first
+// pass fetches just ahead of itself; the last of several fetches the next strip.
+template <class S, typename Tile>
+CULET_INLINE void ForEachTokenTile(const std::byte* strip, size_t strip_bytes, RowSpan in,
+                                   int tokens, RowSpan out, const Tile& tile) {
+  using V = Vectors<S>;
+  for (int done = 0; done < tokens;) {
+    const int count = V::template NextTile<S::kProductTokens>(tokens - done);
+    const std::byte* fetch = done == 0                ? strip + kPrefetchBytes
+                             : done + count == tokens ? strip + strip_bytes
+                                                      : nullptr;
+    V::template WithCount<S::kProductTokens>(count, [&]<int kTokens>() {
+      tile.template operator()<kTokens>(fetch, RowSpan{in.data + done * in.stride, in.stride},
+                                        RowSpan{out.data + done * out.stride, out.stride});
+    });
+    done += count;
+  }
+}
+
+template <class S>
+void MultiplyQuantized(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out) {
+  constexpr int kStrips = kBlock / (2 * S::kLanes);
+  WithReader<S>(matrix.coding, [&]<class Reader>() {
+    for (int i = 0; i < kStrips; ++i, out.data += 2 * Vectors<S>::kBytes) {
+      const std::byte* strip = matrix.data + (unit * kStrips + i) * matrix.strip_bytes;
+      ForEachTokenTile<S>(strip, matrix.strip_bytes, in, tokens, out,
+                          [&]<int kTokens>(const std::byte* fetch, RowSpan from, RowSpan to) {
+                            QuantizedTile<S, Reader, kTokens>::Run(matrix, strip, fetch, from, to);
+                          });
+    }
+  });
+}
+
+}  // namespace culet::cpu

@@ -1,0 +1,125 @@
+// Kernels over one row. Lane l of a sum takes channels l, l + kLanes, ... in order.
+#pragma once
+
+#include "backend/cpu/kernels/vector_math.h"
+#include "backend/cpu/layouts.h"
+
+namespace culet::cpu {
+
+template <class S>
+struct RowKernels {
+  using V = Vectors<S>;
+  using F = typename S::F;
+  using I = typename S::I;
+  static constexpr int kLanes = S::kLanes;
+
+  static CULET_INLINE void QuantizeBlock(const float* x, ActivationBlock& out) {
+    constexpr int kVectors = kBlock / kLanes;
+    F values[kVectors];
+    I magnitudes = {};
+    CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+      values[i] = V::Load(x + i * kLanes);
+      magnitudes = V::Larger(magnitudes, V::Magnitude(values[i]));
+    }
+    const float peak = V::PeakOf(magnitudes);
+    if (!(peak > 1e-30F && V::IsFinite(peak))) {
+      out = {};
+      out.scale = out.sum = peak - peak;  // 0, or NaN for infinity and NaN.
+      return;
+    }
+    const float inverse = 127 / peak;
+    I halves[2] = {};
+    CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+      const I codes = S::RoundToInt(values[i] * inverse);
+      S::StoreInt8(out.codes + i * kLanes, codes);
+      halves[2 * i / kVectors] += codes;
+    }
+    // One horizontal sum finds both: each is under 2^12 in size, so they fit in one integer.
+    const int32_t both = S::Sum(halves[0] * 65536 + halves[0] + halves[1]);
+    const int32_t total = static_cast<int16_t>(both);
+    out.scale = peak * (1.0F / 127);
+    out.bias = -8 * total;
+    out.half_bias = -8 * ((both - total) >> 16);
+    out.sum = out.scale * static_cast<float>(total);
+  }
+
+  static void Quantize(const float* x, int width, ActivationBlock* out) {
+    for (int i = 0; i < width; i += kBlock) QuantizeBlock(x + i, *out++);
+  }
+
+  static CULET_INLINE float SumOfSquares(const float* x, int width) {
+    F sums[4] = {};
+    int i = 0;
+    for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
+      CULET_UNROLL for (int j = 0; j < 4; ++j) {
+        const F value = V::Load(x + i + j * kLanes);
+        sums[j] = S::Fma(value, value, sums[j]);
+      }
+    }
+    for (; i < width; i += kLanes) {
+      const F value = V::LoadUpTo(x + i, width - i);
+      sums[0] = S::Fma(value, value, sums[0]);
+    }
+    return S::Sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+
+  static void Norm(const float* x, const float* gain, int width, float epsilon, float* out) {
+    const float squares = SumOfSquares(x, width);
+    // An overflowed sum must not turn the row into zeros: squares - squares makes it NaN.
+    const float factor =
+        1 / __builtin_sqrtf(squares / static_cast<float>(width) + epsilon) + (squares - squares);
+    int i = 0;
+    for (; i + kLanes <= width; i += kLanes) {
+      const F normed = V::Load(x + i) * factor;
+      V::Store(out + i, gain != nullptr ? normed * V::Load(gain + i) : normed);
+    }
+    for (; i < width; ++i) out[i] = x[i] * factor * (gain != nullptr ? gain[i] : 1);
+  }
+
+  static void Add(const float* a, const float* b, float scale, int width, float* out) {
+    for (int i = 0; i < width; i += kLanes) {
+      V::Store(out + i, (V::Load(a + i) + V::Load(b + i)) * scale);
+    }
+  }
+
+  static void Accumulate(const float* x, float weight, int width, float* sum) {
+    for (int i = 0; i < width; i += kLanes) {
+      V::Store(sum + i, S::Fma(V::Load(x + i), V::Splat(weight), V::Load(sum + i)));
+    }
+  }
+
+  static void GeluGate(const float* gate, const float* x, int width, float* out) {
+    for (int i = 0; i < width; i += kLanes) {
+      V::Store(out + i, V::Gelu(V::Load(gate + i)) * V::Load(x + i));
+    }
+  }
+
+  static void FinishGatedUnit(float* gate, const float* up, int tokens, RowSpan floats,
+                              RowSpan blocks) {
+    GeluGate(gate, up, tokens * kBlock, gate);
+    for (int t = 0; t < tokens; ++t, gate += kBlock) {
+      if (floats.data != nullptr) {
+        __builtin_memcpy(floats.data + t * floats.stride, gate, kBlock * sizeof(float));
+      }
+      if (blocks.data != nullptr) {
+        QuantizeBlock(gate, *reinterpret_cast<ActivationBlock*>(blocks.data + t * blocks.stride));
+      }
+    }
+  }
+
+  static void Rotate(const float* x, const float* angles, int pairs, int head_dim, float* out) {
+    const int half = head_dim / 2;
+    if (pairs < half) __builtin_memcpy(out, x, head_dim * sizeof(float));
+    for (int i = 0; i < pairs; i += kLanes) {
+      const int count = pairs - i;
+      const F cosine = V::LoadUpTo(angles + i, count);
+      const F sine = V::LoadUpTo(angles + pairs + i, count);
+      const F low = V::LoadUpTo(x + i, count);
+      const F high = V::LoadUpTo(x + half + i, count);
+      V::StoreUpTo(out + i, low * cosine - high * sine, count);
+      V::StoreUpTo(out + half + i, high * cosine + low * sine, count);
+    }
+  }
+};
+
+}  // namespace culet::cpu

@@ -1,0 +1,113 @@
+// The bytes that the kernels work on. Plain data only: this file is compiled for every instruction
+// set, and an inline function here could carry one set's instructions into another's code.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tensor/tensor.h"
+
+namespace culet::cpu {
+
+// Columns that share an activation scale, and output rows that one call of a product computes.
+// They are equal so that a gated product can quantise what it has just made.
+inline constexpr int kBlock = 32;
+
+// 32 activations as scale * codes, with the sums that zero points and offsets need.
+struct alignas(16) ActivationBlock {
+  int8_t codes[kBlock];  // -127 to 127.
+  float scale;           // NaN if any activation is not finite.
+  int32_t bias;          // -8 * the sum of the codes.
+  int32_t half_bias;     // The same, of the first 16.
+  float sum;             // scale * the sum of the codes.
+};
+
+// How packed weights are coded. "Half" has a scale for every 16 columns rather than 32; "Offset"
+// has unsigned codes and an offset, where the others centre on zero; "Table" maps codes to levels.
+enum class Coding : uint8_t {
+  kFloat,
+  k4,
+  k4Offset,
+  k4Table,
+  k4Half,
+  k4HalfOffset,
+  k5,
+  k5Offset,
+  k6Half,
+  k6Offset,
+  k8,
+  k8Offset,
+};
+
+// A matrix cut into strips of two vectors' worth of rows, R, and padded with zero rows to a
+// multiple of kBlock. A lane is an output row, so no sum is horizontal, and a token's result does
+// not depend on how many tokens are multiplied with it.
+//
+// A float strip is [cols][R] of `format`. A quantised strip is a series of spans, each:
+//   scales [R] and perhaps offsets [R], of `format`;
+//   perhaps, for each group, int8 scale multipliers [R] and perhaps offset multipliers [R];
+//   for each group, planes of [R][4] bytes. Step s of a group covers its columns 4 s to 4 s + 3:
+//     8 bits: plane s holds step s;
+//     else plane s / 2 holds its low four bits, in the low nibbles for even s. Planes of the bits
+//     above those follow: bit s of one plane, or bits 2 (s % 4) and up of plane s / 4.
+struct PackedMatrix {
+  std::byte* data = nullptr;
+  int rows = 0;
+  int cols = 0;
+  Coding coding = Coding::kFloat;
+  Format format = Format::kF32;
+  bool has_multipliers = false;
+  int span_blocks = 1;
+  int scale_bytes = 0;   // Of one span's scales.
+  int header_bytes = 0;  // Of all that comes before a span's planes.
+  size_t strip_bytes = 0;
+  size_t bytes = 0;
+  uint8_t levels[16] = {};  // For k4Table: each level plus 128.
+};
+
+// Rows `stride` bytes apart.
+struct RowSpan {
+  std::byte* data = nullptr;
+  size_t stride = 0;
+};
+
+// One KV head's part of a page is a KeyValueScales, then keys, then values, both in 32-bit words. A
+// word is two int16 of peak 4095, or one float with `exact`.
+//   keys   [key_words][64 positions]         a word holds adjacent channels
+//   values [64 or 32 position words][lanes]  a word holds adjacent positions
+// Stored numbers are always finite: a row that is not has the scale NaN. A slot that a query does
+// not see therefore adds exactly zero, whatever was left in it.
+struct HeadLayout {
+  int head_dim = 0;
+  int key_words = 0;
+  int value_lanes = 0;  // head_dim rounded up to kValueLaneMultiple.
+  size_t values_offset = 0;
+  size_t bytes = 0;
+};
+
+inline constexpr int kValueLaneMultiple = 64;
+inline constexpr int kMaxHeadDim = 512;
+
+struct KeyValueScales {
+  float keys[64];
+  float values[64];
+};
+
+// A softmax-weighted sum over some positions, not yet divided. The numerator, of value_lanes
+// floats, lies right after it.
+struct alignas(64) PartialSum {
+  float max_score;
+  float denominator;  // 0 over no positions.
+};
+
+// One head of one row, ready for the keys.
+struct alignas(64) Query {
+  int32_t words[kMaxHeadDim];
+  float scale;
+  int begin;  // The positions that it sees.
+  int end;
+};
+
+inline constexpr int kMaxQueries = 96;  // In one call of attend_page.
+
+}  // namespace culet::cpu

@@ -1,0 +1,197 @@
+#include "backend/cpu/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace culet::cpu {
+namespace {
+
+// Groups operations into phases, and notes the phases in which each buffer is alive.
+class Planner {
+ public:
+  Planner(const Program& program, Precision precision, Weights& weights)
+      : program_(program), precision_(precision), weights_(weights) {
+    plan_.buffers.resize(program.values.size());
+  }
+
+  Plan Finish() && {
+    for (const Operation& operation : program_.operations) std::visit(*this, operation);
+    Use(Floats(program_.output), program_.output, Current() + 1);
+    return std::move(plan_);
+  }
+
+  void operator()(const op::Lookup& op) { AddRowOp(&op, {}, op.out); }
+  void operator()(const op::Angles& op) { AddRowOp(&op, {}, op.out); }
+  void operator()(const op::Norm& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::GeluGate& op) { AddRowOp(&op, {op.gate, op.x}, op.out); }
+  void operator()(const op::Add& op) { AddRowOp(&op, {op.a, op.b}, op.out); }
+  void operator()(const op::Rotate& op) { AddRowOp(&op, {op.x, op.angles}, op.out); }
+  void operator()(const op::SelectRows& op) { AddRowOp(&op, {op.x}, op.out); }
+
+  void operator()(const op::StoreKv& op) {
+    Continue<RowPhase>(RowSet::kAll).ops.emplace_back(&op);
+    UseFloats({op.k, op.v});
+  }
+
+  void operator()(const op::Linear& op) {
+    AddProduct({weights_.Add(op.weight), nullptr, op.x, op.out});
+    UseFloats({op.out});
+  }
+
+  void operator()(const op::GatedLinear& op) {
+    AddProduct({weights_.Add(op.gate), weights_.Add(op.up), op.x, op.out});
+  }
+
+  void operator()(const op::Attention& op) {
+    plan_.phases.push_back({RowsOf(op.out), AttentionPhase{&op}});
+    Define(op.out);
+    UseFloats({op.q, op.out});
+  }
+
+  void operator()(const op::RoutedExperts& op) {
+    ExpertSet set{{}, op.active};
+    for (const op::Expert& expert : op.experts) {
+      set.experts.push_back({weights_.Add(expert.gate), weights_.Add(expert.up),
+                             weights_.Add(expert.down), expert.scale});
+    }
+    plan_.phases.push_back({RowsOf(op.out), ExpertPhase{&op, std::move(set)}});
+    Define(op.out);
+    UseFloats({op.x, op.scores, op.out});
+  }
+
+ private:
+  int Current() const { return static_cast<int>(plan_.phases.size()) - 1; }
+  RowSet RowsOf(Value value) const { return program_.shape(value).rows; }
+  Buffer& Floats(Value value) { return plan_.buffers[value.id].floats; }
+  Buffer& Blocks(Value value) { return plan_.buffers[value.id].blocks; }
+
+  // The current phase if it is of this kind, else a new one.
+  template <typename Work>
+  Work& Continue(RowSet rows) {
+    if (plan_.phases.empty() || plan_.phases.back().rows != rows ||
+        !std::holds_alternative<Work>(plan_.phases.back().work)) {
+      plan_.phases.push_back({rows, Work{}});
+    }
+    return std::get<Work>(plan_.phases.back().work);
+  }
+
+  void Define(Value value) { Floats(value).first_phase = Blocks(value).first_phase = Current(); }
+
+  void Use(Buffer& buffer, Value value, int phase) {
+    const int width = program_.shape(value).width;
+    buffer.stride = &buffer == &Floats(value) ? FloatStride(width) : BlockStride(width);
+    buffer.last_phase = std::max(buffer.last_phase, phase);
+  }
+
+  void UseFloats(std::initializer_list<Value> values) {
+    for (const Value value : values) Use(Floats(value), value, Current());
+  }
+
+  void AddRowOp(RowPhase::Op op, std::initializer_list<Value> inputs, Value out) {
+    Continue<RowPhase>(RowsOf(out)).ops.push_back(op);
+    Define(out);
+    UseFloats(inputs);
+    UseFloats({out});
+  }
+
+  // Has a value's blocks made where the value is, if that phase can, and else in a row phase now.
+  void ProvideBlocks(Value value) {
+    if (Blocks(value).stride != 0) return;
+    auto& maker = plan_.phases[Floats(value).first_phase].work;
+    if (auto* rows = std::get_if<RowPhase>(&maker)) {
+      rows->ops.emplace_back(Quantize{value});
+    } else if (!IsGatedProduct(std::get_if<ProductPhase>(&maker), value)) {
+      Continue<RowPhase>(RowsOf(value)).ops.emplace_back(Quantize{value});
+      UseFloats({value});
+      Blocks(value).first_phase = Current();
+    }
+    Use(Blocks(value), value, Blocks(value).first_phase);
+  }
+
+  static bool IsGatedProduct(const ProductPhase* phase, Value value) {
+    return phase != nullptr && std::ranges::any_of(phase->ops, [&](const ProductPhase::Op& op) {
+             return op.out.id == value.id && op.up != nullptr;
+           });
+  }
+
+  void AddProduct(const ProductPhase::Op& op) {
+    const PackedMatrix* up = op.up != nullptr ? op.up : op.matrix;
+    if (ReadsBlocks(*op.matrix, precision_) || ReadsBlocks(*up, precision_)) ProvideBlocks(op.x);
+    if (Floats(op.x).first_phase == Current())
+      plan_.phases.push_back({RowsOf(op.x), ProductPhase{}});
+    Continue<ProductPhase>(RowsOf(op.x)).ops.push_back(op);
+    for (const PackedMatrix* matrix : {op.matrix, up}) {
+      Use(ReadsBlocks(*matrix, precision_) ? Blocks(op.x) : Floats(op.x), op.x, Current());
+    }
+    Define(op.out);
+  }
+
+  const Program& program_;
+  Precision precision_;
+  Weights& weights_;
+  Plan plan_;
+};
+
+// Gives each buffer, taken in the order they are born, the lowest place that is free while it
+// lives.
+class Arena {
+ public:
+  void Place(Buffer& buffer, size_t bytes) {
+    std::erase_if(living_,
+                  [&](const Claim& claim) { return claim.last_phase < buffer.first_phase; });
+    auto next = living_.begin();
+    for (buffer.offset = 0; next != living_.end() && next->begin < buffer.offset + bytes; ++next) {
+      buffer.offset = next->end;
+    }
+    living_.insert(next, {buffer.offset, buffer.offset + bytes, buffer.last_phase});
+    bytes_ = std::max(bytes_, buffer.offset + bytes);
+  }
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  struct Claim {
+    size_t begin;
+    size_t end;
+    int last_phase;
+  };
+  std::vector<Claim> living_;  // By address.
+  size_t bytes_ = 0;
+};
+
+void PlaceBuffers(const Program& program, const BackendOptions& options, Plan& plan) {
+  std::vector<std::pair<Buffer*, int>> buffers;  // With their rows.
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const int rows =
+        program.values[id].rows == RowSet::kAll ? options.max_rows : options.max_wanted;
+    for (Buffer* buffer : {&plan.buffers[id].floats, &plan.buffers[id].blocks}) {
+      if (buffer->stride != 0) buffers.emplace_back(buffer, rows);
+    }
+  }
+  std::ranges::sort(buffers, {}, [](const auto& entry) {
+    return std::pair(entry.first->first_phase, entry.first);
+  });
+  Arena shared;
+  Arena per_thread;
+  for (const auto& [buffer, rows] : buffers) {
+    buffer->per_thread = buffer->first_phase == buffer->last_phase &&
+                         std::holds_alternative<RowPhase>(plan.phases[buffer->first_phase].work);
+    if (buffer->per_thread) {
+      per_thread.Place(*buffer, buffer->stride);
+    } else {
+      shared.Place(*buffer, buffer->stride * rows);
+    }
+  }
+  plan.shared_bytes = shared.bytes();
+  plan.thread_bytes = per_thread.bytes();
+}
+
+}  // namespace
+
+Plan MakePlan(const Program& program, const BackendOptions& options, Weights& weights) {
+  Plan plan = Planner(program, options.precision, weights).Finish();
+  PlaceBuffers(program, options, plan);
+  return plan;
+}
+
+}  // namespace culet::cpu

@@ -1,0 +1,79 @@
+#include "backend/cpu/products.h"
+
+#include <algorithm>
+
+namespace culet::cpu {
+namespace {
+
+constexpr size_t kBlockCacheBytes = size_t{384} << 10;  // Of activations; fits any L2 with room.
+constexpr int kTokenMultiple = 12;                      // Whole tiles of 2, 4 or 6 tokens.
+constexpr int kMinBlockTokens = 24;
+constexpr int kMaxBlockTokens = 192;
+constexpr size_t kUnitRowBytes = kBlock * sizeof(float);
+constexpr size_t kUnitBytes = kMaxBlockTokens * kUnitRowBytes;
+
+}  // namespace
+
+// A gate's unit, an up's, and in exact precision a dequantised strip.
+size_t ProductRunner::ThreadScratchBytes(const PackedMatrix& matrix) const {
+  const bool dequantizes = matrix.coding != Coding::kFloat && !ReadsBlocks(matrix, precision_);
+  return 2 * kUnitBytes + (dequantizes ? sizeof(float) * kernels_.strip_rows * matrix.cols : 0);
+}
+
+int ProductRunner::BlockTokens(const Product& product) const {
+  const int cols = product.matrix->cols;
+  const size_t row_bytes =
+      ReadsBlocks(*product.matrix, precision_) ? BlockStride(cols) : FloatStride(cols);
+  const int fitting = static_cast<int>(kBlockCacheBytes / row_bytes);
+  const int most =
+      std::clamp(fitting / kTokenMultiple * kTokenMultiple, kMinBlockTokens, kMaxBlockTokens);
+  const int blocks = std::max(DivideUp(product.tokens, most), 1);
+  return RoundUp(std::max(DivideUp(product.tokens, blocks), 1), kTokenMultiple);
+}
+
+void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activations& in,
+                             int tokens, RowSpan out, std::byte* scratch) const {
+  if (ReadsBlocks(matrix, precision_)) {
+    kernels_.multiply_quantized(matrix, unit, in.blocks, tokens, out);
+  } else {
+    kernels_.multiply_float(matrix, unit, in.floats, tokens, out,
+                            reinterpret_cast<float*>(scratch + 2 * kUnitBytes));
+  }
+}
+
+void ProductRunner::RunTask(const Product& product, int unit, int first, int tokens,
+                            std::byte* scratch) const {
+  const Activations in = RowsFrom(product.in, first);
+  Activations out = RowsFrom(product.out, first);
+  if (out.floats.data != nullptr) out.floats.data += unit * kUnitRowBytes;
+  if (out.blocks.data != nullptr) out.blocks.data += unit * sizeof(ActivationBlock);
+  if (product.up == nullptr)
+    return Multiply(*product.matrix, unit, in, tokens, out.floats, scratch);
+
+  Multiply(*product.matrix, unit, in, tokens, {scratch, kUnitRowBytes}, scratch);
+  Multiply(*product.up, unit, in, tokens, {scratch + kUnitBytes, kUnitRowBytes}, scratch);
+  kernels_.finish_gated_unit(reinterpret_cast<float*>(scratch),
+                             reinterpret_cast<const float*>(scratch + kUnitBytes), tokens,
+                             out.floats, out.blocks);
+}
+
+void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch) {
+  tasks_.clear();
+  int total = 0;
+  for (const Product& product : products) {
+    const Tasks& tasks = tasks_.emplace_back(
+        Tasks{total, DivideUp(product.matrix->rows, kBlock), BlockTokens(product)});
+    total += tasks.units * DivideUp(product.tokens, tasks.block_tokens);
+  }
+  pool.Run(total, [&](int task, int thread) {
+    const auto tasks = std::ranges::upper_bound(tasks_, task, {}, &Tasks::first) - 1;
+    const Product& product = products[tasks - tasks_.begin()];
+    const int index = task - tasks->first;
+    const int first = index / tasks->units * tasks->block_tokens;
+    RunTask(product, index % tasks->units, first,
+            std::min(tasks->block_tokens, product.tokens - first),
+            RowAt<std::byte>(scratch, thread));
+  });
+}
+
+}  // namespace culet::cpu

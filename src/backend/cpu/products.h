@@ -1,0 +1,58 @@
+// Matrix products, cut into tasks.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend/cpu/kernel_table.h"
+#include "backend/cpu/rows.h"
+#include "backend/precision.h"
+#include "base/thread_pool.h"
+
+namespace culet::cpu {
+
+// out = matrix . in, or with `up`, gelu(matrix . in) * (up . in). Only that can make `out.blocks`.
+struct Product {
+  const PackedMatrix* matrix = nullptr;
+  const PackedMatrix* up = nullptr;
+  Activations in;
+  int tokens = 0;
+  Activations out;
+};
+
+// Which form of its input a matrix reads.
+inline bool ReadsBlocks(const PackedMatrix& matrix, Precision precision) {
+  return precision == Precision::kFast && matrix.coding != Coding::kFloat;
+}
+
+class ProductRunner {
+ public:
+  ProductRunner(const KernelTable& kernels, Precision precision)
+      : kernels_(kernels), precision_(precision) {}
+
+  // What each thread needs for products with this matrix.
+  size_t ThreadScratchBytes(const PackedMatrix& matrix) const;
+
+  // Runs independent products as one phase. `scratch` has a row for each thread.
+  void Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch);
+
+ private:
+  // A product's tasks are its blocks of tokens times its units of 32 rows, units fastest: a thread
+  // keeps one block of activations in its cache while the weights stream past.
+  struct Tasks {
+    int first = 0;
+    int units = 0;
+    int block_tokens = 0;
+  };
+
+  int BlockTokens(const Product& product) const;
+  void Multiply(const PackedMatrix& matrix, int unit, const Activations& in, int tokens,
+                RowSpan out, std::byte* scratch) const;
+  void RunTask(const Product& product, int unit, int first, int tokens, std::byte* scratch) const;
+
+  const KernelTable& kernels_;
+  Precision precision_;
+  std::vector<Tasks> tasks_;  // By product.
+};
+
+}  // namespace culet::cpu

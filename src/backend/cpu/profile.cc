@@ -1,0 +1,71 @@
+#include "backend/cpu/profile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+
+namespace culet::cpu {
+namespace {
+
+struct Describer {
+  const Program& program;
+  int rows;
+  int experts_used;
+
+  static void Count(const PackedMatrix* matrix, double tokens, double reads, ProfileEntry& entry) {
+    if (matrix == nullptr) return;
+    entry.multiply_adds += tokens * matrix->rows * matrix->cols;
+    entry.weight_bytes += reads * static_cast<double>(matrix->bytes);
+  }
+
+  ProfileEntry operator()(const RowPhase& /*phase*/) const { return {"row operations"}; }
+
+  ProfileEntry operator()(const ProductPhase& phase) const {
+    ProfileEntry entry{phase.ops.front().up != nullptr ? "gated product" : "product"};
+    for (const ProductPhase::Op& op : phase.ops) {
+      entry.operation += fmt::format(" {}x{}", op.matrix->rows, op.matrix->cols);
+      Count(op.matrix, rows, 1, entry);
+      Count(op.up, rows, 1, entry);
+    }
+    return entry;
+  }
+
+  ProfileEntry operator()(const AttentionPhase& phase) const {
+    const bool sliding = program.kv[phase.op->kv.slot].kind == KvKind::kSliding;
+    return {sliding ? "sliding attention" : "global attention"};
+  }
+
+  ProfileEntry operator()(const ExpertPhase& phase) const {
+    ProfileEntry entry{"routed experts"};
+    const PackedExpert& expert = phase.set.experts.front();
+    for (const PackedMatrix* matrix : {expert.gate, expert.up, expert.down}) {
+      Count(matrix, rows * phase.set.active, experts_used, entry);
+    }
+    return entry;
+  }
+};
+
+}  // namespace
+
+void Profile::Record(const Program& program, const Phase& phase, int rows, int experts_used,
+                     double seconds) {
+  const ProfileEntry work = std::visit(Describer{program, rows, experts_used}, phase.work);
+  ProfileEntry& entry = entries_[work.operation];
+  entry.operation = work.operation;
+  entry.calls += 1;
+  entry.seconds += seconds;
+  entry.multiply_adds += work.multiply_adds;
+  entry.weight_bytes += work.weight_bytes;
+}
+
+std::vector<ProfileEntry> Profile::Take() {
+  std::vector<ProfileEntry> entries;
+  entries.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) entries.push_back(entry);
+  entries_.clear();
+  std::ranges::sort(entries, std::greater{}, &ProfileEntry::seconds);
+  return entries;
+}
+
+}  // namespace culet::cpu
