@@ -29,6 +29,9 @@ struct Footprint {
   int context_in_budget = 0;  // The longest request that the budget holds; may be 0.
 };
 
+// The instruction sets that this CPU runs, the best last.
+std::vector<std::string> SupportedIsas();
+
 Footprint EstimateFootprint(const Checkpoint& checkpoint, const EngineOptions& options);
 
 class Engine {

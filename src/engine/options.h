@@ -17,7 +17,7 @@ struct EngineOptions {
   size_t memory_bytes = 0;  // Budget for weights, scratch and KV pages. 0: from free memory.
   int chunk = 0;            // Most tokens in one step. 0: 512.
   Precision precision = Precision::kFast;
-  std::string device = "auto";  // "auto", "cpu", or "ggml" in a build that has it.
+  std::string device = "auto";  // "auto" or "cpu".
   std::string isa;              // Empty: CULET_ISA, else the best that this CPU runs.
   bool profile = false;         // Time each kind of operation.
 };
