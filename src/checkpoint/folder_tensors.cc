@@ -69,7 +69,7 @@ class FolderSource : public TensorSource {
 
   std::string NameOf(const TensorSpec& spec) const override {
     if (spec.name == "lm_head") return Either("language_model.lm_head.weight", "lm_head.weight");
-    const std::string name = prefix_ + spec.name;
+    std::string name = prefix_ + spec.name;
     if (spec.role == TensorRole::kScale) return name;
     if (spec.role != TensorRole::kExperts) return name + ".weight";
     return Either(std::string(name).insert(name.rfind('.'), ".switch_glu") + ".weight", name);
@@ -89,8 +89,8 @@ class FolderSource : public TensorSource {
           "8bit release",
           stored.file->path().string(), module, Excerpt(mode));
     }
-    return DecodeAffine(stored, Companion(stored, module + ".scales"),
-                        Companion(stored, module + ".biases"), shape);
+    const StoredTensor& scales = Companion(stored, module + ".scales");
+    return DecodeAffine(stored, scales, Companion(stored, module + ".biases"), shape);
   }
 
  private:

@@ -63,7 +63,7 @@ class Cursor {
     if (size > rest_.size()) {
       Fail("it is truncated or damaged: its header goes on past the end; download it again");
     }
-    const std::string_view taken(rest_.data(), size);
+    const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;
   }
@@ -71,7 +71,8 @@ class Cursor {
   template <typename T>
   T Read() {
     T value;
-    std::memcpy(&value, Take(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = Take(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

@@ -9,6 +9,7 @@
 #include "checkpoint/gguf.h"
 #include "checkpoint/model_file.h"
 #include "checkpoint/tensor_binding.h"
+#include "text/special_tokens.h"
 
 namespace culet {
 namespace {
@@ -24,37 +25,11 @@ class GgufSource : public TensorSource {
 };
 
 // Converters give some of these another type, which would let a user's text forge them.
-constexpr std::string_view kControlPieces[] = {
-    "<pad>",
-    "<eos>",
-    "<bos>",
-    "<unk>",
-    "<mask>",
-    "<|tool>",
-    "<tool|>",
-    "<|tool_call>",
-    "<tool_call|>",
-    "<|tool_response>",
-    "<tool_response|>",
-    "<|\"|>",
-    "<|think|>",
-    "<|channel>",
-    "<channel|>",
-    "<|turn>",
-    "<turn|>",
-    "<|image>",
-    "<image|>",
-    "<|image|>",
-    "<|audio>",
-    "<audio|>",
-    "<|audio|>",
-    "<|video|>",
-    "<start_of_turn>",
-    "<end_of_turn>",
-    "<start_of_image>",
-    "<end_of_image>",
-    "<image_soft_token>",
-};
+bool IsSpecialToken(std::string_view piece) {
+  return std::ranges::count(special::kStops, piece) > 0 ||
+         std::ranges::count(special::kMediaMarkers, piece) > 0 ||
+         std::ranges::count(special::kOthers, piece) > 0;
+}
 
 bool IsBytePiece(std::string_view piece) {
   return piece.size() == 6 && piece.starts_with("<0x") && piece.ends_with('>') &&
@@ -64,7 +39,7 @@ bool IsBytePiece(std::string_view piece) {
 // Types are SentencePiece's: 1 normal, 2 unknown, 3 control, 4 user-defined, 5 unused, 6 byte.
 PieceKind KindOf(std::string_view piece, float type) {
   if (piece.starts_with('<')) {
-    if (std::ranges::count(kControlPieces, piece) > 0) return PieceKind::kControl;
+    if (IsSpecialToken(piece)) return PieceKind::kControl;
     if (IsBytePiece(piece)) return PieceKind::kByte;
   }
   if (type == 2 || type == 3) return PieceKind::kControl;

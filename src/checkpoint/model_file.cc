@@ -63,8 +63,8 @@ std::optional<PartName> PartName::Parse(const std::filesystem::path& path) {
   if (stem.size() < kExample.size()) return std::nullopt;
   const std::string_view tail = std::string_view(stem).substr(stem.size() - kExample.size());
   if (tail[0] != '-' || tail.substr(6, 4) != "-of-") return std::nullopt;
-  const PartName name = {stem.substr(0, stem.size() - tail.size()), ParseDigits(tail.substr(1, 5)),
-                         ParseDigits(tail.substr(10)), path.extension().string()};
+  PartName name = {stem.substr(0, stem.size() - tail.size()), ParseDigits(tail.substr(1, 5)),
+                   ParseDigits(tail.substr(10)), path.extension().string()};
   if (name.number == 0 || name.number > name.count) return std::nullopt;
   return name;
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <type_traits>
 
 #include "base/error.h"
 
@@ -34,7 +35,8 @@ void Store(void* to, T value) {
 
 // `width` bits from bit `shift` of each of 16 bytes.
 Bytes Field(const uint8_t* from, int shift, int width) {
-  return std::bit_cast<Bytes>(Load<Words>(from) >> shift) & static_cast<uint8_t>((1 << width) - 1);
+  const auto mask = static_cast<uint8_t>((1 << width) - 1);
+  return std::bit_cast<Bytes>(Load<Words>(from) >> shift) & mask;
 }
 
 // Byte i of entry n is 16 if bit i of n is set.

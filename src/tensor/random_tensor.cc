@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "tensor/codes.h"

@@ -86,8 +86,9 @@ void DecodeChunk(const Tensor& tensor, const CodeScheme& scheme, int64_t row, in
     float scale = scales[col / scheme.span];
     float offset = offsets[col / scheme.span];
     if (scheme.has_multipliers) {
-      scale *= scale_multipliers[col / scheme.group];
-      offset *= offset_multipliers[col / scheme.group];
+      const int group = col / scheme.group;
+      scale *= scale_multipliers[group];
+      offset *= offset_multipliers[group];
     }
     int32_t levels[kRun];
     if (scheme.table != nullptr) {

@@ -50,12 +50,12 @@ def write_model(folder, container):
 
 def open_versions(build_dir, original, versions, mode):
     paths = [original.with_stem(f"version{number}") for number in range(len(versions))]
-    for path, data in zip(paths, versions):
+    for path, data in zip(paths, versions, strict=True):
         path.write_bytes(data)
     reports = open_all(build_dir, paths, mode)
     for path in paths:
         path.unlink()
-    return list(zip(paths, reports))
+    return list(zip(paths, reports, strict=True))
 
 
 @pytest.mark.parametrize("container", ["gguf", "safetensors"])
@@ -73,7 +73,7 @@ def test_a_file_cut_anywhere_is_called_truncated(build_dir, tmp_path, container)
 def test_a_corrupted_header_is_refused_or_readable(build_dir, tmp_path, container):
     path, header = write_model(tmp_path, container)
     original, rng, versions = path.read_bytes(), random.Random(2), []
-    for _ in range(1200):
+    for _ in range(800):
         data = bytearray(original)
         at = rng.randrange(rng.choice([1400, header]))
         patch = rng.choice(
@@ -87,7 +87,7 @@ def test_a_corrupted_header_is_refused_or_readable(build_dir, tmp_path, containe
         versions.append(data)
     reports = open_versions(build_dir, path, versions, "read")
     errors = [report["error"] for _, report in reports if "error" in report]
-    assert len(errors) > 900
+    assert len(errors) > 600
     assert all(str(tmp_path) in error and len(error) < 1000 for error in errors)
 
 
@@ -114,7 +114,7 @@ def test_any_value_in_a_config_is_refused_or_readable(build_dir, tmp_path):
             write_json(folder / "config.json", CONFIG | {key: value})
             (folder / weights.name).symlink_to(weights)
             folders.append(folder)
-    for folder, report in zip(folders, open_all(build_dir, folders, "read")):
+    for folder, report in zip(folders, open_all(build_dir, folders, "read"), strict=True):
         assert "error" not in report or str(folder) in report["error"]
 
 

@@ -83,7 +83,9 @@ def write_mlx(folder, config, bits_of, mode="affine", group=64):
         if bits != 4:
             quantization[module] = {"bits": bits, "group_size": size}
         codes, *rest = mx.quantize(array, size, bits, mode=mode)
-        stored |= dict(zip([key, f"{module}.scales", f"{module}.biases"], [codes, *rest]))
+        stored |= dict(
+            zip([key, f"{module}.scales", f"{module}.biases"], [codes, *rest], strict=False)
+        )
         if mode == "affine":
             wide = [part.astype(mx.float32) for part in rest]
             weights[name] = np.array(mx.dequantize(codes, *wide, size, bits))

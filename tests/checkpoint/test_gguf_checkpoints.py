@@ -85,7 +85,7 @@ def test_the_type_is_decided_per_tensor(build_dir, tmp_path):
     names = [
         name for name, values in weights.items() if values.ndim > 1 and values.shape[-1] == 256
     ]
-    kinds = dict(zip(names, SUPPORTED.split()[::-1] * 2))
+    kinds = dict(zip(names, SUPPORTED.split()[::-1] * 2, strict=False))
     for name, kind in kinds.items():
         blocks = random_blocks(Type[kind], weights[name].shape)
         tensors[gguf_name(name)] = (blocks, Type[kind])

@@ -1,4 +1,4 @@
-"""Tiny models, written by the safetensors, mlx and gguf packages, and the driver that opens them."""
+"""Tiny models written by the safetensors and gguf packages, and the driver that opens them."""
 
 import json
 import subprocess
