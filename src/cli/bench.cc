@@ -159,20 +159,20 @@ void PrintProfile(std::string_view part, const Runs& runs) {
   double wall = 0;
   for (const Measurement& run : runs) wall += run.seconds;
   const auto count = static_cast<double>(runs.size());
-  Print("\n{:24} {:>8} {:>10} {:>7} {:>9} {:>8}\n", fmt::format("{}, per run", part), "calls", "ms",
+  Print("\n{:34} {:>8} {:>10} {:>7} {:>9} {:>8}\n", fmt::format("{}, per run", part), "calls", "ms",
         "share", "GMAC/s", "GB/s");
   double outside = wall;
   for (const ProfileEntry& entry : TotalProfile(runs)) {
     const auto giga_rate = [&](double amount) {
       return amount > 0 ? fmt::format("{:.1f}", amount / entry.seconds / 1e9) : "-";
     };
-    Print("{:24} {:8.0f} {:10.2f} {:6.1f}% {:>9} {:>8}\n", entry.operation,
+    Print("{:34} {:8.0f} {:10.2f} {:6.1f}% {:>9} {:>8}\n", entry.operation,
           static_cast<double>(entry.calls) / count, 1e3 * entry.seconds / count,
           100 * entry.seconds / wall, giga_rate(entry.multiply_adds),
           giga_rate(entry.weight_bytes));
     outside -= entry.seconds;
   }
-  Print("{:24} {:8} {:10.2f} {:6.1f}%\n", "(all else)", "", 1e3 * outside / count,
+  Print("{:34} {:8} {:10.2f} {:6.1f}%\n", "(all else)", "", 1e3 * outside / count,
         100 * outside / wall);
 }
 

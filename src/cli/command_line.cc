@@ -319,6 +319,15 @@ void DefineProgram(CLI::App& program, Arguments& arguments) {
   culet generate --help)");
 }
 
+// For `culet generate Hello`, and for `-p two words`.
+const char* QuotingHint(const CLI::App& command) {
+  const std::vector<std::string> extras = command.remaining();
+  const bool stray_text = !extras.empty() && !extras.front().starts_with('-');
+  return stray_text && command.get_option_no_throw("--file") != nullptr
+             ? "; a prompt is given as -p TEXT, in quotes if it has spaces"
+             : "";
+}
+
 const Command& FindCommand(const std::string& word) {
   std::string names;
   for (const Command& command : kCommands) {
@@ -346,7 +355,9 @@ int RunCommandLine(const std::string& invoked_as, const std::vector<std::string>
     Write(Stream::kOutput, text.str());
     return kExitSuccess;
   } catch (const CLI::ParseError& error) {
-    FailWrongCall("{}; see 'culet {} --help'", error.what(), FindCommand(words[0]).name);
+    const char* name = FindCommand(words[0]).name;
+    FailWrongCall("{}{}; see 'culet {} --help'", error.what(),
+                  QuotingHint(*program.get_subcommand(name)), name);
   }
   const Command& command = FindCommand(words[0]);
   CheckConflicts(*program.get_subcommand(command.name));

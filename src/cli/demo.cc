@@ -26,8 +26,17 @@ std::string ShellQuoted(const std::string& word) {
   return quoted + "'";
 }
 
+// Relative to the working folder if it lies inside it.
+std::string ShortPath(const fs::path& path) {
+  std::error_code error;
+  const fs::path relative = fs::relative(path, error);
+  return (error || relative.empty() || *relative.begin() == ".." ? path : relative).string();
+}
+
 void PrintCommand(const std::string& program, const std::vector<std::string>& words) {
-  std::string line = ShellQuoted(program);
+  const std::string near = fs::path(program).is_absolute() ? ShortPath(program) : program;
+  // A shell looks for a name without a slash on the PATH alone.
+  std::string line = ShellQuoted(near.find('/') != std::string::npos ? near : program);
   for (const std::string& word : words) line += " " + ShellQuoted(word);
   Print("$ {}\n", line);
 }
@@ -35,13 +44,6 @@ void PrintCommand(const std::string& program, const std::vector<std::string>& wo
 int ShowAndRun(const std::string& program, const std::vector<std::string>& words) {
   PrintCommand(program, words);
   return RunCommandLine(program, words);
-}
-
-// Relative to the working folder if it lies inside it.
-std::string ShortPath(const fs::path& path) {
-  std::error_code error;
-  const fs::path relative = fs::relative(path, error);
-  return (error || relative.empty() || *relative.begin() == ".." ? path : relative).string();
 }
 
 std::vector<std::string_view> Sentences(std::string_view text) {

@@ -38,7 +38,6 @@ int RunGenerate(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.prompt, &sampling);
   if (sampling.logprobs && !arguments.json) Warn("the request's logprobs appear only with --json");
   const OpenedModel model(OpenCheckpoint(ResolveModel(arguments.model)));
-  if (!sampling.stop.empty()) model.RequireTokenizer();
   Request request = MakeRequest(EncodePrompt(prompt, model), sampling);
   request.raw = arguments.prompt.raw;
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);

@@ -143,7 +143,9 @@ void PrintModel(const Checkpoint& checkpoint, const Footprint& footprint, Precis
   Row("sliding KV", "{}", HumanBytes(footprint.sliding_kv_bytes));
   Row("global KV", "{}", HumanBytes(footprint.global_kv_bytes));
   Row("total", "{}", HumanBytes(TotalBytes(footprint)));
-  Row("the budget holds", "{} tokens", footprint.context_in_budget);
+  if (footprint.context_in_budget < footprint.context) {
+    Row("over the budget", "it holds only {} tokens", footprint.context_in_budget);
+  }
   Print("\n");
 }
 

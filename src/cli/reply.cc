@@ -1,6 +1,5 @@
 #include "cli/reply.h"
 
-#include "base/error.h"
 #include "base/log.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
@@ -112,7 +111,6 @@ Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display) {
   Reply reply = engine.Run(std::move(request));
   bar.Clear();
   writer.EndLines();
-  if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
   if (streamed) {
     for (const ToolCallText& call : reply.tool_calls) Print("{}({})\n", call.name, call.arguments);
   }

@@ -54,7 +54,7 @@ def normalised(cells: np.ndarray, detail: np.ndarray | float) -> np.ndarray:
 
 class Teacher:
     def __init__(self, tokenizer: Tokenizer, seed: int) -> None:
-        self.tokenizer: Any = tokenizer  # its stubs are incomplete
+        self.tokenizer: Any = tokenizer  # its methods differ between versions
         self.rng = Random(seed)
         self.noise = np.random.default_rng(seed)
 

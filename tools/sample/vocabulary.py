@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from tokenizers import (  # type: ignore[attr-defined]  # its stubs are incomplete
+# Written for the tokenizers that transformers 5.17 installs; version 1 has no trainers.
+from tokenizers import (  # type: ignore[attr-defined, unused-ignore]
     AddedToken,
     Regex,
     Tokenizer,
@@ -68,7 +69,7 @@ def corpus(rng: Random) -> Iterator[str]:
 def train_tokenizer(seed: int) -> Tokenizer:
     reserved = [*ID, *(f"<0x{byte:02X}>" for byte in range(256))]
     alphabet = [*string.printable[:94], "\n", SPACE]
-    learner = Tokenizer(models.BPE())
+    learner: Any = Tokenizer(models.BPE())
     learner.normalizer = normalizers.Replace(" ", SPACE)
     # Only letters merge, with the space before them. Digits and signs stay single.
     learner.pre_tokenizer = pre_tokenizers.Split(Regex(f"{SPACE}?[A-Za-z]+|[^A-Za-z]"), "isolated")
@@ -79,7 +80,7 @@ def train_tokenizer(seed: int) -> Tokenizer:
         limit_alphabet=len(alphabet),
         show_progress=False,
     )
-    learner.train_from_iterator(corpus(Random(seed)), trainer)  # type: ignore[attr-defined]
+    learner.train_from_iterator(corpus(Random(seed)), trainer)
     learned = json.loads(learner.to_str())["model"]
 
     merges = [tuple(pair) for pair in learned["merges"]]
