@@ -1,0 +1,136 @@
+#include <cmath>
+
+#include "backend/cpu/harness.h"
+
+namespace culet {
+namespace {
+
+using Attention = EachIsa;
+CULET_FOR_EACH_ISA(Attention);
+
+struct Problem {
+  Problem(int tokens, int query_heads, int kv_heads, int size, KvKind layer_kind)
+      : heads(query_heads),
+        group(query_heads / kv_heads),
+        head_dim(size),
+        kind(layer_kind),
+        q(tokens, heads * size, 1, 2 / std::sqrt(static_cast<float>(size))),
+        k(tokens, kv_heads * size, 2),
+        v(tokens, kv_heads * size, 3) {}
+
+  Value operator()(ProgramBuilder& ops) const {
+    const Value keys = k.Read(ops);
+    const Kv kv = ops.StoreKv(keys, v.Read(ops), kind, head_dim);
+    return ops.Attention(q.Read(ops), kv, kScale);
+  }
+
+  std::vector<double> Expected(int token, int head, int window) const {
+    const int first = kind == KvKind::kSliding ? std::max(token - window + 1, 0) : 0;
+    const int offset = head / group * head_dim;
+    std::vector<double> out(head_dim);
+    double total = 0;
+    for (int j = first; j <= token; ++j) {
+      const float* query = q[token] + head * head_dim;
+      const double weight =
+          std::exp(kScale * std::inner_product(query, query + head_dim, k[j] + offset, 0.0));
+      total += weight;
+      for (int i = 0; i < head_dim; ++i) out[i] += weight * v[j][offset + i];
+    }
+    for (double& value : out) value /= total;
+    return out;
+  }
+
+  void Check(const Rows& outputs, int window, double tolerance) const {
+    for (int token = q.rows - 1; token >= 0; token -= token > 70 ? 37 : 1) {
+      for (int head = 0; head < heads; ++head) {
+        const std::vector<double> expected = Expected(token, head, window);
+        for (int i = 0; i < head_dim; ++i) {
+          ASSERT_NEAR(outputs[token][head * head_dim + i], expected[i], tolerance)
+              << "token " << token << ", head " << head << ", size " << head_dim;
+        }
+      }
+    }
+  }
+
+  static constexpr float kScale = 0.75F;
+  int heads;
+  int group;
+  int head_dim;
+  KvKind kind;
+  Inputs q, k, v;
+};
+
+// Values are about 1 in size and up to 4.5. In `fast` each of q, k, v and the weights is rounded to
+// one part in some 8,000 of its peak.
+constexpr double kExactTolerance = 2e-5;
+constexpr double kFastTolerance = 4e-3;
+
+TEST_P(Attention, MatchesTheFormulaAtEveryHeadSizeAndGrouping) {
+  for (const Problem& problem :
+       {Problem(600, 4, 2, 16, KvKind::kGlobal), Problem(300, 3, 3, 22, KvKind::kSliding),
+        Problem(140, 8, 1, 256, KvKind::kSliding), Problem(80, 16, 1, 512, KvKind::kGlobal)}) {
+    const int tokens = problem.q.rows;
+    problem.Check(Run(problem, tokens, {.precision = Precision::kExact, .window = 100}), 100,
+                  kExactTolerance);
+    problem.Check(Run(problem, tokens, {.window = 100}), 100, kFastTolerance);
+  }
+}
+
+TEST_P(Attention, EveryRouteGivesTheSameBits) {
+  for (const KvKind kind : kKvKinds) {
+    const Problem problem(1100, 4, 2, 16, kind);
+    for (const Precision precision : {Precision::kFast, Precision::kExact}) {
+      RunOptions options{.precision = precision, .chunk = 1, .threads = 1, .window = 200};
+      const Rows split = Run(problem, 1100, options);
+      EXPECT_EQ(counters_.split_dispatches, 1100);
+      options.split_attention = false;
+      EXPECT_EQ(Run(problem, 1100, options), split);
+      EXPECT_EQ(counters_.split_dispatches + counters_.split_fallbacks, 0);
+      for (const int chunk : {7, 64, 1100}) {
+        options.chunk = chunk;
+        options.threads = 1 + chunk % 3;
+        EXPECT_EQ(Run(problem, 1100, options), split) << "chunk " << chunk;
+      }
+    }
+  }
+}
+
+TEST_P(Attention, AShapeThatCannotSplitFallsBackAndSaysWhy) {
+  const Problem problem(70, 100, 1, 8, KvKind::kGlobal);
+  problem.Check(Run(problem, 70, {.chunk = 1}), 0, kFastTolerance);
+  EXPECT_EQ(counters_.split_dispatches, 0);
+  EXPECT_EQ(counters_.split_fallbacks, 70);
+  EXPECT_EQ(counters_.fallback_reason, "too many query heads share a KV head");
+}
+
+TEST_P(Attention, ANanReachesExactlyTheRowsThatSeeIt) {
+  for (const Precision precision : {Precision::kFast, Precision::kExact}) {
+    for (const bool in_key : {true, false}) {
+      Problem problem(200, 1, 1, 16, KvKind::kSliding);
+      const RunOptions options{.precision = precision, .window = 50};
+      const Rows clean = Run(problem, 200, options);
+      (in_key ? problem.k : problem.v)[90][5] = NAN;
+      const Rows poisoned = Run(problem, 200, options);
+      for (int token = 0; token < 200; ++token) {
+        if (token >= 90 && token < 140) {
+          ASSERT_TRUE(std::isnan(poisoned[token][0])) << token;
+        } else {
+          ASSERT_EQ(poisoned[token], clean[token]) << token;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Attention, TheLargestIntegerSumsDoNotOverflow) {
+  Problem problem(128, 1, 1, 512, KvKind::kGlobal);
+  std::ranges::fill(problem.q.values, 0.01F);
+  std::ranges::fill(problem.k.values, 1.0F);
+  std::ranges::fill(problem.v.values, 3.0F);
+  std::fill_n(problem.k[0], 512, -1.0F);
+  std::fill_n(problem.v[0], 512, -3.0F);
+  problem.Check(Run(problem, 128, {}), 0, kFastTolerance);
+}
+
+}  // namespace
+}  // namespace culet

@@ -1,0 +1,105 @@
+// Runs small programs on the CPU back end, with inputs that come from a table by token id.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/isa.h"
+#include "backend/program_builder.h"
+#include "base/arithmetic.h"
+
+namespace culet {
+
+using Row = std::vector<float>;
+using Rows = std::vector<Row>;
+
+inline constexpr float kEpsilon = 1e-6F;
+
+// Row i is what token i looks up.
+struct Inputs {
+  Inputs(int row_count, int row_width, unsigned seed, float deviation = 1)
+      : rows(row_count), width(row_width), values(static_cast<size_t>(rows) * width) {
+    std::mt19937 random(seed);
+    std::normal_distribution<float> normal(0, deviation);
+    for (float& value : values) value = normal(random);
+  }
+
+  float* operator[](int row) { return &values[static_cast<size_t>(row) * width]; }
+  const float* operator[](int row) const { return &values[static_cast<size_t>(row) * width]; }
+
+  Value Read(ProgramBuilder& ops) const {
+    const Tensor table{Format::kF32, rows, width,
+                       reinterpret_cast<const std::byte*>(values.data())};
+    return ops.Lookup(RowSet::kAll, table, 0, width, 1);
+  }
+
+  int rows;
+  int width;
+  std::vector<float> values;
+};
+
+struct RunOptions {
+  Precision precision = Precision::kFast;
+  int chunk = 64;
+  int threads = 2;
+  int window = 1 << 20;
+  int first_position = 0;
+  bool split_attention = true;
+};
+
+// One test for each instruction set that this CPU runs.
+class EachIsa : public testing::TestWithParam<std::string> {
+ protected:
+  // The outputs for tokens 0, 1, ... as one sequence, whose pages are in reverse order.
+  Rows Run(const std::function<Value(ProgramBuilder&)>& write, int tokens,
+           const RunOptions& options) {
+    ProgramBuilder ops(kEpsilon);
+    const Value output = write(ops);
+    const int end = options.first_position + tokens;
+    const auto backend =
+        MakeCpuBackend(std::move(ops).Finish(output), {.precision = options.precision,
+                                                       .threads = options.threads,
+                                                       .max_rows = options.chunk,
+                                                       .max_wanted = options.chunk,
+                                                       .max_positions = end,
+                                                       .split_attention = options.split_attention,
+                                                       .isa = GetParam()});
+    const int page_count = DivideUp(end, kPagePositions);
+    backend->Load({page_count, page_count});
+    std::vector<PageId> pages(page_count);
+    std::iota(pages.rbegin(), pages.rend(), 0);
+
+    Rows outputs;
+    for (int first = 0; first < tokens; first += options.chunk) {
+      Step step{.page_tables = {{pages, pages}}};
+      for (int token = first; token < std::min(first + options.chunk, tokens); ++token) {
+        const int position = options.first_position + token;
+        const Interval window{std::max(position - options.window + 1, 0), position + 1};
+        step.rows.push_back({token, position, 0, {window, {0, position + 1}}});
+        step.wanted.push_back(token - first);
+      }
+      backend->Run(step);
+      for (const int row : step.wanted) {
+        outputs.emplace_back(backend->Output(row).begin(), backend->Output(row).end());
+      }
+    }
+    counters_ = backend->attention_counters();
+    return outputs;
+  }
+
+  AttentionCounters counters_;  // Of the latest run.
+};
+
+#define CULET_FOR_EACH_ISA(Suite)                                                  \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(cpu::SupportedIsaNames()), \
+                           [](const auto& test) { return test.param; })
+
+}  // namespace culet

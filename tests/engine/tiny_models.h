@@ -1,0 +1,80 @@
+// Small random models, and ways to read their logits.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/synthetic.h"
+#include "engine/engine.h"
+
+namespace culet {
+
+inline constexpr int kWindow = 80;
+inline constexpr int kVocabulary = 96;
+inline constexpr int kLayers = 6;
+
+enum class Shape : uint8_t { kPerLayerEmbeddings, kKEqualsV, kExperts };
+
+inline ModelConfig TinyConfig(Shape shape) {
+  ModelConfig config;
+  config.vocab_size = kVocabulary;
+  config.hidden = 64;
+  config.heads = 4;
+  config.window = kWindow;
+  config.max_positions = 4096;
+  config.logit_softcap = 30;
+  config.embedding_scale = 8;
+  config.first_shared_layer = kLayers;
+  if (shape == Shape::kPerLayerEmbeddings) {
+    config.first_shared_layer = 3;
+    config.per_layer_width = 32;
+    config.per_layer_vocab_size = kVocabulary;
+  } else if (shape == Shape::kExperts) {
+    config.experts = 4;
+    config.active_experts = 2;
+    config.expert_width = 32;
+  }
+  for (int layer = 0; layer < kLayers; ++layer) {
+    const bool sliding = layer % 3 != 2;
+    const bool shared = layer >= config.first_shared_layer;
+    config.layers.push_back({
+        .sliding = sliding,
+        .head_dim = sliding ? 16 : 32,
+        .kv_heads = sliding ? 2 : 1,
+        .ffn_width = 96,
+        .kv_source = !shared ? layer : (sliding ? 1 : 2),
+        .k_equals_v = !sliding && shape != Shape::kPerLayerEmbeddings,
+        .rope = sliding ? RopeConfig{1e4, 8} : RopeConfig{1e6, 4},
+    });
+  }
+  return config;
+}
+
+inline std::shared_ptr<Checkpoint> TinyModel(Shape shape = Shape::kPerLayerEmbeddings) {
+  return std::make_shared<Checkpoint>(
+      SyntheticCheckpoint(TinyConfig(shape), Format::kQ4_0, Format::kF32, 1));
+}
+
+// Never the last id, which is free for a test's own use.
+inline std::vector<TokenId> RandomTokens(int count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = static_cast<TokenId>(random() % (kVocabulary - 1));
+  return tokens;
+}
+
+// Hot enough that the output varies, and with log-probabilities that show any changed bit.
+inline Request Sampled(std::vector<TokenId> prompt, int max_tokens) {
+  return {.prompt = std::move(prompt),
+          .sampling = {.temperature = 8, .top_k = 0, .top_p = 1, .seed = 5},
+          .max_tokens = max_tokens,
+          .ignore_eos = true,
+          .logprobs = true};
+}
+
+inline auto Outcome(const Reply& reply) { return std::pair(reply.tokens, reply.logprobs); }
+
+}  // namespace culet
