@@ -1,5 +1,6 @@
 """Transfers that go wrong, and where the token goes."""
 
+import socket
 import ssl
 import subprocess
 import threading
@@ -155,10 +156,11 @@ def test_a_redirect_loop_ends(hub, fetch):
     assert "redirected more than" in fetch.error("org/m")
 
 
-def test_an_unreachable_hub_is_explained(hub, fetch):
-    hub.servers[0].shutdown()
-    hub.servers[0].socket.shutdown(2)  # Refuses connections, but keeps the port ours.
-    message = fetch.error("org/m")
+def test_an_unreachable_hub_is_explained(fetch):
+    with socket.socket() as deaf:  # Holds a port and never listens on it.
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        message = fetch.error("org/m", HF_ENDPOINT=address, HF_HUB_DOWNLOAD_TIMEOUT=2)
     assert "connection to 127.0.0.1 failed" in message
     assert_ways_forward(message)
 
