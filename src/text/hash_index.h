@@ -1,5 +1,5 @@
-// A hash table of positions in an array that the caller owns. At four bytes a slot, the tables of
-// a 262,144-piece vocabulary are quick to fill and mostly stay in the processor's cache.
+// A hash table of positions in an array that the caller owns. At four bytes a slot, the table of
+// a 262,144-piece vocabulary is quick to fill and mostly stays in the processor's cache.
 #pragma once
 
 #include <bit>
@@ -9,13 +9,6 @@
 #include <vector>
 
 namespace culet {
-
-// Spreads the bits of `value` over the whole word.
-inline uint64_t MixBits(uint64_t value) {
-  value = (value ^ value >> 32) * 0x9E3779B97F4A7C15;
-  value = (value ^ value >> 29) * 0xBF58476D1CE4E5B9;
-  return value ^ value >> 32;
-}
 
 class HashIndex {
  public:

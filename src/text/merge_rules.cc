@@ -1,6 +1,7 @@
 #include "text/merge_rules.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <functional>
 
@@ -10,17 +11,7 @@
 namespace culet {
 namespace {
 
-constexpr size_t kNeighbourBits = size_t{1} << 21;  // Gemma's pieces hold about 70,000 pairs.
-
-uint64_t HashPair(uint32_t left, uint32_t right) { return MixBits(uint64_t{left} << 32 | right); }
-
-size_t CheckedMergeCount(const Vocabulary& vocabulary) {
-  const size_t count = vocabulary.merges.size();
-  if (count > HashIndex::kMaxEntries) {
-    Fail("tokenizer: expected at most {} merges, found {}", HashIndex::kMaxEntries, count);
-  }
-  return count;
-}
+constexpr int kLogNeighbourBits = 21;  // Far more bits than there are pairs of characters.
 
 // Maps higher scores to lower ranks, and equal ones (both zeros too) to equal ranks.
 uint32_t RankOfScore(float score) {
@@ -28,10 +19,24 @@ uint32_t RankOfScore(float score) {
   return bits >> 31 != 0 ? bits : 0x7FFFFFFF - bits;
 }
 
+// Merges mostly come in the order of their results, which spares a look-up in the hash table.
+TokenId FindNear(const PieceTable& pieces, std::string_view piece, TokenId previous) {
+  for (const TokenId id : {previous, previous + 1}) {
+    if (id < pieces.size() && pieces.piece(id) == piece) return id;
+  }
+  if (const std::optional<TokenId> id = pieces.Find(piece)) return *id;
+  Fail(
+      "tokenizer: a merge gives the piece \"{}\", which the vocabulary lacks; download the model "
+      "again",
+      RepairUtf8(piece));
+}
+
 }  // namespace
 
 MergeRules::MergeRules(const Vocabulary& vocabulary, const PieceTable& pieces)
-    : pieces_(pieces), index_(CheckedMergeCount(vocabulary)), neighbours_(kNeighbourBits) {
+    : pieces_(pieces),
+      last_rank_(pieces.size(), kNoRank),
+      neighbours_(size_t{1} << kLogNeighbourBits) {
   for (TokenId id = 0; id < pieces.size(); ++id) NoteNeighbours(pieces.piece(id));
   if (!vocabulary.merges.empty()) {
     ReadMerges(vocabulary.merges);
@@ -44,7 +49,7 @@ MergeRules::MergeRules(const Vocabulary& vocabulary, const PieceTable& pieces)
 }
 
 size_t MergeRules::PairBit(char32_t left, char32_t right) {
-  return HashPair(left, right) % kNeighbourBits;
+  return (uint64_t{left} << 32 | right) * 0x9E3779B97F4A7C15 >> (64 - kLogNeighbourBits);
 }
 
 void MergeRules::NoteNeighbours(std::string_view piece) {
@@ -60,48 +65,35 @@ void MergeRules::NoteNeighbours(std::string_view piece) {
 void MergeRules::ReadMerges(const std::vector<std::string>& merges) {
   listed_.reserve(merges.size());
   std::string joined;
+  TokenId result = 0;
   for (const std::string_view merge : merges) {
-    const auto id_of = [&](std::string_view piece) {
-      if (const std::optional<TokenId> id = pieces_.Find(piece)) return *id;
-      Fail(
-          "tokenizer: the merge \"{}\" needs the piece \"{}\", which the vocabulary lacks; "
-          "download the model again",
-          RepairUtf8(merge), RepairUtf8(piece));
-    };
     const size_t space = merge.find(' ', 1);
     if (space == std::string_view::npos) {
       Fail("tokenizer: expected a merge of two pieces, found \"{}\"", RepairUtf8(merge));
     }
-    const std::string_view left = merge.substr(0, space);
-    const std::string_view right = merge.substr(space + 1);
-    joined.assign(left).append(right);
-    const Listed rule = {id_of(left), id_of(right), id_of(joined)};
-    if (pieces_.kind(rule.result) != PieceKind::kControl) listed_.push_back(rule);
-  }
-  // In a loop of its own, the cache misses of successive insertions overlap.
-  for (size_t rank = 0; rank < listed_.size(); ++rank) {
-    const Listed& rule = listed_[rank];
-    index_.Insert(HashPair(rule.left, rule.right), rank, [&](uint32_t other) {
-      return listed_[other].left == rule.left && listed_[other].right == rule.right;
-    });
+    joined.assign(merge.substr(0, space)).append(merge.substr(space + 1));
+    result = FindNear(pieces_, joined, result);
+    if (pieces_.kind(result) == PieceKind::kControl) continue;
+    listed_.push_back({static_cast<uint32_t>(space), last_rank_[result]});
+    last_rank_[result] = listed_.size() - 1;
   }
 }
 
 std::optional<Merge> MergeRules::Find(TokenId left, TokenId right) const {
-  if (!scores_.empty()) return FindByScore(left, right);
-  const std::optional<uint32_t> rank = index_.Find(HashPair(left, right), [&](uint32_t at) {
-    return listed_[at].left == left && listed_[at].right == right;
-  });
-  if (!rank) return std::nullopt;
-  return Merge{*rank, listed_[*rank].result};
-}
+  const std::string_view start = pieces_.piece(left);
+  std::array<char, 2 * kMaxPieceBytes> joined;
+  size_t size = start.copy(joined.data(), kMaxPieceBytes);
+  size += pieces_.piece(right).copy(&joined[size], kMaxPieceBytes);
+  const std::optional<TokenId> id = pieces_.Find({joined.data(), size});
+  if (!id) return std::nullopt;
 
-std::optional<Merge> MergeRules::FindByScore(TokenId left, TokenId right) const {
-  std::string joined(pieces_.piece(left));
-  joined += pieces_.piece(right);
-  const std::optional<TokenId> id = pieces_.Find(joined);
-  if (!id || pieces_.kind(*id) != PieceKind::kNormal) return std::nullopt;
-  return Merge{RankOfScore(scores_[*id]), *id};
+  if (!scores_.empty() && pieces_.kind(*id) == PieceKind::kNormal) {
+    return Merge{RankOfScore(scores_[*id]), *id};
+  }
+  for (uint32_t rank = last_rank_[*id]; rank != kNoRank; rank = listed_[rank].earlier) {
+    if (listed_[rank].left_bytes == start.size()) return Merge{rank, *id};
+  }
+  return std::nullopt;
 }
 
 void Merger::Append(TokenId id) {

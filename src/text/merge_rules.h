@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/token.h"
-#include "text/hash_index.h"
 #include "text/piece_table.h"
 #include "text/vocabulary.h"
 
@@ -31,22 +30,23 @@ class MergeRules {
   bool MayJoin(char32_t left, char32_t right) const { return neighbours_[PairBit(left, right)]; }
 
  private:
+  static constexpr uint32_t kNoRank = UINT32_MAX;
+
+  // A listed merge, filed under its result. Its halves need no look-up, which keeps start-up short.
   struct Listed {
-    TokenId left;
-    TokenId right;
-    TokenId result;
+    uint32_t left_bytes;
+    uint32_t earlier;  // The rank of another merge with the same result.
   };
 
   static size_t PairBit(char32_t left, char32_t right);
 
   void ReadMerges(const std::vector<std::string>& merges);
   void NoteNeighbours(std::string_view piece);
-  std::optional<Merge> FindByScore(TokenId left, TokenId right) const;
 
   const PieceTable& pieces_;
-  std::vector<Listed> listed_;  // By rank.
-  HashIndex index_;             // Of `listed_`, by the two halves.
-  std::vector<float> scores_;   // By id; only where no merges are listed.
+  std::vector<Listed> listed_;       // By rank.
+  std::vector<uint32_t> last_rank_;  // By id, the last merge that gives the piece.
+  std::vector<float> scores_;        // By id; only where no merges are listed.
   std::vector<bool> neighbours_;
 };
 

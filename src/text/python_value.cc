@@ -11,6 +11,14 @@
 namespace culet {
 namespace {
 
+bool IsInvisible(uint32_t code) {
+  constexpr std::pair<uint32_t, uint32_t> kRanges[] = {
+      {0, 0x1F},        {0x7F, 0xA0},     {0xAD, 0xAD},     {0x1680, 0x1680}, {0x2000, 0x200F},
+      {0x2028, 0x202F}, {0x205F, 0x206F}, {0x3000, 0x3000}, {0xE000, 0xF8FF}, {0xFEFF, 0xFEFF}};
+  return std::ranges::any_of(
+      kRanges, [&](auto range) { return code >= range.first && code <= range.second; });
+}
+
 std::string StringRepr(std::string_view text) {
   const bool double_quotes = text.find('\'') != text.npos && text.find('"') == text.npos;
   const char quote = double_quotes ? '"' : '\'';
@@ -22,8 +30,8 @@ std::string StringRepr(std::string_view text) {
       repr += {'\\', text[0]};
     } else if (code == '\n' || code == '\r' || code == '\t') {
       repr += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
-    } else if (code < ' ' || (code >= 0x7F && code <= 0xA0) || code == 0xAD) {
-      repr += fmt::format("\\x{:02x}", code);
+    } else if (IsInvisible(code)) {
+      repr += code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
     } else {
       AppendUtf8(code, repr);
     }

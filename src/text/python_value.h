@@ -15,8 +15,8 @@ const nlohmann::ordered_json& MemberOrNull(const nlohmann::ordered_json& object,
 
 bool IsTruthy(const nlohmann::ordered_json& value);
 
-// Python's str(). Inside a list or an object, only the unprintable characters of Latin-1 are
-// escaped.
+// Python's str(). Inside a list or an object, controls, spaces and the common invisible characters
+// are escaped as there, but unassigned ones are not.
 std::string PythonString(const nlohmann::ordered_json& value);
 
 // The members of an object in the order of Jinja's dictsort: by key, without regard to case.

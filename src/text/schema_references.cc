@@ -56,6 +56,15 @@ Json TypeOnly(const Json& target) {
   return schema;
 }
 
+// Objects are merged; any other value of `over` replaces that of `under`.
+void Overlay(Json over, Json& under) {
+  if (!over.is_object() || !under.is_object()) {
+    under = std::move(over);
+    return;
+  }
+  for (auto& [key, value] : over.get_ref<Json::object_t&>()) Overlay(std::move(value), under[key]);
+}
+
 class Inliner {
  public:
   Inliner(const Json& root, std::string_view source) : root_(root), source_(source) {}
@@ -91,7 +100,7 @@ class Inliner {
     if (target == nullptr) return;
     Json inlined = Copy(*target, depth);
     schema.erase("$ref");
-    inlined.update(schema, /*merge_objects=*/true);
+    Overlay(std::move(schema), inlined);
     schema = std::move(inlined);
   }
 

@@ -151,7 +151,9 @@ Json Unite(const std::vector<Json>& alternatives) {
 
 // Beside a list of types the template shows nothing but the description.
 void DescribeAlternatives(const std::vector<Json>& alternatives, Json& schema) {
-  const auto says_more_than_type = [](const Json& one) { return one.size() > 1; };
+  const auto says_more_than_type = [](const Json& one) {
+    return one.size() > one.count("type") + one.count("nullable");
+  };
   if (std::none_of(alternatives.begin(), alternatives.end(), says_more_than_type)) return;
   const Json& own = MemberOrNull(schema, "description");
   const std::string lead = IsTruthy(own) ? PythonString(own) + "\n" : "";
