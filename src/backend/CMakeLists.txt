@@ -16,3 +16,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   culet_instruction_set(avxvnni ${avx2} -mavxvnni)
   culet_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()
+
+# Only its test links this back end, which shows that a program can run as a device's graph.
+set(CULET_GGML_PREFIX "" CACHE PATH "An environment with conda-forge's llama.cpp, for the tests")
+if(CULET_BUILD_TESTS AND CULET_GGML_PREFIX)
+  include(${PROJECT_SOURCE_DIR}/cmake/Ggml.cmake)
+  culet_library(culet_backend_ggml backend/ggml culet_backend culet_ggml_libraries)
+  culet_tests(backend/ggml culet_backend_ggml culet_backend_cpu culet_model)
+endif()
