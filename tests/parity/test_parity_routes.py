@@ -2,12 +2,14 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 from tests.parity.harness import PRECISIONS, fixtures
 from tools.fixtures import FIXTURES
 from tools.fixtures.draws import Draws
 from tools.fixtures.geometry import VOCABULARY_SIZE
+from tools.fixtures.tokenizer import Tokenizer
 
 LONG = 1700
 TINY = (
@@ -42,6 +44,19 @@ def routes(window):
         (("--chunk", window, "-t", 1), {}),
         (("--chunk", 2 * window, "-t", 2), NO_SPLIT),
     ]
+
+
+def greedy_by_scoring(runner, model, geometry, ids, precision):
+    """For each position, the token and the float32 log-probability that `generate` should give."""
+    tokenizer = Tokenizer(geometry)
+    markers = [tokenizer.id(piece) for piece in tokenizer.media_markers]
+    top = runner.score(model, ids, len(markers) + 1, "--precision", precision)
+    best = (np.arange(len(ids)), np.isin(top.ids, markers).argmin(axis=1))
+    return list(zip(top.ids[best].tolist(), top.logprobs[best].astype("f4").tolist(), strict=True))
+
+
+def chosen(reply):
+    return list(zip(reply["tokens"], np.float32(reply["logprobs"]).tolist(), strict=True))
 
 
 def assert_same_scores(runner, model, ids, precision, routes, env=None):
@@ -89,7 +104,7 @@ def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precisio
     """Prompt rows that are not scored stop before the KV-shared layers; scored ones do not."""
     model, fixture, window = checkpoint(name), FIXTURES[name], FIXTURES[name].geometry.window
     ids = prompt(LONG)
-    scored = runner.score(model, ids, 1, "--precision", precision)
+    scored = greedy_by_scoring(runner, model, fixture.geometry, ids, precision)
     cases = itertools.product(lengths(window), routes(window))
     if fixture.is_wide:
         # Every route at the window's edge, and the longer prompts by one route each.
@@ -97,18 +112,17 @@ def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precisio
         cases += zip(lengths(window)[3:], routes(window)[3:], strict=True)
     for length, (options, env) in cases:
         reply = runner.greedy(model, ids[:length], 1, "--precision", precision, *options, env=env)
-        best = (scored.ids[length - 1].tolist(), scored.logprobs[length - 1].tolist())
-        assert (reply["tokens"], reply["logprobs"]) == best, (length, options, env)
+        assert chosen(reply) == [scored[length - 1]], (length, options, env)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", named(*TINY, "e4b-wide-gguf", "unified-wide-mlx"))
 def test_decoding_across_the_window_gives_the_bits_of_scoring(runner, checkpoint, name, precision):
-    model, ids = checkpoint(name), prompt(FIXTURES[name].geometry.window - 8)
+    model, geometry = checkpoint(name), FIXTURES[name].geometry
+    ids = prompt(geometry.window - 8)
     reply = runner.greedy(model, ids, 48, "--precision", precision, "-t", 2)
-    scored = runner.score(model, ids + reply["tokens"][:-1], 1, "--precision", precision)
-    assert reply["tokens"] == scored.ids[-48:, 0].tolist()
-    assert reply["logprobs"] == scored.logprobs[-48:, 0].tolist()
+    scored = greedy_by_scoring(runner, model, geometry, ids + reply["tokens"][:-1], precision)
+    assert chosen(reply) == scored[-48:]
 
 
 def test_the_kill_switch_turns_split_attention_off(runner, checkpoint):
