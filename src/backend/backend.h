@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,6 +13,13 @@
 
 namespace culet {
 
+// Where a back end may keep the weights in its own layout, to map them at the next start.
+struct PackedCopy {
+  std::filesystem::path folder;  // Empty: nowhere.
+  std::string source_identity;   // Changes whenever the checkpoint's files do. Empty: it has none.
+  size_t min_bytes = size_t{512} << 20;  // Smaller models are packed in no time.
+};
+
 struct BackendOptions {
   Precision precision = Precision::kFast;
   int threads = 1;
@@ -19,8 +27,11 @@ struct BackendOptions {
   int max_wanted = 1;     // Of a step.
   int max_positions = 1;  // Of a sequence.
   bool split_attention = true;
+  bool eight_bit_kv = false;  // Not with kExact.
   bool profile = false;
-  std::string isa;  // For the CPU; empty for the best that it runs.
+  int replay_cores = 0;  // With `profile` and one thread: see ProfileEntry.
+  std::string isa;       // For the CPU; empty for the best that it runs.
+  PackedCopy packed_copy;
 };
 
 struct Requirements {

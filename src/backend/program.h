@@ -34,6 +34,10 @@ struct KvShape {
   KvKind kind = KvKind::kGlobal;
   int heads = 0;
   int head_dim = 0;
+  // If not empty, the keys are the values times this [head_dim], with their first `turned_pairs`
+  // pairs then turned. A back end may use that to store less.
+  std::vector<float> key_gain;
+  int turned_pairs = 0;
 };
 
 // Pair i < pairs turns by (position / position_divisor) * theta^(-2 i / head_dim).

@@ -98,6 +98,15 @@ Kv ProgramBuilder::StoreKv(Value k, Value v, KvKind kind, int head_dim) {
   return kv;
 }
 
+Kv ProgramBuilder::StoreKeysEqualToValues(Value k, Value v, KvKind kind,
+                                          std::vector<float> key_gain, const Rope& rope) {
+  RequireEqual("the size of the keys' gain", std::ssize(key_gain), rope.head_dim);
+  const Kv kv = StoreKv(k, v, kind, rope.head_dim);
+  program_.kv[kv.slot].key_gain = std::move(key_gain);
+  program_.kv[kv.slot].turned_pairs = rope.pairs;
+  return kv;
+}
+
 Value ProgramBuilder::Attention(Value q, Kv kv, float scale) {
   const KvShape& shape = program_.kv.at(kv.slot);
   RequireMultiple("the width of the queries", width(q), shape.heads * shape.head_dim);

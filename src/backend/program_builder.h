@@ -24,6 +24,9 @@ class ProgramBuilder {
   Value Add(Value a, Value b, float scale = 1);
   Value Rotate(Value x, const Rope& rope);
   Kv StoreKv(Value k, Value v, KvKind kind, int head_dim);
+  // For keys that are v * key_gain, turned by `rope`.
+  Kv StoreKeysEqualToValues(Value k, Value v, KvKind kind, std::vector<float> key_gain,
+                            const Rope& rope);
   Value Attention(Value q, Kv kv, float scale);
   Value SelectRows(Value x);
   Value RoutedExperts(Value x, Value scores, std::vector<op::Expert> experts, int active);

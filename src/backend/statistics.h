@@ -19,6 +19,10 @@ struct ProfileEntry {
   double seconds = 0;
   double multiply_adds = 0;  // Of matrix products; 0 for other operations.
   double weight_bytes = 0;
+  // With replay_cores: how long the measured tasks would take on that many cores of this speed, and
+  // the part of `seconds` that only one core can work on.
+  double replayed_seconds = 0;
+  double serial_seconds = 0;
 };
 
 }  // namespace culet

@@ -23,6 +23,13 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
     Fail("cannot open {}: it is not a regular file", path.string());
   }
   size_ = static_cast<size_t>(status.st_size);
+#ifdef __APPLE__
+  const timespec changed = status.st_ctimespec;
+#else
+  const timespec changed = status.st_ctim;
+#endif
+  identity_ = fmt::format("inode {}, {} bytes, changed {}.{:09}", status.st_ino, size_,
+                          changed.tv_sec, changed.tv_nsec);
   void* mapping = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
   const int cause = errno;
   close(file);
@@ -34,6 +41,12 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
 
 MappedFile::~MappedFile() {
   if (data_ != nullptr) munmap(data_, size_);
+}
+
+void LoadMappedPages(std::span<const std::byte> range) {
+  for (size_t i = 0; i < range.size(); i += 4096) {
+    [[maybe_unused]] const std::byte touched = *static_cast<const volatile std::byte*>(&range[i]);
+  }
 }
 
 void DropMappedPages(std::span<const std::byte> range) {

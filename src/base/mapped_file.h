@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace culet {
@@ -19,11 +20,18 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return {data_, size_}; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data_), size_}; }
 
+  // Differs for any other file, and after any change to this one.
+  const std::string& identity() const { return identity_; }
+
  private:
   std::filesystem::path path_;
+  std::string identity_;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
 };
+
+// Makes part of a MappedFile resident.
+void LoadMappedPages(std::span<const std::byte> range);
 
 // Takes part of a MappedFile out of resident memory; it is read again if touched. Never call this
 // on other memory, which would be zeroed.

@@ -52,7 +52,19 @@ void ThreadPool::Stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
+void ThreadPool::RunTimed(int tasks, const void* context, Trampoline trampoline) {
+  std::vector<double>& times = task_times_->emplace_back(tasks);
+  auto start = std::chrono::steady_clock::now();
+  for (int task = 0; task < tasks; ++task) {
+    trampoline(context, task, 0);
+    const auto end = std::chrono::steady_clock::now();
+    times[task] = std::chrono::duration<double>(end - start).count();
+    start = end;
+  }
+}
+
 void ThreadPool::RunShared(int tasks, const void* context, Trampoline trampoline) {
+  if (task_times_ != nullptr) return RunTimed(tasks, context, trampoline);
   context_ = context;
   trampoline_ = trampoline;
   unfinished_.store(tasks, std::memory_order_relaxed);

@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/task_replay.h"
+
 namespace culet {
 
 // Runs phases of independent tasks. Each thread starts on its own range of a phase, so that it
@@ -22,10 +24,13 @@ class ThreadPool {
 
   int threads() const { return static_cast<int>(ranges_.size()); }
 
+  // From now on the calling thread runs all tasks itself, and appends their times to `times`.
+  void TimeTasks(TaskTimes* times) { task_times_ = times; }
+
   // Calls body(task, thread) once for each task in [0, tasks). `body` must not throw.
   template <typename Body>
   void Run(int tasks, const Body& body) {
-    if (tasks <= 1 || threads() == 1) {
+    if (task_times_ == nullptr && (tasks <= 1 || threads() == 1)) {
       for (int task = 0; task < tasks; ++task) body(task, 0);
       return;
     }
@@ -43,12 +48,14 @@ class ThreadPool {
   };
 
   void RunShared(int tasks, const void* context, Trampoline trampoline);
+  void RunTimed(int tasks, const void* context, Trampoline trampoline);
   void TakeTasks(int thread);
   void Work(int thread);
   void Stop();
 
   std::vector<Range> ranges_;
   std::vector<std::thread> workers_;
+  TaskTimes* task_times_ = nullptr;
   // Read only by a thread that holds a task, which keeps the phase from ending.
   const void* context_ = nullptr;
   Trampoline trampoline_ = nullptr;

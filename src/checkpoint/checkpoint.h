@@ -41,6 +41,8 @@ struct Checkpoint {
   std::map<std::string, Tensor, std::less<>> tensors;
   float norm_gain_offset = 0;  // 1 where the file stores gains less one (Gemma 3 outside GGUF).
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the tensors' bytes alive.
+  // Changes whenever the tensors' bytes may have. Empty if they come from no file.
+  std::string identity;
 
   bool Has(std::string_view name) const { return tensors.contains(name); }
   const Tensor& Get(std::string_view name) const;

@@ -129,6 +129,7 @@ void BindTensors(const TensorSource& source, Checkpoint& checkpoint) {
   binder.ExcuseDeadTensors();
   binder.ReportUnusedTensors();
   checkpoint.storage.assign(source.files().files().begin(), source.files().files().end());
+  for (const auto& file : source.files().files()) checkpoint.identity += file->identity() + '\n';
   checkpoint.config.embedding_scale = EmbeddingScale(
       checkpoint.config.hidden, checkpoint.Get("embed_tokens").format == Format::kF32);
 }

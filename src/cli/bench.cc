@@ -100,6 +100,8 @@ std::vector<ProfileEntry> TotalProfile(const Runs& runs) {
       total->seconds += entry.seconds;
       total->multiply_adds += entry.multiply_adds;
       total->weight_bytes += entry.weight_bytes;
+      total->replayed_seconds += entry.replayed_seconds;
+      total->serial_seconds += entry.serial_seconds;
     }
   }
   std::ranges::sort(totals, std::greater(), &ProfileEntry::seconds);
@@ -116,6 +118,27 @@ Json ProfileJson(const Runs& runs) {
                        {"weight_bytes", entry.weight_bytes}});
   }
   return entries;
+}
+
+// What lies outside the back end, such as sampling, counts as serial.
+Json ReplayJson(const Runs& runs, int cores) {
+  if (runs.empty()) return nullptr;
+  double wall = 0;
+  for (const Measurement& run : runs) wall += run.seconds;
+  double replayed = wall;
+  double serial = wall;
+  for (const ProfileEntry& entry : TotalProfile(runs)) {
+    replayed += entry.replayed_seconds - entry.seconds;
+    serial += entry.serial_seconds - entry.seconds;
+  }
+  return {{"efficiency", wall / cores / replayed}, {"serial_share", serial / wall}};
+}
+
+void PrintReplay(std::string_view part, const Runs& runs, int cores) {
+  if (runs.empty() || cores == 0) return;
+  const Json replay = ReplayJson(runs, cores);
+  Print("{} on {} simulated cores: {:.1f}% efficient; {:.2f}% of the work is serial\n", part, cores,
+        100 * replay["efficiency"].get<double>(), 100 * replay["serial_share"].get<double>());
 }
 
 Json ToJson(const Arguments& arguments, const Results& results, const Footprint& footprint) {
@@ -140,6 +163,11 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"prefill_tps_runs", Speeds(results.prefill)},
       {"decode_tps_runs", Speeds(results.decode)},
   };
+  if (const int cores = arguments.engine.replay_cores; cores > 0) {
+    json["replay"] = {{"cores", cores},
+                      {"prefill", ReplayJson(results.prefill, cores)},
+                      {"decode", ReplayJson(results.decode, cores)}};
+  }
   if (arguments.engine.profile) {
     json["profile"] = {{"prefill", ProfileJson(results.prefill)},
                        {"decode", ProfileJson(results.decode)}};
@@ -187,6 +215,8 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   }
   Print("{:12} {:9.1f} ms\n", "load", 1e3 * results.load_seconds);
   Print("{:12} {:9.1f} MiB\n", "peak memory", PeakResidentMib());
+  PrintReplay("prefill", results.prefill, arguments.engine.replay_cores);
+  PrintReplay("decode", results.decode, arguments.engine.replay_cores);
   if (arguments.engine.profile) {
     PrintProfile("prefill", results.prefill);
     PrintProfile("decode", results.decode);

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "cli/cache_folder.h"
 #include "cli/commands.h"
 #include "cli/option_values.h"
 #include "cli/terminal.h"
@@ -134,6 +135,8 @@ void AddEngine(CLI::App& command, EngineOptions& engine) {
   section.Value(
       "--precision", "NAME", "fast (default), or exact for float32 throughout",
       [&](auto& option, auto& value) { engine.precision = ParsePrecision(option, value); });
+  section.Integer("--kv-bits", "16 (default), or 8 for half the KV cache and some loss of accuracy",
+                  8, 16, engine.kv_bits);
   section.Value("--device", "NAME", "auto (default) or cpu",
                 [&](auto&, auto& value) { engine.device = value; });
 }
@@ -203,6 +206,8 @@ void DefineBench(CLI::App& command, Arguments& arguments) {
                   bench.decode);
   section.Integer("--depth", "Tokens in the cache before each part. Default: 0", 0, kMaxBenchTokens,
                   bench.depth);
+  section.Integer("--replay", "Time each task on one thread, and replay them on N simulated cores",
+                  1, kMaxThreads, arguments.engine.replay_cores);
   section.Integer("--batch", "Sequences that decode together. Default: 1", 1, kMaxBenchBatch,
                   bench.batch);
   section.Integer("--repeat", "Runs to take the median of. Default: 3", 1, kMaxBenchRepeat,
@@ -361,6 +366,7 @@ int RunCommandLine(const std::string& invoked_as, const std::vector<std::string>
   }
   const Command& command = FindCommand(words[0]);
   CheckConflicts(*program.get_subcommand(command.name));
+  arguments.engine.cache_folder = CacheFolder();
   return command.run(arguments);
 }
 

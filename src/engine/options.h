@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <string>
 
 #include "backend/precision.h"
@@ -19,7 +20,10 @@ struct EngineOptions {
   Precision precision = Precision::kFast;
   std::string device = "auto";  // "auto" or "cpu".
   std::string isa;              // Empty: CULET_ISA, else the best that this CPU runs.
-  bool profile = false;         // Time each kind of operation.
+  int kv_bits = 0;  // 8 halves the KV cache, at a cost in accuracy. 0 or 16: the precision's own.
+  std::filesystem::path cache_folder;  // For packed weights, which start faster. Empty: none.
+  bool profile = false;                // Time each kind of operation.
+  int replay_cores = 0;  // Profile on one thread, and work out the time on this many cores.
 };
 
 }  // namespace culet

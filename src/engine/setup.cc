@@ -31,6 +31,25 @@ bool SplitAttentionIsOn() {
   return value != "0";
 }
 
+bool KvIsEightBit(const EngineOptions& options) {
+  if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16) {
+    FailWrongCall("--kv-bits must be 8 or 16, but is {}", options.kv_bits);
+  }
+  if (options.kv_bits != 0 && options.precision == Precision::kExact) {
+    FailWrongCall("--precision exact keeps the KV cache in float32, so it takes no --kv-bits");
+  }
+  return options.kv_bits == 8;
+}
+
+int ThreadCount(const EngineOptions& options) {
+  if (options.replay_cores == 0)
+    return options.threads > 0 ? options.threads : DefaultThreadCount();
+  if (options.threads > 1)
+    FailWrongCall("--replay times tasks on one thread, so it takes no --threads {}",
+                  options.threads);
+  return 1;
+}
+
 void RequireAtMost(const char* option, int value, int most, const char* whose) {
   if (value < 0 || value > most) {
     FailWrongCall("{} must be 1 to {}{}, but is {}", option, most, whose, value);
@@ -64,13 +83,17 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
 
   const BackendOptions backend_options = {
       .precision = options.precision,
-      .threads = options.threads > 0 ? options.threads : DefaultThreadCount(),
+      .threads = ThreadCount(options),
       .max_rows = limits.chunk,
       .max_wanted = limits.max_wanted,
       .max_positions = limits.context,
       .split_attention = SplitAttentionIsOn(),
-      .profile = options.profile,
+      .eight_bit_kv = KvIsEightBit(options),
+      .profile = options.profile || options.replay_cores > 0,
+      .replay_cores = options.replay_cores,
       .isa = options.isa.empty() ? std::string(Environment("CULET_ISA")) : options.isa,
+      .packed_copy = {options.cache_folder.empty() ? "" : options.cache_folder / "packed",
+                      checkpoint.identity},
   };
   setup.backend = MakeBackend(options.device, BuildTextTower(checkpoint), backend_options);
 

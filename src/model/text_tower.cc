@@ -55,12 +55,14 @@ class TextTower {
     Value q;
     if (!IsLastToWriteKv()) q = Linear(a, "self_attn.q_proj");
     if (layer.kv_source == layer_) {
-      const Value k = Linear(a, "self_attn.k_proj");
-      Value v = layer.k_equals_v ? k : Linear(a, "self_attn.v_proj");
+      const Value k0 = Linear(a, "self_attn.k_proj");
+      Value v = layer.k_equals_v ? k0 : Linear(a, "self_attn.v_proj");
       if (config_.family == Family::kGemma4) v = ops_.NormWithoutGain(v, layer.head_dim);
-      kv_[layer_] =
-          ops_.StoreKv(ops_.Rotate(Norm(k, "self_attn.k_norm"), rope), v,
-                       layer.sliding ? KvKind::kSliding : KvKind::kGlobal, layer.head_dim);
+      const std::vector<float> gain = checkpoint_.NormGain(Name("self_attn.k_norm"));
+      const Value k = ops_.Rotate(ops_.Norm(k0, gain), rope);
+      const KvKind kind = layer.sliding ? KvKind::kSliding : KvKind::kGlobal;
+      kv_[layer_] = layer.k_equals_v ? ops_.StoreKeysEqualToValues(k, v, kind, gain, rope)
+                                     : ops_.StoreKv(k, v, kind, layer.head_dim);
     }
     if (IsLastToWriteKv()) q = Linear(ops_.SelectRows(a), "self_attn.q_proj");
     q = ops_.Rotate(Norm(q, "self_attn.q_norm"), rope);

@@ -52,5 +52,23 @@ TEST(ThreadPool, OthersTakeTheTasksOfAStuckThreadEvenAfterSleeping) {
   EXPECT_FALSE(gave_up);
 }
 
+TEST(ThreadPool, TimesEachTaskOfEachPhase) {
+  ThreadPool pool(1);
+  TaskTimes times;
+  pool.TimeTasks(&times);
+  int runs = 0;
+  for (const int tasks : {3, 1}) pool.Run(tasks, [&](int, int) { ++runs; });
+  EXPECT_EQ(runs, 4);
+  ASSERT_EQ(times.size(), 2);
+  EXPECT_EQ(times[0].size(), 3);
+  EXPECT_EQ(times[1].size(), 1);
+}
+
+TEST(TaskReplay, APhaseLastsAsLongAsItsBusiestCoreAndTheRestIsSerial) {
+  const Replay replay = ReplayTasks({{4, 1, 1, 1}, {2}, {1, 1, 1}}, 13, 2);
+  EXPECT_DOUBLE_EQ(replay.serial_seconds, 2 + 1);
+  EXPECT_DOUBLE_EQ(replay.seconds, 4 + 2 + 3 + 2 * kPhaseSeconds);
+}
+
 }  // namespace
 }  // namespace culet

@@ -109,7 +109,8 @@ class AttentionRunner::Worker {
     };
     for (int page = begin; page < end; ++page) {
       runner_.attention_.attend_page(layer_.layout, head(page), head(page + 1),
-                                     page * kPagePositions, queries_, tile_.queries(), sums);
+                                     page * kPagePositions, queries_, tile_.queries(), sums,
+                                     RowAt<std::byte>(totals_, 2 * kMaxQueries));
     }
   }
 
@@ -143,10 +144,13 @@ AttentionRunner::AttentionRunner(const KernelTable& kernels, const KvPages& page
       attention_(KernelsOf(kernels, options.precision)),
       pages_(pages),
       split_enabled_(options.split_attention),
-      max_positions_(options.max_positions) {}
+      max_positions_(options.max_positions),
+      cores_(std::max(options.threads, options.replay_cores)) {}
 
+// Queries, their totals, their sums over one span, and a head's whole words.
 size_t AttentionRunner::ThreadScratchBytes(Kv kv) const {
-  return kMaxQueries * (sizeof(Query) + 2 * SumBytes(pages_.layer(kv).layout));
+  const HeadLayout& layout = pages_.layer(kv).layout;
+  return kMaxQueries * (sizeof(Query) + 2 * SumBytes(layout)) + layout.scratch_bytes;
 }
 
 // Holds the sums of one row at the longest context; a batch that needs more goes in rounds.
@@ -226,7 +230,7 @@ void AttentionRunner::Run(const Call& call, ThreadPool& pool) {
   if (ChooseSplit(call)) return RunSplit(call, pool);
   // Fewer rows to a tile while that leaves threads without one.
   const int kv_heads = pages_.layer(call.kv).shape.heads;
-  CutIntoTiles(call, DivideUp(static_cast<int>(call.rows.size()) * kv_heads, pool.threads()));
+  CutIntoTiles(call, DivideUp(static_cast<int>(call.rows.size()) * kv_heads, cores_));
   pool.Run(static_cast<int>(tiles_.size()),
            [&](int task, int thread) { Worker(*this, call, tiles_[task], thread).RunWhole(); });
 }

@@ -66,6 +66,7 @@ class AttentionRunner {
   const KvPages& pages_;
   bool split_enabled_;
   int max_positions_;
+  int cores_;
   AttentionCounters counters_;
   std::vector<Tile> tiles_;
 };

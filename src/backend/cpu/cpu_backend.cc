@@ -28,10 +28,11 @@ class CpuBackend final : public Backend {
         attention_kernels_(AttentionRunner::KernelsOf(kernels_, options.precision)),
         weights_(kernels_.strip_rows),
         plan_(MakePlan(program_, options, weights_)),
-        pages_(program_.kv, attention_kernels_),
+        pages_(program_.kv, attention_kernels_, options.eight_bit_kv),
         products_(kernels_, options.precision),
         experts_(kernels_, options.precision, products_),
         attention_(kernels_, pages_, options),
+        profile_(options.replay_cores),
         all_rows_(options.max_rows) {
     std::iota(all_rows_.begin(), all_rows_.end(), 0);
     thread_bytes_ = plan_.thread_bytes;
@@ -49,7 +50,8 @@ class CpuBackend final : public Backend {
   }
 
   void Load(PerKind<int> page_capacity) override {
-    weights_.Pack(pool_.emplace(options_.threads));
+    weights_.Load(pool_.emplace(options_.threads), options_.packed_copy);
+    if (options_.replay_cores > 0) pool_->TimeTasks(&profile_.task_times());
     scratch_ = Region(Measure().scratch_bytes);
     pages_.Reserve(page_capacity);
   }

@@ -18,7 +18,8 @@ struct AttentionKernels {
   // Folds the page that starts at `first_position` into each query's PartialSum. `upcoming`, if not
   // null, is the head that will be read next.
   void (*attend_page)(const HeadLayout& layout, const std::byte* head, const std::byte* upcoming,
-                      int first_position, const Query* queries, int count, RowSpan sums);
+                      int first_position, const Query* queries, int count, RowSpan sums,
+                      std::byte* scratch);
 };
 
 // Float rows may be read and written up to their width rounded up to kBlock; what lies past the
@@ -34,6 +35,12 @@ struct KernelTable {
   // The same with floats in `in`. A quantised matrix needs strip_rows * cols floats of scratch.
   void (*multiply_float)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,
                          float* scratch);
+
+  // Null without a BF16 dot product. The first writes tokens * cols numbers, cols rounded up to
+  // kBlock, as the second reads them.
+  void (*round_to_bf16)(RowSpan in, int tokens, int cols, std::byte* out);
+  void (*multiply_bf16)(const PackedMatrix& matrix, int unit, std::byte* rounded, int tokens,
+                        RowSpan out);
 
   // `width` is a multiple of kBlock.
   void (*quantize)(const float* x, int width, ActivationBlock* out);

@@ -14,10 +14,11 @@ class KvPages {
   struct Layer {
     KvShape shape;
     HeadLayout layout;
-    size_t offset = 0;  // In a page.
+    size_t offset = 0;               // In a page.
+    std::vector<float> query_gains;  // What `layout` points at.
   };
 
-  KvPages(const std::vector<KvShape>& shapes, const AttentionKernels& kernels);
+  KvPages(const std::vector<KvShape>& shapes, const AttentionKernels& kernels, bool eight_bit);
 
   const PerKind<size_t>& page_bytes() const { return page_bytes_; }
   const Layer& layer(Kv kv) const { return layers_[kv.slot]; }

@@ -43,7 +43,8 @@ enum class Coding : uint8_t {
 // multiple of kBlock. A lane is an output row, so no sum is horizontal, and a token's result does
 // not depend on how many tokens are multiplied with it.
 //
-// A float strip is [cols][R] of `format`. A quantised strip is a series of spans, each:
+// A float strip is [cols][R] of `format`, or for BF16 [pairs of cols][R][2]. A quantised strip is a
+// series of spans, each:
 //   scales [R] and perhaps offsets [R], of `format`;
 //   perhaps, for each group, int8 scale multipliers [R] and perhaps offset multipliers [R];
 //   for each group, planes of [R][4] bytes. Step s of a group covers its columns 4 s to 4 s + 3:
@@ -61,6 +62,7 @@ struct PackedMatrix {
   int scale_bytes = 0;   // Of one span's scales.
   int header_bytes = 0;  // Of all that comes before a span's planes.
   size_t strip_bytes = 0;
+  size_t unit_stride = 0;  // From the strips of one unit of kBlock rows to the next's.
   size_t bytes = 0;
   uint8_t levels[16] = {};  // For k4Table: each level plus 128.
 };
@@ -71,20 +73,31 @@ struct RowSpan {
   size_t stride = 0;
 };
 
-// One KV head's part of a page is a KeyValueScales, then keys, then values, both in 32-bit words. A
-// word is two int16 of peak 4095, or one float with `exact`.
-//   keys   [key_words][64 positions]         a word holds adjacent channels
-//   values [64 or 32 position words][lanes]  a word holds adjacent positions
+// One KV head's part of a page is a KeyValueScales, then keys, then values, both in words. A word
+// is two int16 of peak 4095, two int8 in an 8-bit cache, or one float with `exact`.
+//   keys   [stored_key_words][64 positions]        a word holds adjacent channels
+//   values [64 or 32 position words][value_lanes]  a word holds adjacent positions
 // Stored numbers are always finite: a row that is not has the scale NaN. A slot that a query does
 // not see therefore adds exactly zero, whatever was left in it.
+//
+// On a K=V layer only the keys' turned channels are stored, times key_factor; the values stand in
+// for the others, and query_gains makes up for both.
 struct HeadLayout {
   int head_dim = 0;
-  int key_words = 0;
-  int value_lanes = 0;  // head_dim rounded up to kValueLaneMultiple.
+  int number_bytes = 0;
+  int key_words = 0;  // Of a whole key.
+  int stored_key_words = 0;
+  int value_lanes = 0;   // head_dim rounded up to kValueLaneMultiple.
+  int turned_pairs = 0;  // 0: whole keys are stored.
+  float key_factor = 1;
+  const float* query_gains = nullptr;  // [head_dim]
   size_t values_offset = 0;
   size_t bytes = 0;
+  size_t scratch_bytes = 0;  // For the whole words of a head that does not store them.
 };
 
+// Values stand in for keys in runs of this many channels.
+inline constexpr int kTurnedPairMultiple = 16;
 inline constexpr int kValueLaneMultiple = 64;
 inline constexpr int kMaxHeadDim = 512;
 

@@ -39,7 +39,8 @@ class Planner {
   }
 
   void operator()(const op::GatedLinear& op) {
-    AddProduct({weights_.Add(op.gate), weights_.Add(op.up), op.x, op.out});
+    const auto [gate, up] = weights_.AddPair(op.gate, op.up);
+    AddProduct({gate, up, op.x, op.out});
   }
 
   void operator()(const op::Attention& op) {
@@ -51,8 +52,8 @@ class Planner {
   void operator()(const op::RoutedExperts& op) {
     ExpertSet set{{}, op.active};
     for (const op::Expert& expert : op.experts) {
-      set.experts.push_back({weights_.Add(expert.gate), weights_.Add(expert.up),
-                             weights_.Add(expert.down), expert.scale});
+      const auto [gate, up] = weights_.AddPair(expert.gate, expert.up);
+      set.experts.push_back({gate, up, weights_.Add(expert.down), expert.scale});
     }
     plan_.phases.push_back({RowsOf(op.out), ExpertPhase{&op, std::move(set)}});
     Define(op.out);

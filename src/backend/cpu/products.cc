@@ -14,16 +14,26 @@ constexpr size_t kUnitBytes = kMaxBlockTokens * kUnitRowBytes;
 
 }  // namespace
 
-// A gate's unit, an up's, and in exact precision a dequantised strip.
+bool ProductRunner::RoundsToBf16(const PackedMatrix& matrix) const {
+  return precision_ == Precision::kFast && kernels_.multiply_bf16 != nullptr &&
+         matrix.coding == Coding::kFloat && matrix.format == Format::kBf16;
+}
+
+// A gate's unit, an up's, and then a block of rounded activations or a dequantised strip.
 size_t ProductRunner::ThreadScratchBytes(const PackedMatrix& matrix) const {
+  const size_t cols = RoundUp(matrix.cols, kBlock);
+  if (RoundsToBf16(matrix)) {
+    return 2 * kUnitBytes + std::max(2 * kBlockCacheBytes, 2 * cols * kMinBlockTokens);
+  }
   const bool dequantizes = matrix.coding != Coding::kFloat && !ReadsBlocks(matrix, precision_);
-  return 2 * kUnitBytes + (dequantizes ? sizeof(float) * kernels_.strip_rows * matrix.cols : 0);
+  return 2 * kUnitBytes + (dequantizes ? sizeof(float) * kernels_.strip_rows * cols : 0);
 }
 
 int ProductRunner::BlockTokens(const Product& product) const {
-  const int cols = product.matrix->cols;
-  const size_t row_bytes =
-      ReadsBlocks(*product.matrix, precision_) ? BlockStride(cols) : FloatStride(cols);
+  const PackedMatrix& matrix = *product.matrix;
+  const size_t row_bytes = ReadsBlocks(matrix, precision_)
+                               ? BlockStride(matrix.cols)
+                               : FloatStride(matrix.cols) / (RoundsToBf16(matrix) ? 2 : 1);
   const int fitting = static_cast<int>(kBlockCacheBytes / row_bytes);
   const int most =
       std::clamp(fitting / kTokenMultiple * kTokenMultiple, kMinBlockTokens, kMaxBlockTokens);
@@ -32,9 +42,15 @@ int ProductRunner::BlockTokens(const Product& product) const {
 }
 
 void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activations& in,
-                             int tokens, RowSpan out, std::byte* scratch) const {
+                             int tokens, RowSpan out, std::byte* scratch, Rounded& rounded) const {
   if (ReadsBlocks(matrix, precision_)) {
     kernels_.multiply_quantized(matrix, unit, in.blocks, tokens, out);
+  } else if (RoundsToBf16(matrix)) {
+    if (rounded.source != in.floats.data || rounded.tokens != tokens) {
+      kernels_.round_to_bf16(in.floats, tokens, matrix.cols, scratch + 2 * kUnitBytes);
+      rounded = {in.floats.data, tokens};
+    }
+    kernels_.multiply_bf16(matrix, unit, scratch + 2 * kUnitBytes, tokens, out);
   } else {
     kernels_.multiply_float(matrix, unit, in.floats, tokens, out,
                             reinterpret_cast<float*>(scratch + 2 * kUnitBytes));
@@ -42,22 +58,23 @@ void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activat
 }
 
 void ProductRunner::RunTask(const Product& product, int unit, int first, int tokens,
-                            std::byte* scratch) const {
+                            std::byte* scratch, Rounded& rounded) const {
   const Activations in = RowsFrom(product.in, first);
   Activations out = RowsFrom(product.out, first);
   if (out.floats.data != nullptr) out.floats.data += unit * kUnitRowBytes;
   if (out.blocks.data != nullptr) out.blocks.data += unit * sizeof(ActivationBlock);
   if (product.up == nullptr)
-    return Multiply(*product.matrix, unit, in, tokens, out.floats, scratch);
+    return Multiply(*product.matrix, unit, in, tokens, out.floats, scratch, rounded);
 
-  Multiply(*product.matrix, unit, in, tokens, {scratch, kUnitRowBytes}, scratch);
-  Multiply(*product.up, unit, in, tokens, {scratch + kUnitBytes, kUnitRowBytes}, scratch);
+  Multiply(*product.matrix, unit, in, tokens, {scratch, kUnitRowBytes}, scratch, rounded);
+  Multiply(*product.up, unit, in, tokens, {scratch + kUnitBytes, kUnitRowBytes}, scratch, rounded);
   kernels_.finish_gated_unit(reinterpret_cast<float*>(scratch),
                              reinterpret_cast<const float*>(scratch + kUnitBytes), tokens,
                              out.floats, out.blocks);
 }
 
 void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch) {
+  rounded_.assign(pool.threads(), {});
   tasks_.clear();
   int total = 0;
   for (const Product& product : products) {
@@ -72,7 +89,7 @@ void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, Row
     const int first = index / tasks->units * tasks->block_tokens;
     RunTask(product, index % tasks->units, first,
             std::min(tasks->block_tokens, product.tokens - first),
-            RowAt<std::byte>(scratch, thread));
+            RowAt<std::byte>(scratch, thread), rounded_[thread]);
   });
 }
 

@@ -45,14 +45,24 @@ class ProductRunner {
     int block_tokens = 0;
   };
 
+  // Which activations a thread's scratch holds rounded to BF16. Its next tasks mostly want the
+  // same.
+  struct alignas(64) Rounded {
+    const std::byte* source = nullptr;
+    int tokens = 0;
+  };
+
+  bool RoundsToBf16(const PackedMatrix& matrix) const;
   int BlockTokens(const Product& product) const;
   void Multiply(const PackedMatrix& matrix, int unit, const Activations& in, int tokens,
-                RowSpan out, std::byte* scratch) const;
-  void RunTask(const Product& product, int unit, int first, int tokens, std::byte* scratch) const;
+                RowSpan out, std::byte* scratch, Rounded& rounded) const;
+  void RunTask(const Product& product, int unit, int first, int tokens, std::byte* scratch,
+               Rounded& rounded) const;
 
   const KernelTable& kernels_;
   Precision precision_;
-  std::vector<Tasks> tasks_;  // By product.
+  std::vector<Tasks> tasks_;      // By product.
+  std::vector<Rounded> rounded_;  // By thread.
 };
 
 }  // namespace culet::cpu

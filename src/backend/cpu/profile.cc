@@ -57,6 +57,12 @@ void Profile::Record(const Program& program, const Phase& phase, int rows, int e
   entry.seconds += seconds;
   entry.multiply_adds += work.multiply_adds;
   entry.weight_bytes += work.weight_bytes;
+  if (replay_cores_ > 0) {
+    const Replay replay = ReplayTasks(task_times_, seconds, replay_cores_);
+    entry.replayed_seconds += replay.seconds;
+    entry.serial_seconds += replay.serial_seconds;
+    task_times_.clear();
+  }
 }
 
 std::vector<ProfileEntry> Profile::Take() {

@@ -111,15 +111,14 @@ size_t SpanBytes(const PackedMatrix& matrix) {
   return matrix.strip_bytes / (matrix.cols / kBlock / matrix.span_blocks);
 }
 
-}  // namespace
-
-PackedMatrix DescribePacking(const Tensor& source, int strip_rows) {
+PackedMatrix DescribeStrips(const Tensor& source, int strip_rows) {
   PackedMatrix matrix;
   matrix.rows = static_cast<int>(source.rows);
   matrix.cols = static_cast<int>(source.cols);
   if (IsFloat(source.format)) {
     matrix.format = source.format;
-    matrix.strip_bytes = source.RowBytes() * strip_rows;
+    matrix.strip_bytes =
+        RoundUp(source.RowBytes(), source.format == Format::kBf16 ? 4 : 2) * strip_rows;
     return matrix;
   }
   const CodeScheme scheme = SchemeOf(source);
@@ -139,6 +138,15 @@ PackedMatrix DescribePacking(const Tensor& source, int strip_rows) {
   return matrix;
 }
 
+}  // namespace
+
+PackedMatrix DescribePacking(const Tensor& source, int strip_rows) {
+  PackedMatrix matrix = DescribeStrips(source, strip_rows);
+  matrix.unit_stride = kBlock / strip_rows * matrix.strip_bytes;
+  matrix.bytes = DivideUp(matrix.rows, kBlock) * matrix.unit_stride;
+  return matrix;
+}
+
 // The odd line keeps a strip's rows from falling in one cache set.
 StripPacker::StripPacker(int strip_rows, int max_cols)
     : strip_rows_(strip_rows),
@@ -149,7 +157,8 @@ StripPacker::StripPacker(int strip_rows, int max_cols)
 
 void StripPacker::Pack(const Tensor& source, const PackedMatrix& matrix, int first_row) {
   const Tensor rows = source.Rows(first_row, std::min(strip_rows_, matrix.rows - first_row));
-  std::byte* strip = matrix.data + first_row / strip_rows_ * matrix.strip_bytes;
+  std::byte* strip = matrix.data + first_row / kBlock * matrix.unit_stride +
+                     first_row % kBlock / strip_rows_ * matrix.strip_bytes;
   if (matrix.coding == Coding::kFloat) return PackFloats(rows, strip);
   // Rows past the matrix's last keep stale codes, under scales of zero.
   const CodeScheme scheme = SchemeOf(source);
@@ -159,10 +168,15 @@ void StripPacker::Pack(const Tensor& source, const PackedMatrix& matrix, int fir
 }
 
 void StripPacker::PackFloats(const Tensor& rows, std::byte* strip) const {
-  if (rows.format == Format::kF32) {
-    Transpose<uint32_t>(rows.data, rows.RowBytes(), rows.rows, rows.cols, strip, 4 * strip_rows_);
-  } else {
-    Transpose<uint16_t>(rows.data, rows.RowBytes(), rows.rows, rows.cols, strip, 2 * strip_rows_);
+  const size_t row_bytes = rows.RowBytes();
+  if (rows.format == Format::kF16) {
+    return Transpose<uint16_t>(rows.data, row_bytes, rows.rows, rows.cols, strip, 2 * strip_rows_);
+  }
+  const auto words = static_cast<int64_t>(row_bytes / 4);
+  Transpose<uint32_t>(rows.data, row_bytes, rows.rows, words, strip, 4 * strip_rows_);
+  for (int64_t row = 0; row < rows.rows && row_bytes % 4 != 0; ++row) {
+    Write(strip + 4 * (words * strip_rows_ + row),
+          Read<uint16_t>(rows.data + row * row_bytes + 4 * words));
   }
 }
 

@@ -1,29 +1,88 @@
 #include "backend/cpu/weights.h"
 
 #include <algorithm>
+#include <functional>
+#include <string_view>
 #include <vector>
 
 #include "backend/cpu/strip_packer.h"
 #include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/mapped_copy.h"
 
 namespace culet::cpu {
 namespace {
 
 // Of one packing task: about a huge page, so that two threads seldom wait for the same one.
 constexpr size_t kTaskBytes = size_t{2} << 20;
+constexpr size_t kMapTaskBytes = size_t{32} << 20;
 
-int StripCount(const PackedMatrix& matrix, int strip_rows) {
-  return RoundUp(matrix.rows, kBlock) / strip_rows;
+void Save(const MappedCopy& copy, std::span<const std::byte> data) {
+  try {
+    if (!copy.Save(data)) return;
+    Notice("kept {} of packed weights in {}, for quicker starts; CULET_CACHE=off prevents that",
+           HumanBytes(data.size()), copy.path().parent_path().string());
+  } catch (const Error& error) {
+    Warn("{}; the weights will be packed again at the next start", error.what());
+  }
 }
 
 }  // namespace
 
+PackedMatrix& Weights::Place(const Tensor& source, size_t offset) {
+  return entries_.emplace_back(Entry{source, DescribePacking(source, strip_rows_), offset}).packed;
+}
+
 const PackedMatrix* Weights::Add(const Tensor& source) {
-  PackedMatrix& matrix =
-      entries_.emplace_back(Entry{source, DescribePacking(source, strip_rows_), bytes_}).packed;
-  matrix.bytes = matrix.strip_bytes * StripCount(matrix, strip_rows_);
+  const PackedMatrix& matrix = Place(source, bytes_);
   bytes_ += RoundUp(matrix.bytes, 64);
   return &matrix;
+}
+
+std::pair<const PackedMatrix*, const PackedMatrix*> Weights::AddPair(const Tensor& gate,
+                                                                     const Tensor& up) {
+  PackedMatrix& first = Place(gate, bytes_);
+  PackedMatrix& second = Place(up, bytes_ + first.unit_stride);
+  first.unit_stride = second.unit_stride = first.unit_stride + second.unit_stride;
+  bytes_ += RoundUp(first.bytes + second.bytes, 64);
+  return {&first, &second};
+}
+
+void Weights::PointAt(std::byte* data) {
+  for (Entry& entry : entries_) entry.packed.data = data + entry.offset;
+}
+
+// Each matrix's first bytes stand for which of the file's tensors it is.
+std::string Weights::Describe(const std::string& source_identity) const {
+  std::string matrices;
+  for (const auto& [source, packed, offset] : entries_) {
+    matrices += fmt::format("{} {} {} {} ", FormatName(source), source.rows, source.cols, offset);
+    matrices.append(reinterpret_cast<const char*>(source.data),
+                    std::min<size_t>(source.RowBytes(), 32));
+    source.Rows(0, 1).DropPages();
+  }
+  return fmt::format("culet packed weights, version {}\nstrips of {}\nmatrices {:x}\n{}",
+                     kPackedFormatVersion, strip_rows_, std::hash<std::string>()(matrices),
+                     source_identity);
+}
+
+void Weights::Load(ThreadPool& pool, const PackedCopy& options) {
+  if (options.folder.empty() || options.source_identity.empty() || bytes_ < options.min_bytes) {
+    return Pack(pool);
+  }
+  const MappedCopy copy(options.folder, Describe(options.source_identity));
+  mapped_ = copy.Open(bytes_);
+  if (mapped_ == nullptr) {
+    Pack(pool);
+    return Save(copy, {memory_.data(), bytes_});
+  }
+  PointAt(const_cast<std::byte*>(mapped_->bytes().data()));
+  // A prefetch does not fault a page in, so the first step would otherwise crawl.
+  pool.Run(static_cast<int>(DivideUp(bytes_, kMapTaskBytes)), [&](int task, int) {
+    const size_t first = task * kMapTaskBytes;
+    LoadMappedPages(mapped_->bytes().subspan(first, std::min(kMapTaskBytes, bytes_ - first)));
+  });
 }
 
 void Weights::Pack(ThreadPool& pool) {
@@ -33,11 +92,11 @@ void Weights::Pack(ThreadPool& pool) {
     int rows;
   };
   memory_ = Region(bytes_);
+  PointAt(memory_.data());
   std::vector<Task> tasks;
   int max_cols = 0;
-  for (Entry& entry : entries_) {
-    PackedMatrix& matrix = entry.packed;
-    matrix.data = memory_.data() + entry.offset;
+  for (const Entry& entry : entries_) {
+    const PackedMatrix& matrix = entry.packed;
     max_cols = std::max(max_cols, matrix.cols);
     const int rows = static_cast<int>(DivideUp(kTaskBytes, matrix.strip_bytes)) * strip_rows_;
     for (int first = 0; first < matrix.rows; first += rows) {
@@ -53,6 +112,8 @@ void Weights::Pack(ThreadPool& pool) {
     }
     entry.source.Rows(task.first_row, task.rows).DropPages();
   });
+  // Reading one task's rows brings back some of its neighbour's.
+  for (const Entry& entry : entries_) entry.source.DropPages();
 }
 
 }  // namespace culet::cpu

@@ -2,26 +2,37 @@
 #pragma once
 
 #include <deque>
+#include <memory>
+#include <string>
+#include <utility>
 
+#include "backend/backend.h"
 #include "backend/cpu/layouts.h"
+#include "base/mapped_file.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "tensor/tensor.h"
 
 namespace culet::cpu {
 
-// All of a model's matrices, one after another in the order they are used.
+// Of the packed bytes, which outlive a run as a copy on disk. Raise it with any change to them.
+inline constexpr int kPackedFormatVersion = 1;
+
+// All of a model's matrices, one after another in the order they are read.
 class Weights {
  public:
   explicit Weights(int strip_rows) : strip_rows_(strip_rows) {}
 
-  // The matrix stays where it is, and gets its data from Pack().
+  // The matrix stays where it is, and gets its data from Load().
   const PackedMatrix* Add(const Tensor& source);
+  // Two matrices of one height whose units alternate, so that a gated product reads one stream.
+  std::pair<const PackedMatrix*, const PackedMatrix*> AddPair(const Tensor& gate, const Tensor& up);
 
   size_t bytes() const { return bytes_; }
 
-  // Loses nothing, and leaves no mapped source resident.
-  void Pack(ThreadPool& pool);
+  // Maps the copy if there is one, else packs and saves it. Loses nothing, and leaves no mapped
+  // source resident.
+  void Load(ThreadPool& pool, const PackedCopy& copy);
 
  private:
   struct Entry {
@@ -30,10 +41,16 @@ class Weights {
     size_t offset = 0;
   };
 
+  PackedMatrix& Place(const Tensor& source, size_t offset);
+  void PointAt(std::byte* data);
+  void Pack(ThreadPool& pool);
+  std::string Describe(const std::string& source_identity) const;
+
   int strip_rows_;
   std::deque<Entry> entries_;
   size_t bytes_ = 0;
   Region memory_;
+  std::unique_ptr<MappedFile> mapped_;
 };
 
 }  // namespace culet::cpu

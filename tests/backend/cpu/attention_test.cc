@@ -1,4 +1,5 @@
 #include <cmath>
+#include <complex>
 
 #include "backend/cpu/harness.h"
 
@@ -18,9 +19,30 @@ struct Problem {
         k(tokens, kv_heads * size, 2),
         v(tokens, kv_heads * size, 3) {}
 
+  // Makes the keys what a K=V layer's are: the values times a gain, with some pairs then turned.
+  Problem WithKeysFromValues(int turned_pairs) && {
+    pairs = turned_pairs;
+    key_gain = Inputs(1, head_dim, 4).values;
+    for (float& gain : key_gain) gain = 1 + gain / 4;
+    for (size_t first = 0; first < k.values.size(); first += head_dim) {
+      float* key = &k.values[first];
+      for (int i = 0; i < head_dim; ++i) key[i] = v.values[first + i] * key_gain[i];
+      for (int i = 0; i < pairs; ++i) {
+        const auto turned = std::complex(key[i], key[head_dim / 2 + i]) *
+                            std::polar(1.0F, 0.1F * static_cast<float>(first + i));
+        key[i] = turned.real();
+        key[head_dim / 2 + i] = turned.imag();
+      }
+    }
+    return std::move(*this);
+  }
+
   Value operator()(ProgramBuilder& ops) const {
     const Value keys = k.Read(ops);
-    const Kv kv = ops.StoreKv(keys, v.Read(ops), kind, head_dim);
+    const Value values = v.Read(ops);
+    const Kv kv = key_gain.empty()
+                      ? ops.StoreKv(keys, values, kind, head_dim)
+                      : ops.StoreKeysEqualToValues(keys, values, kind, key_gain, {head_dim, pairs});
     return ops.Attention(q.Read(ops), kv, kScale);
   }
 
@@ -58,12 +80,15 @@ struct Problem {
   int head_dim;
   KvKind kind;
   Inputs q, k, v;
+  std::vector<float> key_gain;
+  int pairs = 0;
 };
 
 // Values are about 1 in size and up to 4.5. In `fast` each of q, k, v and the weights is rounded to
 // one part in some 8,000 of its peak.
 constexpr double kExactTolerance = 2e-5;
 constexpr double kFastTolerance = 4e-3;
+constexpr double kEightBitTolerance = kFastTolerance * 4095 / 127;
 
 TEST_P(Attention, MatchesTheFormulaAtEveryHeadSizeAndGrouping) {
   for (const Problem& problem :
@@ -73,7 +98,29 @@ TEST_P(Attention, MatchesTheFormulaAtEveryHeadSizeAndGrouping) {
     problem.Check(Run(problem, tokens, {.precision = Precision::kExact, .window = 100}), 100,
                   kExactTolerance);
     problem.Check(Run(problem, tokens, {.window = 100}), 100, kFastTolerance);
+    problem.Check(Run(problem, tokens, {.window = 100, .eight_bit_kv = true}), 100,
+                  kEightBitTolerance);
   }
+}
+
+TEST_P(Attention, KEqualsVLayersStoreOnlyTheTurnedKeys) {
+  const Problem problem = Problem(140, 4, 2, 512, KvKind::kGlobal).WithKeysFromValues(64);
+  for (const auto& [options, tolerance, number_bytes] :
+       {std::tuple{RunOptions{.precision = Precision::kExact}, kExactTolerance, 4},
+        {RunOptions{}, kFastTolerance, 2},
+        {RunOptions{.eight_bit_kv = true}, kEightBitTolerance, 1}}) {
+    const Rows tiled = Run(problem, 140, options);
+    problem.Check(tiled, 0, tolerance);
+    EXPECT_EQ(requirements_.page_bytes.global, 2 * kPagePositions * (640 * number_bytes + 8));
+    RunOptions decoding = options;
+    decoding.chunk = 1;
+    EXPECT_EQ(Run(problem, 140, decoding), tiled);
+  }
+}
+
+TEST_P(Attention, KEqualsVLayersOfOddShapesStoreWholeKeys) {
+  const Problem problem = Problem(100, 2, 1, 32, KvKind::kGlobal).WithKeysFromValues(4);
+  problem.Check(Run(problem, 100, {}), 0, kFastTolerance);
 }
 
 TEST_P(Attention, EveryRouteGivesTheSameBits) {

@@ -53,6 +53,8 @@ struct RunOptions {
   int window = 1 << 20;
   int first_position = 0;
   bool split_attention = true;
+  bool eight_bit_kv = false;
+  PackedCopy packed_copy;
 };
 
 // One test for each instruction set that this CPU runs.
@@ -71,7 +73,9 @@ class EachIsa : public testing::TestWithParam<std::string> {
                                                        .max_wanted = options.chunk,
                                                        .max_positions = end,
                                                        .split_attention = options.split_attention,
-                                                       .isa = GetParam()});
+                                                       .eight_bit_kv = options.eight_bit_kv,
+                                                       .isa = GetParam(),
+                                                       .packed_copy = options.packed_copy});
     const int page_count = DivideUp(end, kPagePositions);
     backend->Load({page_count, page_count});
     std::vector<PageId> pages(page_count);
@@ -92,10 +96,13 @@ class EachIsa : public testing::TestWithParam<std::string> {
       }
     }
     counters_ = backend->attention_counters();
+    requirements_ = backend->Measure();
     return outputs;
   }
 
-  AttentionCounters counters_;  // Of the latest run.
+  // Of the latest run.
+  AttentionCounters counters_;
+  Requirements requirements_;
 };
 
 #define CULET_FOR_EACH_ISA(Suite)                                                  \

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "backend/cpu/harness.h"
+#include "tensor/half.h"
 #include "tensor/random_tensor.h"
 
 namespace culet {
@@ -57,6 +58,11 @@ void SnapToInt8(Inputs& inputs) {
   }
 }
 
+Inputs SnappedToBf16(Inputs inputs) {
+  for (float& value : inputs.values) value = Bf16ToFloat(FloatToBf16(value));
+  return inputs;
+}
+
 void ExpectProducts(const Rows& outputs, const Tensor& weight, const Inputs& x) {
   for (int token = 0; token < x.rows; ++token) {
     const std::vector<Expected> expected = Multiply(weight, x[token]);
@@ -68,9 +74,10 @@ void ExpectProducts(const Rows& outputs, const Tensor& weight, const Inputs& x) 
 }
 
 TEST_P(Products, EveryFormatIsMultipliedWithoutLoss) {
-  Inputs x(7, 768, 1);
-  SnapToInt8(x);
+  Inputs on_int8(7, 768, 1);
+  SnapToInt8(on_int8);
   for (const OwnedTensor& weight : EveryFormat(45, 768)) {
+    const Inputs x = weight.view.format == Format::kBf16 ? SnappedToBf16(on_int8) : on_int8;
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     for (const Precision precision : {Precision::kFast, Precision::kExact}) {
       ExpectProducts(Run(linear, x.rows, {.precision = precision}), weight.view, x);
@@ -100,7 +107,7 @@ TEST_P(Products, NoTileOrThreadCountChangesABit) {
   for (const OwnedTensor& weight : EveryFormat(70, 256)) {
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     const Rows alone = Run(linear, x.rows, {.chunk = 1, .threads = 1});
-    for (const int chunk : {2, 3, 4, 5, 6, 29}) {
+    for (const int chunk : {2, 3, 4, 5, 6, 9, 29}) {
       ASSERT_EQ(Run(linear, x.rows, {.chunk = chunk, .threads = 1 + chunk % 3}), alone)
           << FormatName(weight.view) << ", chunk " << chunk;
     }
@@ -109,7 +116,7 @@ TEST_P(Products, NoTileOrThreadCountChangesABit) {
 
 TEST_P(Products, FloatMatricesMayHaveAnyShape) {
   for (const int cols : {1, 8, 37}) {
-    const Inputs x(3, cols, 3);
+    const Inputs x = SnappedToBf16(Inputs(3, cols, 3));
     const OwnedTensor weight = RandomTensor(Format::kBf16, 5, cols, 1, 4);
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     ExpectProducts(Run(linear, x.rows, {}), weight.view, x);

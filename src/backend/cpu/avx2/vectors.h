@@ -10,6 +10,7 @@ namespace culet::cpu {
 struct Avx2Vectors {
   using F = float __attribute__((vector_size(32)));
   using I = int32_t __attribute__((vector_size(32)));
+  using Words = int16_t __attribute__((vector_size(32)));
   static constexpr int kLanes = 8;
   static constexpr int kAttentionVectors = 2;
 
@@ -31,6 +32,9 @@ struct Avx2Vectors {
   }
   static CULET_INLINE I LoadInt8(const void* from) {
     return Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+  }
+  static CULET_INLINE I WidenInt8(const void* from) {
+    return Ints(_mm256_cvtepi8_epi16(Load16Bytes(from)));
   }
   static CULET_INLINE void StoreInt8(void* to, I value) {
     const __m128i words = Narrow(value);

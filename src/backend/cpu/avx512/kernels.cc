@@ -1,6 +1,7 @@
 // AVX-512 with VNNI: Ice Lake, Zen 4 and later.
 #include <immintrin.h>
 
+#include "backend/cpu/kernels/bf16_product.h"
 #include "backend/cpu/kernels/make_table.h"
 
 namespace culet::cpu {
@@ -9,6 +10,7 @@ namespace {
 struct Avx512 {
   using F = float __attribute__((vector_size(64)));
   using I = int32_t __attribute__((vector_size(64)));
+  using Words = int16_t __attribute__((vector_size(64)));
   static constexpr int kLanes = 16;
   static constexpr int kProductTokens = 6;
   static constexpr int kAttentionRows = 6;
@@ -32,6 +34,9 @@ struct Avx512 {
   }
   static CULET_INLINE I LoadInt8(const void* from) {
     return Ints(_mm512_cvtepi8_epi32(Load16Bytes(from)));
+  }
+  static CULET_INLINE I WidenInt8(const void* from) {
+    return Ints(_mm512_cvtepi8_epi16(Load32Bytes(from)));
   }
   static CULET_INLINE void StoreInt8(void* to, I value) {
     _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(Raw(value)));
@@ -60,10 +65,31 @@ struct Avx512 {
   static CULET_INLINE int32_t Max(I value) { return _mm512_reduce_max_epi32(Raw(value)); }
 };
 
+// In assembly, so that the compiler is never told that it may use these elsewhere.
+struct Avx512Bf16 : Avx512 {
+  static CULET_INLINE I RoundToBf16(F low, F high) {
+    I pairs;
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(low), "v"(high));
+    return pairs;
+  }
+  static CULET_INLINE F DotBf16(F sums, I a, I b) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+  }
+};
+
 constexpr KernelTable kTable = MakeKernelTable<Avx512>("avx512");
+constexpr KernelTable kTableWithBf16 = [] {
+  KernelTable table = kTable;
+  table.round_to_bf16 = Bf16Product<Avx512Bf16>::Round;
+  table.multiply_bf16 = Bf16Product<Avx512Bf16>::Multiply;
+  return table;
+}();
 
 }  // namespace
 
-const KernelTable& Avx512Kernels() { return kTable; }
+const KernelTable& Avx512Kernels() {
+  return __builtin_cpu_supports("avx512bf16") ? kTableWithBf16 : kTable;
+}
 
 }  // namespace culet::cpu

@@ -3,86 +3,26 @@
 // call, so prefill, decode and the split path give the same bits.
 #pragma once
 
-#include "backend/cpu/kernels/rows.h"
-#include "base/kv_page.h"
+#include "backend/cpu/kernels/head_codec.h"
 
 namespace culet::cpu {
 
-// With kExact, words are floats. Otherwise they are pairs of int16, scaled so that no sum can leave
-// 32 bits: |q . k| <= (23000 + 12) * 4095 * sqrt(512) < 2^31, and 64 * 8191 * 4095 < 2^31.
 template <class S, bool kExact>
 struct PageAttention {
   using V = Vectors<S>;
   using F = typename S::F;
   using I = typename S::I;
+  using Codec = HeadCodec<S, kExact>;
   static constexpr int kLanes = S::kLanes;
-  static constexpr int kPerWord = kExact ? 1 : 2;
-  static constexpr int kPageWords = kPagePositions / kPerWord;
+  static constexpr int kPageWords = Codec::kPageWords;
   static constexpr int kPageVectors = kPagePositions / kLanes;
   static constexpr int kTileVectors = S::kAttentionVectors;
-  static constexpr float kStoredPeak = 4095;
-  static constexpr float kQueryLength = 23000;
-  static constexpr float kWeightPeak = 8191;
-  static constexpr float kNegligible = 1e-30F;
-
-  // Writes x * factor as numbers of this precision, in whole vectors.
-  static CULET_INLINE void Encode(F x, float factor, int32_t* words, int first) {
-    if constexpr (kExact) {
-      V::Store(words + first, x);
-    } else {
-      S::StoreInt16(words + first / 2, S::RoundToInt(x * factor));
-    }
-  }
-
-  // Encodes a row whose size is `size` so that this becomes `target`, and returns its scale.
-  static CULET_INLINE float EncodeRow(const float* x, int width, float size, float target,
-                                      int32_t* words) {
-    const bool usable = V::IsFinite(size) && size > kNegligible;
-    const float factor = usable ? target / size : 0;
-    for (int i = 0; i < width; i += kLanes) {
-      Encode(usable ? V::LoadUpTo(x + i, width - i) : F{}, factor, words, i);
-    }
-    if (!usable) return size - size;  // 0, or NaN for infinity and NaN.
-    return kExact ? 1 : size / target;
-  }
-
-  static CULET_INLINE float EncodeByPeak(const float* x, int width, int32_t* words) {
-    I magnitudes = {};
-    for (int i = 0; i < width; i += kLanes) {
-      magnitudes = V::Larger(magnitudes, V::Magnitude(V::LoadUpTo(x + i, width - i)));
-    }
-    return EncodeRow(x, width, V::PeakOf(magnitudes), kStoredPeak, words);
-  }
-
-  static void Store(const HeadLayout& layout, const float* key, const float* value, int slot,
-                    std::byte* head) {
-    auto* scales = reinterpret_cast<KeyValueScales*>(head);
-    int32_t words[kMaxHeadDim];
-    scales->keys[slot] = EncodeByPeak(key, layout.head_dim, words);
-    std::byte* keys = head + sizeof(KeyValueScales) + 4 * slot;
-    for (int i = 0; i < layout.key_words; ++i) V::Store(keys + i * 4 * kPagePositions, words[i]);
-
-    // Only this position's half of each word is written: another thread may have the other.
-    constexpr int kNumberBytes = 4 / kPerWord;
-    scales->values[slot] = EncodeByPeak(value, layout.head_dim, words);
-    std::byte* values = head + layout.values_offset + slot / kPerWord * 4 * layout.value_lanes +
-                        slot % kPerWord * kNumberBytes;
-    const auto* numbers = reinterpret_cast<const std::byte*>(words);
-    for (int i = 0, count = layout.head_dim; i < count; ++i) {
-      __builtin_memcpy(values + 4 * i, numbers + i * kNumberBytes, kNumberBytes);
-    }
-  }
-
-  static void PrepareQuery(const HeadLayout& layout, const float* q, float score_scale,
-                           Query& query) {
-    const float length = __builtin_sqrtf(RowKernels<S>::SumOfSquares(q, layout.head_dim));
-    query.scale = EncodeRow(q, layout.head_dim, length, kQueryLength, query.words) * score_scale;
-  }
 
   // Memory to prefetch, a line at a time, while tiles are multiplied.
   struct Fetcher {
     const std::byte* next;
     const std::byte* end;
+    int pace;  // Bytes for each line that a tile reads.
   };
 
   // Calls finish(row, vector, sums) with the sums over `words` words of left[row][word] times
@@ -92,12 +32,12 @@ struct PageAttention {
                                 size_t right_stride, int words, Fetcher& fetcher,
                                 const Finish& finish) {
     I sums[kRows][kTileVectors] = {};
-    const std::byte* fetch = fetcher.next;
+    auto [fetch, fetch_end, pace] = fetcher;
     for (int word = 0; word < words; ++word, left += 4, right += right_stride) {
-      if (fetch < fetcher.end) {
-        CULET_UNROLL for (int line = 0; line < kTileVectors * V::kBytes / 2; line += 64) {
+      if (fetch < fetch_end) {
+        CULET_UNROLL for (int line = 0; line < kTileVectors * V::kBytes; line += 64) {
           __builtin_prefetch(fetch, 0, 2);
-          fetch += 64;
+          fetch += pace;
         }
       }
       I columns[kTileVectors];
@@ -133,13 +73,13 @@ struct PageAttention {
   };
 
   template <int kRows>
-  __attribute__((noinline)) static void Scores(const HeadLayout& layout, const std::byte* head,
+  __attribute__((noinline)) static void Scores(const HeadLayout& layout, const std::byte* keys,
                                                const Query* queries, Fetcher& fetcher,
                                                Weights* weights) {
     for (int first = 0; first < kPagePositions; first += kTileVectors * kLanes) {
       Tile<kRows>(reinterpret_cast<const std::byte*>(queries->words), sizeof(Query),
-                  head + sizeof(KeyValueScales) + 4 * first, 4 * kPagePositions, layout.key_words,
-                  fetcher, [&](int row, int vector, F sums) __attribute__((always_inline)) {
+                  keys + 4 * first, Codec::kKeyRowBytes, layout.key_words, fetcher,
+                  [&](int row, int vector, F sums) __attribute__((always_inline)) {
                     V::Store(weights[row].scores + first + vector * kLanes, sums);
                   });
     }
@@ -177,22 +117,21 @@ struct PageAttention {
       magnitudes = V::Larger(magnitudes, V::Magnitude(scores[i]));
     }
     const float peak = V::PeakOf(magnitudes);
-    const float factor = peak > kNegligible ? kWeightPeak / peak : 0;
+    const float factor = peak > Codec::kNegligible ? Codec::kWeightPeak / peak : 0;
     CULET_UNROLL for (int i = 0; i < kPageVectors; ++i) {
-      Encode(scores[i], factor, weights.words, i * kLanes);
+      Codec::Encode(scores[i], factor, weights.words, i * kLanes);
     }
-    weights.scale = kExact ? 1 : peak * (1 / kWeightPeak);
+    weights.scale = kExact ? 1 : peak * (1 / Codec::kWeightPeak);
     weights.carry = max_score == sum.max_score ? 1 : V::Exp(sum.max_score - max_score);
     sum.denominator = sum.denominator * weights.carry + S::Sum(denominator);
     sum.max_score = max_score;
   }
 
   template <int kRows>
-  __attribute__((noinline)) static void AddValues(const HeadLayout& layout, const std::byte* head,
+  __attribute__((noinline)) static void AddValues(const HeadLayout& layout, const std::byte* values,
                                                   const Weights* weights, Fetcher& fetcher,
                                                   RowSpan sums) {
     const int head_dim = layout.head_dim;
-    const std::byte* values = head + layout.values_offset;
     const size_t stride = 4 * static_cast<size_t>(layout.value_lanes);
     for (int first = 0; first < head_dim; first += kTileVectors * kLanes) {
       Tile<kRows>(reinterpret_cast<const std::byte*>(weights->words), sizeof(Weights),
@@ -217,18 +156,22 @@ struct PageAttention {
   }
 
   static void AttendPage(const HeadLayout& layout, const std::byte* head, const std::byte* upcoming,
-                         int first_position, const Query* queries, int count, RowSpan sums) {
+                         int first_position, const Query* queries, int count, RowSpan sums,
+                         std::byte* scratch) {
     Weights weights[kMaxQueries];
-    Fetcher fetcher{upcoming, upcoming != nullptr ? upcoming + layout.bytes : nullptr};
+    // The next page should arrive over the whole of this one, which one tile or two read.
+    Fetcher fetcher{upcoming, upcoming != nullptr ? upcoming + layout.bytes : nullptr,
+                    count <= S::kAttentionRows ? 64 : 32};
+    const auto operands = Codec::Open(layout, head, scratch);
     ForEachTile(count, [&]<int kRows>(int first) {
-      Scores<kRows>(layout, head, queries + first, fetcher, weights + first);
+      Scores<kRows>(layout, operands.keys, queries + first, fetcher, weights + first);
     });
     for (int i = 0; i < count; ++i) {
       Softmax(*reinterpret_cast<const KeyValueScales*>(head), first_position, queries[i],
               weights[i], *reinterpret_cast<PartialSum*>(sums.data + i * sums.stride));
     }
     ForEachTile(count, [&]<int kRows>(int first) {
-      AddValues<kRows>(layout, head, weights + first, fetcher,
+      AddValues<kRows>(layout, operands.values, weights + first, fetcher,
                        RowSpan{sums.data + first * sums.stride, sums.stride});
     });
   }

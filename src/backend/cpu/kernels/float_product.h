@@ -10,28 +10,38 @@ __attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte
                                          RowSpan in, RowSpan out) {
   using V = Vectors<S>;
   using F = typename S::F;
-  constexpr int kVectorBytes = S::kLanes * (kFormat == Format::kF32 ? 4 : 2);
+  constexpr int kStepCols = kFormat == Format::kBf16 ? 2 : 1;
+  constexpr int kVectorBytes = S::kLanes * (kFormat == Format::kF16 ? 2 : 4);
   F totals[kTokens][2] = {};
-  for (int col = 0; col < cols; ++col, strip += 2 * kVectorBytes, in.data += sizeof(float)) {
+  // Adds column `second` (0 or 1) of the step at `strip`.
+  const auto add_column = [&](int second) __attribute__((always_inline)) {
+    F weights[2];
+    CULET_UNROLL for (int half = 0; half < 2; ++half) {
+      const std::byte* from = strip + half * kVectorBytes;
+      if constexpr (kFormat == Format::kF32) weights[half] = V::Load(from);
+      if constexpr (kFormat == Format::kF16) weights[half] = S::LoadF16(from);
+      if constexpr (kFormat == Format::kBf16) {
+        weights[half] =
+            V::FromBits(second != 0 ? V::LoadInts(from) & -65536 : V::LoadInts(from) << 16);
+      }
+    }
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      const F x = V::Splat(V::template LoadAs<float>(in.data + t * in.stride + 4 * second));
+      totals[t][0] = S::Fma(weights[0], x, totals[t][0]);
+      totals[t][1] = S::Fma(weights[1], x, totals[t][1]);
+    }
+  };
+  for (; cols >= kStepCols;
+       cols -= kStepCols, strip += 2 * kVectorBytes, in.data += 4 * kStepCols) {
     if (fetch != nullptr) {
       CULET_UNROLL for (int line = 0; line < 2 * kVectorBytes; line += 64) {
         __builtin_prefetch(fetch + line);
       }
       fetch += 2 * kVectorBytes;
     }
-    F weights[2];
-    CULET_UNROLL for (int half = 0; half < 2; ++half) {
-      const std::byte* from = strip + half * kVectorBytes;
-      if constexpr (kFormat == Format::kF32) weights[half] = V::Load(from);
-      if constexpr (kFormat == Format::kF16) weights[half] = S::LoadF16(from);
-      if constexpr (kFormat == Format::kBf16) weights[half] = V::LoadBf16(from);
-    }
-    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-      const F x = V::Splat(V::template LoadAs<float>(in.data + t * in.stride));
-      totals[t][0] = S::Fma(weights[0], x, totals[t][0]);
-      totals[t][1] = S::Fma(weights[1], x, totals[t][1]);
-    }
+    CULET_UNROLL for (int second = 0; second < kStepCols; ++second) add_column(second);
   }
+  if (cols > 0) add_column(0);
   CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
     V::Store(out.data + t * out.stride, totals[t][0]);
     V::Store(out.data + t * out.stride + V::kBytes, totals[t][1]);
@@ -83,7 +93,7 @@ void MultiplyFloat(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
                    float* scratch) {
   constexpr int kStrips = kBlock / (2 * S::kLanes);
   for (int i = 0; i < kStrips; ++i, out.data += 2 * Vectors<S>::kBytes) {
-    const std::byte* strip = matrix.data + (unit * kStrips + i) * matrix.strip_bytes;
+    const std::byte* strip = matrix.data + unit * matrix.unit_stride + i * matrix.strip_bytes;
     if (matrix.coding != Coding::kFloat) {
       WithReader<S>(matrix.coding,
                     [&]<class Reader>() { DequantizeStrip<S, Reader>(matrix, strip, scratch); });

@@ -10,8 +10,8 @@ namespace culet::cpu {
 
 template <class S, bool kExact>
 constexpr AttentionKernels MakeAttentionKernels() {
-  using Attention = PageAttention<S, kExact>;
-  return {Attention::kPerWord, Attention::Store, Attention::PrepareQuery, Attention::AttendPage};
+  using Codec = HeadCodec<S, kExact>;
+  return {Codec::kPerWord, Codec::Store, Codec::PrepareQuery, PageAttention<S, kExact>::AttendPage};
 }
 
 template <class S>

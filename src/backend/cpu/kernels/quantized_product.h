@@ -129,16 +129,16 @@ struct QuantizedTile {
 
 // Calls tile.template operator()<tokens>(fetch, in, out) over all tokens for one strip. The first
 // pass fetches just ahead of itself; the last of several fetches the next strip.
-template <class S, typename Tile>
+template <class S, int kMaxTokens = S::kProductTokens, typename Tile>
 CULET_INLINE void ForEachTokenTile(const std::byte* strip, size_t strip_bytes, RowSpan in,
                                    int tokens, RowSpan out, const Tile& tile) {
   using V = Vectors<S>;
   for (int done = 0; done < tokens;) {
-    const int count = V::template NextTile<S::kProductTokens>(tokens - done);
+    const int count = V::template NextTile<kMaxTokens>(tokens - done);
     const std::byte* fetch = done == 0                ? strip + kPrefetchBytes
                              : done + count == tokens ? strip + strip_bytes
                                                       : nullptr;
-    V::template WithCount<S::kProductTokens>(count, [&]<int kTokens>() {
+    V::template WithCount<kMaxTokens>(count, [&]<int kTokens>() {
       tile.template operator()<kTokens>(fetch, RowSpan{in.data + done * in.stride, in.stride},
                                         RowSpan{out.data + done * out.stride, out.stride});
     });
@@ -151,7 +151,7 @@ void MultiplyQuantized(const PackedMatrix& matrix, int unit, RowSpan in, int tok
   constexpr int kStrips = kBlock / (2 * S::kLanes);
   WithReader<S>(matrix.coding, [&]<class Reader>() {
     for (int i = 0; i < kStrips; ++i, out.data += 2 * Vectors<S>::kBytes) {
-      const std::byte* strip = matrix.data + (unit * kStrips + i) * matrix.strip_bytes;
+      const std::byte* strip = matrix.data + unit * matrix.unit_stride + i * matrix.strip_bytes;
       ForEachTokenTile<S>(strip, matrix.strip_bytes, in, tokens, out,
                           [&]<int kTokens>(const std::byte* fetch, RowSpan from, RowSpan to) {
                             QuantizedTile<S, Reader, kTokens>::Run(matrix, strip, fetch, from, to);

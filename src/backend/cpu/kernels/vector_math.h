@@ -1,8 +1,8 @@
 // Helpers over an instruction set S, which gives:
-//   kLanes, F (floats), I (int32), and the tile sizes kProductTokens, kAttentionRows and
-//   kAttentionVectors;
-//   Fma, LoadF16, LoadUint16, LoadInt8, StoreInt8, StoreInt16, RoundToInt, LookUpBytes, DotWords,
-//   Sum and Max of a vector, and either DotBytes or MultiplyBytePairs and WidenPairs.
+//   kLanes, F (floats), I (int32), Words (int16), and the tile sizes kProductTokens, kAttentionRows
+//   and kAttentionVectors; Fma, LoadF16, LoadUint16, LoadInt8, WidenInt8, StoreInt8, StoreInt16,
+//   RoundToInt, LookUpBytes, DotWords, Sum and Max of a vector, and either DotBytes or
+//   MultiplyBytePairs and WidenPairs.
 //
 // Everything in kernels/ is a template on S and calls nothing inline from elsewhere, not even the
 // standard library: the linker could pick that copy for a CPU that cannot run it.

@@ -47,6 +47,12 @@ struct Portable {
   }
   static CULET_INLINE I LoadUint16(const void* from) { return Widen<FourWords>(from); }
   static CULET_INLINE I LoadInt8(const void* from) { return Widen<FourBytes>(from); }
+  static CULET_INLINE I WidenInt8(const void* from) {
+    using EightBytes = int8_t __attribute__((vector_size(8)));
+    EightBytes bytes;
+    __builtin_memcpy(&bytes, from, sizeof bytes);
+    return __builtin_bit_cast(I, __builtin_convertvector(bytes, Words));
+  }
   static CULET_INLINE void StoreInt8(void* to, I value) { StoreNarrow<FourBytes>(to, value); }
   static CULET_INLINE void StoreInt16(void* to, I value) { StoreNarrow<FourWords>(to, value); }
   // Not inlined: sixteen scalar loads in every unrolled step would only slow the build.

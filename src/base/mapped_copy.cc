@@ -1,0 +1,94 @@
+#include "base/mapped_copy.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <functional>
+#include <system_error>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Copies have this in their name, as have the temporary files that a killed run leaves.
+constexpr std::string_view kMark = ".culet-copy";
+// A copy takes at most this share of the disk's free space.
+constexpr size_t kFreeSpaceDivisor = 4;
+
+bool WriteAll(int file, std::span<const std::byte> data) {
+  constexpr size_t kMostAtOnce = size_t{1} << 30;
+  while (!data.empty()) {
+    const ssize_t written = write(file, data.data(), std::min(data.size(), kMostAtOnce));
+    if (written < 0 && errno != EINTR) return false;
+    data = data.subspan(std::max<ssize_t>(written, 0));
+  }
+  return true;
+}
+
+}  // namespace
+
+MappedCopy::MappedCopy(const fs::path& folder, std::string description, size_t folder_bytes)
+    : description_(std::move(description)),
+      path_(folder / fmt::format("{:016x}{}", std::hash<std::string>()(description_), kMark)),
+      folder_bytes_(folder_bytes) {}
+
+std::unique_ptr<MappedFile> MappedCopy::Open(size_t bytes) const {
+  std::unique_ptr<MappedFile> file;
+  try {
+    file = std::make_unique<MappedFile>(path_);
+  } catch (const Error&) {
+    return nullptr;
+  }
+  if (file->text().size() < bytes || file->text().substr(bytes) != description_) return nullptr;
+  std::error_code ignored;
+  fs::last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+  return file;
+}
+
+void MappedCopy::MakeRoom(size_t bytes) const {
+  std::vector<std::tuple<fs::file_time_type, size_t, fs::path>> copies;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_.parent_path(), error)) {
+    const size_t size = entry.file_size(error);
+    if (error || entry.path().filename().string().find(kMark) == std::string::npos) continue;
+    copies.emplace_back(entry.last_write_time(error), size, entry.path());
+  }
+  std::ranges::sort(copies, std::greater{});
+  for (const auto& [used, size, path] : copies) {
+    bytes += size;
+    if (bytes > folder_bytes_) fs::remove(path, error);
+  }
+}
+
+bool MappedCopy::Save(std::span<const std::byte> data) const {
+  const size_t bytes = data.size() + description_.size();
+  if (bytes > folder_bytes_) return false;
+  std::error_code error;
+  fs::create_directories(path_.parent_path(), error);
+  if (error) Fail("cannot create {}: {}", path_.parent_path().string(), error.message());
+  if (bytes > fs::space(path_.parent_path(), error).available / kFreeSpaceDivisor) return false;
+  MakeRoom(bytes);
+
+  // Synced before it gets its name, so that a crash cannot leave a whole-looking file of holes.
+  std::string temporary = path_.string() + ".XXXXXX";
+  const int file = mkstemp(temporary.data());
+  const bool saved = file >= 0 && WriteAll(file, data) &&
+                     WriteAll(file, std::as_bytes(std::span(description_))) && fsync(file) == 0 &&
+                     rename(temporary.c_str(), path_.c_str()) == 0;
+  const int cause = errno;
+  if (file >= 0) close(file);
+  if (saved) return true;
+  if (file >= 0) unlink(temporary.c_str());
+  Fail("cannot write {}: {}", path_.string(), std::generic_category().message(cause));
+}
+
+}  // namespace culet

@@ -1,0 +1,69 @@
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "backend/cpu/harness.h"
+#include "backend/cpu/weights.h"
+#include "base/log.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+using PackedCopies = EachIsa;
+CULET_FOR_EACH_ISA(PackedCopies);
+
+TEST_P(PackedCopies, AreMappedInPlaceOfTheSourceUntilItsIdentityChanges) {
+  const fs::path folder = fs::path(testing::TempDir()) / ("packed" + std::to_string(getpid()));
+  const Inputs x(3, 64, 1);
+  Inputs weights(40, 64, 2);
+  const Tensor weight{Format::kF32, 40, 64, reinterpret_cast<const std::byte*>(weights[0])};
+  const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
+  int notices = 0;
+  SetLogSink([&](LogLevel, std::string_view) { ++notices; });
+
+  const Rows before = Run(linear, 3, {.packed_copy = {folder, "first", 0}});
+  weights[39][63] += 1;
+  EXPECT_EQ(Run(linear, 3, {.packed_copy = {folder, "first", 0}}), before);
+  EXPECT_EQ(notices, 1);
+  const Rows after = Run(linear, 3, {});
+  EXPECT_NE(after, before);
+  EXPECT_EQ(Run(linear, 3, {.packed_copy = {folder, "second", 0}}), after);
+  EXPECT_EQ(Run(linear, 3, {.packed_copy = {"/dev/null/unwritable", "second", 0}}), after);
+  EXPECT_EQ(notices, 3);
+  SetLogSink({});
+  fs::remove_all(folder);
+}
+
+// Copies on users' disks hold these bytes. If they change, so must kPackedFormatVersion.
+TEST(PackedFormat, IsWhatItsVersionSays) {
+  std::vector<std::byte> source(32 * 256 * 4);
+  for (size_t i = 0; i < source.size(); ++i) source[i] = std::byte(i * 2654435761U >> 13);
+  std::vector<Tensor> tensors;
+  for (int format = 0; format < static_cast<int>(Format::kMlxAffine); ++format) {
+    tensors.push_back({static_cast<Format>(format), 32, 256, source.data()});
+  }
+  for (const int bits : {2, 3, 4, 5, 6, 8}) {
+    tensors.push_back({Format::kMlxAffine,
+                       32,
+                       256,
+                       source.data(),
+                       {bits, 64, Format::kBf16, &source[100], &source[900]}});
+  }
+  uint64_t hash = 0xCBF29CE484222325;
+  ThreadPool pool(1);
+  for (const Tensor& tensor : tensors) {
+    cpu::Weights weights(16);
+    const cpu::PackedMatrix* matrix = weights.AddPair(tensor, tensor).first;
+    weights.Load(pool, {});
+    for (size_t i = 0; i < weights.bytes(); ++i) {
+      hash = (hash ^ static_cast<uint8_t>(matrix->data[i])) * 0x100000001B3;
+    }
+  }
+  EXPECT_EQ(std::pair(cpu::kPackedFormatVersion, hash),
+            std::pair(1, uint64_t{16861184795736954129U}));
+}
+
+}  // namespace
+}  // namespace culet
