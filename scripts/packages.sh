@@ -36,6 +36,7 @@ package_names() {
     *:test) echo libgtest-dev libgmock-dev python3-venv openssl xz-utils ;;
     *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
     apt:clang-sanitizers) echo libclang-rt-19-dev ;;
+    apt:arm) echo g++-aarch64-linux-gnu qemu-user ;;
   esac
 }
 

@@ -15,6 +15,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   culet_instruction_set(avx2 ${avx2})
   culet_instruction_set(avxvnni ${avx2} -mavxvnni)
   culet_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  culet_instruction_set(neon -march=armv8.2-a+dotprod)
+  culet_instruction_set(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
 
 # Only its test links this back end, which shows that a program can run as a device's graph.

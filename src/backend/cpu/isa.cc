@@ -5,12 +5,29 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 #include "base/error.h"
 
 namespace culet::cpu {
 namespace {
+
+#if defined(__aarch64__) && defined(__APPLE__)
+bool HasFeature(const char* name) {
+  int present = 0;
+  size_t size = sizeof present;
+  return sysctlbyname(name, &present, &size, nullptr, 0) == 0 && present != 0;
+}
+bool HasDotProduct() { return true; }  // Every Apple-silicon Mac has it.
+bool HasI8mm() { return HasFeature("hw.optional.arm.FEAT_I8MM"); }
+#elif defined(__aarch64__)
+bool HasDotProduct() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool HasI8mm() { return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0; }
+#endif
 
 std::vector<const KernelTable*> SupportedKernels() {
   std::vector<const KernelTable*> tables = {&PortableKernels()};
@@ -27,6 +44,9 @@ std::vector<const KernelTable*> SupportedKernels() {
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
     tables.push_back(&Avx512Kernels());
   }
+#elif defined(__aarch64__)
+  if (HasDotProduct()) tables.push_back(&NeonKernels());
+  if (HasDotProduct() && HasI8mm()) tables.push_back(&NeonI8mmKernels());
 #endif
   return tables;
 }

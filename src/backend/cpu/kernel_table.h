@@ -70,5 +70,7 @@ const KernelTable& PortableKernels();
 const KernelTable& Avx2Kernels();
 const KernelTable& AvxVnniKernels();
 const KernelTable& Avx512Kernels();
+const KernelTable& NeonKernels();
+const KernelTable& NeonI8mmKernels();
 
 }  // namespace culet::cpu

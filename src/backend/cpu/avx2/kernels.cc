@@ -8,14 +8,14 @@ namespace {
 struct Avx2 : Avx2Vectors {
   static constexpr int kProductTokens = 4;
   static constexpr int kAttentionRows = 4;
-  static constexpr bool kHasByteDot = false;
+  static constexpr ByteDot kByteDot = ByteDot::kPairs;
 
-  // Sums of two adjacent products, in 16 bits. With kSigned, a code counts as code - 128.
+  // Sums of two adjacent products, in 16 bits.
   template <bool kSigned>
   static CULET_INLINE I MultiplyBytePairs(I codes, I x) {
     if constexpr (!kSigned) return Ints(_mm256_maddubs_epi16(Raw(codes), Raw(x)));
-    const __m256i levels = _mm256_xor_si256(Raw(codes), _mm256_set1_epi8(-128));
-    return Ints(_mm256_maddubs_epi16(_mm256_abs_epi8(levels), _mm256_sign_epi8(Raw(x), levels)));
+    return Ints(
+        _mm256_maddubs_epi16(_mm256_abs_epi8(Raw(codes)), _mm256_sign_epi8(Raw(x), Raw(codes))));
   }
   // In assembly so that the compiler cannot regroup a chain of them and run out of registers.
   static CULET_INLINE I AddPairs(I a, I b) {

@@ -15,7 +15,7 @@ struct Avx512 {
   static constexpr int kProductTokens = 6;
   static constexpr int kAttentionRows = 6;
   static constexpr int kAttentionVectors = 4;
-  static constexpr bool kHasByteDot = true;
+  static constexpr ByteDot kByteDot = ByteDot::kUnsigned;
 
   static CULET_INLINE __m512i Raw(I value) { return __builtin_bit_cast(__m512i, value); }
   static CULET_INLINE I Ints(__m512i value) { return __builtin_bit_cast(I, value); }

@@ -8,7 +8,7 @@ namespace {
 struct AvxVnni : Avx2Vectors {
   static constexpr int kProductTokens = 5;
   static constexpr int kAttentionRows = 6;
-  static constexpr bool kHasByteDot = true;
+  static constexpr ByteDot kByteDot = ByteDot::kUnsigned;
 
   // In assembly for the same reasons as AVX-512's.
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {

@@ -16,9 +16,9 @@ struct QuantizedTile {
   using I = typename S::I;
   static constexpr int kGroups = kBlock / Reader::kGroup;  // In a block.
 
-  // Without a 32-bit dot product, two products of 8-bit codes can overflow 16 bits unless the codes
-  // are taken as signed, which moves their zero point.
-  static constexpr bool kSignedCodes = !S::kHasByteDot && Reader::kBits == 8;
+  // 8-bit codes are taken as signed, which moves their zero point, where the dot product needs that
+  // or two products could overflow 16 bits. Shorter codes read the same either way.
+  static constexpr bool kSignedCodes = S::kByteDot != ByteDot::kUnsigned && Reader::kBits == 8;
   static constexpr int kZero = Reader::kZero - (kSignedCodes ? 128 : 0);
 
   // -8 times the sum of a group's activation codes.
@@ -26,6 +26,33 @@ struct QuantizedTile {
     if constexpr (kGroups == 1) return V::SplatInt(block.bias);
     const I first = V::SplatInt(block.half_bias);
     return group == 0 ? first : V::SplatInt(block.bias) - first;
+  }
+
+  static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* planes, int step,
+                              int half) {
+    const I codes = Reader::Codes(matrix, planes, step, half);
+    return kSignedCodes ? codes ^ ~0x7F7F7F7F : codes;
+  }
+
+  // With a matrix instruction, adds to the sums of all but an odd last token; returns how many.
+  static CULET_INLINE int SumTokenPairs(const PackedMatrix& matrix, const std::byte* planes,
+                                        const ActivationBlock* const (&blocks)[kTokens], int group,
+                                        I (&sums)[kTokens][2]) {
+    if constexpr (requires { S::kDotsTwoTokens; }) {
+      const int first = group * Reader::kGroup;
+      CULET_UNROLL for (int half = 0; half < 2; ++half) {
+        I codes[Reader::kSteps];
+        CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+          codes[step] = Codes(matrix, planes, step, half);
+        }
+        CULET_UNROLL for (int t = 0; t + 1 < kTokens; t += 2) {
+          S::DotTwoTokens(codes, blocks[t]->codes + first, blocks[t + 1]->codes + first,
+                          sums[t][half], sums[t + 1][half]);
+        }
+      }
+      return kTokens / 2 * 2;
+    }
+    return 0;
   }
 
   // sums = the sum over a group of (code - zero) * activation code.
@@ -38,14 +65,14 @@ struct QuantizedTile {
     CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
       sums[t][0] = sums[t][1] = Bias(*blocks[t], group) * (kZero / 8);
     }
+    const int paired = SumTokenPairs(matrix, planes, blocks, group, sums);
     CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
-      const I codes[2] = {Reader::Codes(matrix, planes, step, 0),
-                          Reader::Codes(matrix, planes, step, 1)};
-      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      const I codes[2] = {Codes(matrix, planes, step, 0), Codes(matrix, planes, step, 1)};
+      CULET_UNROLL for (int t = paired; t < kTokens; ++t) {
         const I x = V::SplatInt(
             V::template LoadAs<int32_t>(blocks[t]->codes + group * Reader::kGroup + 4 * step));
         CULET_UNROLL for (int half = 0; half < 2; ++half) {
-          if constexpr (S::kHasByteDot) {
+          if constexpr (S::kByteDot != ByteDot::kPairs) {
             sums[t][half] = S::DotBytes(sums[t][half], codes[half], x);
           } else {
             const I product = S::template MultiplyBytePairs<kSignedCodes>(codes[half], x);

@@ -16,7 +16,7 @@ struct Portable {
   static constexpr int kProductTokens = 2;
   static constexpr int kAttentionRows = 4;
   static constexpr int kAttentionVectors = 2;
-  static constexpr bool kHasByteDot = true;
+  static constexpr ByteDot kByteDot = ByteDot::kUnsigned;
 
   template <typename Narrow>
   static CULET_INLINE I Widen(const void* from) {
