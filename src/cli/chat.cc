@@ -108,7 +108,11 @@ class Chat {
 int RunChat(const Arguments& arguments) {
   Chat chat(arguments, OpenedModel(OpenCheckpoint(ResolveModel(arguments.model))));
   const std::unique_ptr<LineReader> reader = OpenLineReader();
-  if (reader->interactive()) Notice("/help lists the commands, and Ctrl-D leaves");
+  std::optional<InterruptScope> between_turns;  // One Ctrl-C too many must not end the chat.
+  if (reader->interactive()) {
+    between_turns.emplace(/*second_kills=*/false);
+    Notice("/help lists the commands, and Ctrl-D leaves");
+  }
   bool failed = false;
   while (!OutputEnded()) {
     InputLine message = ReadMessage(*reader);

@@ -16,9 +16,8 @@ constexpr double kLargestSize = 0x1p60;
 
 template <typename T>
 bool ParseWhole(std::string_view text, T& value) {
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && stop == end;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && stop == text.data() + text.size();
 }
 
 // NaN unless all of `text` is a number.

@@ -37,9 +37,9 @@ int Count(const Json& value, std::string_view what) {
   return value.get<int>();
 }
 
-const Json& List(const Json& value, std::string_view what) {
+const Json::array_t& List(const Json& value, std::string_view what) {
   Expect(value.is_array() && !value.empty(), what, "a list with something in it", value);
-  return value;
+  return value.get_ref<const Json::array_t&>();
 }
 
 std::vector<TokenLogprob> ParseRow(const Json& row) {

@@ -71,8 +71,7 @@ float ReadReal(const std::string& name, const Json& value, RealRange range) {
 }
 
 uint64_t ReadSeed(const Json& value) {
-  if (!value.is_number_integer()) Fail("seed must be a whole number, not {}", Quote(value));
-  return value.get<uint64_t>();
+  return value.is_number_integer() ? value.get<uint64_t>() : ReadCount("seed", value);
 }
 
 bool ReadBool(const std::string& name, const Json& value) {

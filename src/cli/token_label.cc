@@ -6,7 +6,7 @@ namespace culet {
 
 std::string TokenLabel(const Tokenizer* tokenizer, TokenId token) {
   if (tokenizer == nullptr || token >= tokenizer->size()) return fmt::format("#{}", token);
-  const std::string bytes = tokenizer->Bytes(token);
+  std::string bytes = tokenizer->Bytes(token);
   if (tokenizer->IsControl(token)) return bytes;
   std::string label = "\"";
   for (const char c : bytes) {

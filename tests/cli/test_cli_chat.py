@@ -112,6 +112,17 @@ def test_ctrl_c_at_the_prompt_drops_the_line(on_terminal, agreeable, length):
     assert say(child, "a")[0] == length("a")
 
 
+def test_resizing_the_terminal_keeps_the_line(on_terminal, agreeable, length):
+    child = on_terminal("chat", "-m", agreeable)
+    child.expect_exact("> ")
+    child.send("before")
+    child.expect_exact("before")
+    child.setwinsize(30, 100)
+    child.send(" after\r")
+    child.expect(STATISTICS)
+    assert int(child.match[1]) == length("before after")
+
+
 def test_ctrl_c_stops_a_reply_and_keeps_the_cache(on_terminal, scripted, length):
     child = on_terminal("chat", "-m", scripted("q", "z"), "--ignore-eos")
     counts = []

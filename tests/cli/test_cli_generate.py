@@ -110,7 +110,7 @@ def test_each_filter_at_its_tightest_is_greedy(tokens, option):
 
 
 def test_the_command_line_wins_over_the_request(tokens, json_file):
-    fields = {"seed": 3, "temperature": 1.5, "top_k": 9, "top_p": 0.8, "max_tokens": 12}
+    fields = {"seed": 3.0, "temperature": 1.5, "top_k": 9, "top_p": 0.8, "max_tokens": 12}
     request = ("--request", json_file(REQUEST | fields | {"ignore_eos": True}))
     same = (*HELLO, "--ignore-eos", "--temperature", 1.5, "--top-k", 9, "--top-p", 0.8)
     assert tokens(*request) == tokens(*same, "--seed", 3, "-n", 12)
