@@ -10,7 +10,7 @@ namespace culet {
 double LogSumExp(std::span<const float> logits) {
   const float highest = *std::ranges::max_element(logits);
   double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - highest);
+  for (const float logit : logits) sum += std::exp(static_cast<double>(logit) - highest);
   return highest + std::log(sum);
 }
 
