@@ -12,6 +12,14 @@
 namespace culet {
 namespace {
 
+size_t CountValues(const Json& value) {
+  size_t count = 1;
+  if (value.is_structured()) {
+    for (const Json& item : value) count += CountValues(item);
+  }
+  return count;
+}
+
 void AddUnique(const Json& value, Json& list) {
   if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
 }
@@ -224,7 +232,12 @@ Json RewriteToolSchema(std::string_view schema, std::string_view source) {
     Fail("{}: expected a schema of at most {} bytes, found {}; shorten it", source, kMaxSchemaBytes,
          schema.size());
   }
-  Json root = InlineReferences(ParseJson(schema, source), source);
+  const Json given = ParseJson(schema, source);
+  if (const size_t count = CountValues(given); count > kMaxSchemaValues) {
+    Fail("{}: expected a schema of at most {} values, found {}; shorten it", source,
+         kMaxSchemaValues, count);
+  }
+  Json root = InlineReferences(given, source);
   Flatten(root);
   RewriteProperties(root);
   return root;

@@ -7,8 +7,9 @@
 
 namespace culet {
 
-// About a hundred thousand tokens for one tool.
+// Either is about a hundred thousand tokens for one tool. Merging is quadratic in the values.
 inline constexpr size_t kMaxSchemaBytes = size_t{512} << 10;
+inline constexpr size_t kMaxSchemaValues = 20000;
 
 // A schema that the template shows with all its types is left as it is. Otherwise:
 //  - A `$ref` into the schema gives way to its target. Where it recurs, only the type is kept.

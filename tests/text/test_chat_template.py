@@ -275,6 +275,7 @@ def calling(arguments):
         ({"messages": [QUESTION, {"role": "tool", "content": "x"}]}, "messages[1]: expected a"),
         ({"messages": [{"role": "system", "content": [{"type": "image"}]}]}, "found media"),
         (with_parameter({"description": "x" * 600_000}), "expected a schema of at most 524288"),
+        (with_parameter({"enum": [0] * 20_000}), "expected a schema of at most 20000 values"),
     ],
     ids=lambda parameter: parameter if isinstance(parameter, str) else "",
 )
