@@ -2,10 +2,12 @@
 
 #include <cmath>
 
+#include "tensor/read_row.h"
+
 namespace culet {
 
 void LookUpRow(const op::Lookup& lookup, int token, int width, float* out) {
-  DecodeRow(lookup.table, token, lookup.first_col, {out, static_cast<size_t>(width)});
+  ReadRow(lookup.table, token, lookup.first_col, {out, static_cast<size_t>(width)});
   for (int i = 0; i < width; ++i) out[i] *= lookup.scale;
 }
 

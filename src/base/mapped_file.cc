@@ -7,11 +7,22 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
 #include <system_error>
 
 #include "base/error.h"
 
 namespace culet {
+namespace {
+
+// The descriptor of each MappedFile, by its first byte.
+std::map<const std::byte*, int, std::greater<>> descriptors;
+std::shared_mutex descriptors_mutex;
+
+}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
   // O_NONBLOCK, or opening a named pipe would wait for a writer.
@@ -25,15 +36,36 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
   size_ = static_cast<size_t>(status.st_size);
   void* mapping = size_ == 0 ? nullptr : mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
   const int cause = errno;
-  close(file);
+  if (mapping == MAP_FAILED || mapping == nullptr) close(file);
   if (mapping == MAP_FAILED) {
     Fail("cannot map {}: {}", path.string(), std::generic_category().message(cause));
   }
+  if (mapping == nullptr) return;
   data_ = static_cast<std::byte*>(mapping);
+  descriptor_ = file;
+  const std::lock_guard lock(descriptors_mutex);
+  descriptors.emplace(data_, descriptor_);
 }
 
 MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(data_, size_);
+  if (data_ == nullptr) return;
+  const std::lock_guard lock(descriptors_mutex);
+  descriptors.erase(data_);
+  munmap(data_, size_);
+  close(descriptor_);
+}
+
+bool ReadMappedBytes(std::span<const std::byte> range, std::byte* out) {
+  const std::shared_lock lock(descriptors_mutex);
+  const auto file = descriptors.lower_bound(range.data());
+  while (file != descriptors.end() && !range.empty()) {
+    const ssize_t count = pread(file->second, out, range.size(), range.data() - file->first);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) break;
+    range = range.subspan(count);
+    out += count;
+  }
+  return range.empty();
 }
 
 void DropMappedPages(std::span<const std::byte> range) {

@@ -23,10 +23,15 @@ class MappedFile {
   std::filesystem::path path_;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
+  int descriptor_ = -1;
 };
 
 // Takes part of a MappedFile out of resident memory; it is read again if touched. Never call this
 // on other memory, which would be zeroed.
 void DropMappedPages(std::span<const std::byte> range);
+
+// Copies part of a MappedFile from the file itself, so that none of it becomes resident. Returns
+// false if the file cannot be read there any more.
+bool ReadMappedBytes(std::span<const std::byte> range, std::byte* out);
 
 }  // namespace culet

@@ -22,8 +22,8 @@ Region::Region(size_t bytes) : mapped_bytes_(bytes + kHugePageBytes) {
   mapping_ = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE,
                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) {
-    Fail("cannot reserve {} of memory: {}; lower --memory or --context", HumanBytes(bytes),
-         std::generic_category().message(errno));
+    Fail("cannot reserve {} of memory: {}; free some, or use a smaller model or context",
+         HumanBytes(bytes), std::generic_category().message(errno));
   }
   const auto address = reinterpret_cast<uintptr_t>(mapping_);
   data_ = static_cast<std::byte*>(mapping_) + (RoundUp(address, kHugePageBytes) - address);

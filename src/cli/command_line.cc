@@ -138,11 +138,17 @@ void AddEngine(CLI::App& command, EngineOptions& engine) {
                 [&](auto&, auto& value) { engine.device = value; });
 }
 
+// So that the budget is not charged for logits that are never made.
+void ExpectOneStream(CLI::App& command, EngineOptions& engine) {
+  command.callback([&engine] { engine.logit_rows = 1; });
+}
+
 void DefineDemo(CLI::App& command, Arguments& /*arguments*/) {
   command.footer("It shows each command before running it, and needs no network.");
 }
 
 void DefineGenerate(CLI::App& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments);
   AddJson(command, arguments);
   General(command).Flag("--logprobs", "With --json: each token's log-probability",
@@ -160,6 +166,7 @@ Examples:
 }
 
 void DefineChat(CLI::App& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments);
   AddChatFormat(command, arguments.prompt);
   AddSampling(command, arguments.sampling);
@@ -229,6 +236,7 @@ Example:
 }
 
 void DefineInfo(CLI::App& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments, "none; it describes this machine alone");
   AddJson(command, arguments);
   AddEngine(command, arguments.engine);

@@ -16,6 +16,7 @@ struct EngineOptions {
   int context = 0;          // Limit on one request's prompt plus output. 0: the model's.
   size_t memory_bytes = 0;  // Budget for weights, scratch and KV pages. 0: from free memory.
   int chunk = 0;            // Most tokens in one step. 0: 512.
+  int logit_rows = 0;       // Most rows of a step with logits, of 1 MiB each on Gemma. 0: 64.
   Precision precision = Precision::kFast;
   std::string device = "auto";  // "auto" or "cpu".
   std::string isa;              // Empty: CULET_ISA, else the best that this CPU runs.

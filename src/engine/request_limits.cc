@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "cache/sequence_cache.h"
@@ -15,11 +16,11 @@ size_t Limits::KvBytes(int length, int restore_points) const {
   return pages.sliding * page_bytes.sliding + pages.global * page_bytes.global;
 }
 
-int Limits::LongestInBudget() const {
+int Limits::LongestInBudget(int restore_points) const {
   int fits = 0;
   for (int too_long = context + 1; too_long - fits > 1;) {
     const int middle = fits + (too_long - fits) / 2;
-    (KvBytes(middle) <= kv_budget_bytes ? fits : too_long) = middle;
+    (KvBytes(middle, restore_points) <= kv_budget_bytes ? fits : too_long) = middle;
   }
   return fits;
 }
@@ -56,7 +57,15 @@ int Limits::Admit(const Request& request) const {
         asked, longest, HumanBytes(KvBytes(static_cast<int>(prompt + output))),
         HumanBytes(kv_budget_bytes));
   }
-  return request.max_tokens.value_or(longest - static_cast<int>(prompt));
+  if (request.max_tokens) return *request.max_tokens;
+
+  // An open-ended reply leaves room for its conversation's restore points, unless that would cut
+  // an ordinary answer short.
+  constexpr int64_t kAmpleOutput = 4096;
+  const int64_t wanted = std::min(kAmpleOutput, DivideUp(longest - prompt, 2));
+  int restore_points = request.conversation != nullptr ? kMaxRestorePoints : 0;
+  while (LongestInBudget(restore_points) - prompt < wanted) --restore_points;
+  return static_cast<int>(LongestInBudget(restore_points) - prompt);
 }
 
 }  // namespace culet

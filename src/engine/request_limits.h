@@ -8,6 +8,9 @@
 
 namespace culet {
 
+// Of a conversation: where its prompt ends, and where the request resumed.
+inline constexpr int kMaxRestorePoints = 2;
+
 struct Limits {
   int context = 0;
   bool context_is_the_models = true;
@@ -21,7 +24,7 @@ struct Limits {
   // At the peak of a sequence that reaches `length` tokens.
   size_t KvBytes(int length, int restore_points = 0) const;
   // The longest sequence within the context that the budget holds.
-  int LongestInBudget() const;
+  int LongestInBudget(int restore_points = 0) const;
 
   // Returns how many tokens the request may generate. Throws if it can never run.
   int Admit(const Request& request) const;

@@ -9,9 +9,6 @@
 namespace culet {
 namespace {
 
-// Where a request resumed, and where its prompt ends.
-constexpr int kRestorePoints = 2;
-
 // Whatever a request's own work or callbacks throw ends that request alone.
 template <typename Work>
 void Isolated(Generation& generation, const Work& work) {
@@ -51,14 +48,17 @@ bool Scheduler::TryToStart(Job& job) {
     job.reserved_bytes = limits_.KvBytes(generation.max_computed(), restore_points);
     return reserved + job.reserved_bytes <= pool_.budget_bytes();
   };
-  const bool restores = generation.request().conversation != nullptr && fits(kRestorePoints);
-  if (!restores && !fits(0)) return false;
+  int restore_points = generation.request().conversation != nullptr ? kMaxRestorePoints : 0;
+  while (!fits(restore_points)) {
+    if (restore_points-- == 0) return false;
+  }
 
   // The first position whose logits are wanted has to be computed, cached or not.
   const int reusable = generation.WantsLogitsAt(0) ? 0 : generation.prompt_length() - 1;
   const int cached = job.cache().ResumeAt(generation.tokens().first(reusable));
-  job.cache().SetRestorePoints(restores ? std::vector{cached, generation.prompt_length()}
-                                        : std::vector<int>{});
+  std::vector points = {generation.prompt_length(), cached};
+  points.resize(restore_points);
+  job.cache().SetRestorePoints(std::move(points));
   std::erase_if(conversations_, [&](const std::weak_ptr<Conversation>& idle) {
     return idle.expired() || idle.lock() == job.conversation;
   });

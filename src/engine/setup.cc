@@ -14,7 +14,7 @@ namespace culet {
 namespace {
 
 constexpr int kDefaultChunk = 512;
-constexpr int kMaxWantedRows = 64;  // A row of Gemma's logits is 1 MiB.
+constexpr int kDefaultLogitRows = 64;
 // The rest is left to the page cache, which holds the embedding tables, and to other programs.
 constexpr double kShareOfFreeMemory = 0.9;
 
@@ -60,7 +60,8 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
                           : config.vocab_size;
   limits.window = config.window;
   limits.chunk = options.chunk > 0 ? options.chunk : kDefaultChunk;
-  limits.max_wanted = std::min(limits.chunk, kMaxWantedRows);
+  limits.max_wanted =
+      std::min(limits.chunk, options.logit_rows > 0 ? options.logit_rows : kDefaultLogitRows);
 
   const BackendOptions backend_options = {
       .precision = options.precision,

@@ -107,6 +107,8 @@ size_t Tensor::RowBytes() const {
   return cols / BlockElements(format) * BlockBytes(format);
 }
 
+size_t Tensor::ScaleRowBytes() const { return MlxScaleBytes(*this); }
+
 size_t Tensor::TotalBytes() const { return rows * (RowBytes() + 2 * MlxScaleBytes(*this)); }
 
 Tensor Tensor::Rows(int64_t first, int64_t count) const {

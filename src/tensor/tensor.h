@@ -46,8 +46,9 @@ struct Tensor {
   MlxGroups mlx;
   bool mapped = false;  // Its bytes lie in a MappedFile.
 
-  size_t RowBytes() const;    // Of `data` alone.
-  size_t TotalBytes() const;  // With MLX's scales and biases.
+  size_t RowBytes() const;       // Of `data` alone.
+  size_t ScaleRowBytes() const;  // Of MLX's scales; 0 in other formats.
+  size_t TotalBytes() const;     // With MLX's scales and biases.
   Tensor Rows(int64_t first, int64_t count) const;
 
   // Takes a mapped tensor out of resident memory. Does nothing to any other.

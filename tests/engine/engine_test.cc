@@ -79,6 +79,16 @@ TEST(Limits, RequestsThatDoNotFitTogetherTakeTurnsAndEvictIdleConversations) {
   EXPECT_EQ(tight.Run(requests.front()).cached_tokens, 0);
 }
 
+TEST(Limits, AnOpenEndedReplyUnderATightBudgetKeepsItsConversationsRestorePoint) {
+  Engine engine(TinyModel(), nullptr, WithRoomFor(2048));
+  Request request = Sampled(RandomTokens(300, 1), 0);
+  request.max_tokens.reset();
+  request.conversation = engine.NewConversation();
+  EXPECT_GT(engine.Run(request).tokens.size(), 5 * kWindow);
+  request.prompt[296] = kVocabulary - 1;
+  EXPECT_EQ(engine.Run(request).cached_tokens, 296);
+}
+
 TEST(Limits, TokenIdsAreCheckedAgainstTheEmbedding) {
   Engine engine(TinyModel(), nullptr, {});
   EXPECT_THAT([&] { engine.Run(Sampled({1, kVocabulary}, 1)); },

@@ -2,18 +2,18 @@
 
 import hashlib
 import re
+import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tests.parity.harness import PRECISIONS, assert_within, expected, mean_kl
+from tests.parity.harness import assert_within, expected
 
 pytestmark = pytest.mark.heavy
 
 NAME = "gemma3-270m"
 PROSE = Path(__file__).resolve().parents[2] / "tools/reference/prose.txt"
-LISTED = 1024  # Of 262,144 ids. The rest count as one outcome in the divergence.
+LISTED = 256  # Enough to hold every id that was recorded.
 
 
 @pytest.fixture(scope="module")
@@ -24,28 +24,21 @@ def model(real_model):
     return real_model
 
 
-@pytest.fixture(scope="module")
-def scores(runner, model):
-    ids = expected(NAME).ids
-    return {p: runner.score(model, ids, LISTED, "--precision", p) for p in PRECISIONS}
-
-
 def test_ids_equal_the_reference_tokenizers(culet, model):
     reference = expected(NAME)
     assert len(reference.ids) >= max(1700, 3 * reference.window)
     assert culet.json("tokenize", "-m", model, "--raw", "-f", PROSE)["ids"] == reference.ids
 
 
-def test_exact_matches_transformers(scores, record_property):
-    record_property("largest_difference", assert_within(scores["exact"], expected(NAME).top, 5e-3))
+def test_exact_matches_transformers(runner, model, record_property):
+    scores = runner.score(model, expected(NAME).ids, LISTED, "--precision", "exact")
+    record_property("largest_difference", assert_within(scores, expected(NAME).top, 5e-3))
 
 
-def test_fast_stays_near_exact(scores, record_property):
-    listed_mass = np.exp(scores["exact"].logprobs).sum(axis=1).mean()
-    divergence = mean_kl(scores["exact"], scores["fast"])
-    record_property("listed_mass", listed_mass)
+def test_fast_stays_near_exact_over_the_whole_vocabulary(build_dir, model, record_property):
+    command = [build_dir / "divergence_driver", model, *map(str, expected(NAME).ids)]
+    divergence = float(subprocess.check_output(command))
     record_property("mean_kl", divergence)
-    assert listed_mass > 0.95
     assert 0 < divergence <= 0.005
 
 
@@ -61,3 +54,15 @@ def test_raw_continues_the_prose_in_english(culet, model, record_property):
     words = re.findall(r"\w+", text.lower())
     assert len(words) >= 30 and len(set(words)) >= 12, text
     assert sum(word in known for word in words) >= 0.7 * len(words), text
+
+
+def test_resident_memory_stays_within_the_estimate(culet, model):
+    """Beside the budget are the program itself and the tokenizer."""
+    sizes = ("-m", model, "--chunk", 1024, "--context", 1100)
+    peak = culet.json("bench", *sizes, "--prompt", 1024, "--decode", 4, "--repeat", 1)
+    assert peak["peak_rss_mib"] <= culet.json("info", *sizes)["memory"]["total_bytes"] / 2**20 + 64
+
+
+def test_runs_under_a_limit_on_address_space(culet, model):
+    command = 'ulimit -v 3000000; exec "$0" generate -m "$1" --raw -p Hello -n 2 -t 2'
+    subprocess.run(["sh", "-c", command, culet.binary, model], check=True, capture_output=True)

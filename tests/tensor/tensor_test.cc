@@ -1,15 +1,20 @@
 #include "tensor/tensor.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
+#include <fstream>
 #include <limits>
 #include <random>
 #include <vector>
 
 #include "base/error.h"
+#include "base/mapped_file.h"
 #include "tensor/half.h"
 #include "tensor/random_tensor.h"
+#include "tensor/read_row.h"
 
 namespace culet {
 namespace {
@@ -122,6 +127,41 @@ TEST(RandomTensor, DependsOnTheSeedAlone) {
 
 TEST(RandomTensor, RefusesRowsThatCutABlock) {
   EXPECT_THROW(RandomTensor(Format::kQ4_K, 1, 704, 1, 1), Error);
+}
+
+TEST(ReadRow, EqualsDecodeRowForAnyRangeOfAMappedTableAndGivesNanOnceItsFileIsCut) {
+  const auto path =
+      std::filesystem::path(testing::TempDir()) / ("table" + std::to_string(getpid()));
+  for (const Format format : {Format::kF32, Format::kQ4_0, Format::kQ6_K, Format::kMlxAffine}) {
+    const OwnedTensor source = RandomTensor(format, 3, 5120, 1, 1);
+    const Tensor& held = source.view;
+    const size_t data_bytes = 3 * held.RowBytes();
+    const size_t scale_bytes = 3 * held.ScaleRowBytes();
+    std::ofstream(path, std::ios::binary)
+        .write(reinterpret_cast<const char*>(held.data), data_bytes)
+        .write(reinterpret_cast<const char*>(held.mlx.scales), scale_bytes)
+        .write(reinterpret_cast<const char*>(held.mlx.biases), scale_bytes);
+    const MappedFile file(path);
+    Tensor table = held;
+    table.mapped = true;
+    table.data = file.bytes().data();
+    if (scale_bytes > 0) {
+      table.mlx.scales = table.data + data_bytes;
+      table.mlx.biases = table.mlx.scales + scale_bytes;
+    }
+    for (const auto& [first, count] : {std::pair{0, 5120}, {300, 8}, {250, 4500}, {5119, 1}}) {
+      std::vector<float> expected(count);
+      std::vector<float> actual(count);
+      DecodeRow(held, 2, first, expected);
+      ReadRow(table, 2, first, actual);
+      EXPECT_EQ(actual, expected) << FormatName(format) << " from " << first;
+    }
+    std::filesystem::resize_file(path, 10);
+    float value = 0;
+    ReadRow(table, 2, 0, {&value, 1});
+    EXPECT_TRUE(std::isnan(value));
+  }
+  std::filesystem::remove(path);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <limits>
 
+#include "base/log.h"
+
 namespace culet::cpu {
 namespace {
 
@@ -195,7 +197,10 @@ bool AttentionRunner::ChooseSplit(const Call& call) {
     ++counters_.split_dispatches;
     return true;
   }
-  ++counters_.split_fallbacks;
+  if (counters_.split_fallbacks++ == 0) {
+    Warn("attention cannot be split across threads, so decoding is slower: {}",
+         counters_.fallback_reason);
+  }
   return false;
 }
 

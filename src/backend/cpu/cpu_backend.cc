@@ -16,9 +16,6 @@
 namespace culet::cpu {
 namespace {
 
-// Reading a table's row makes the pages around it resident too, so they are dropped this often.
-constexpr size_t kRowsBetweenTableDrops = 256;
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Program program, const BackendOptions& options)
@@ -48,13 +45,13 @@ class CpuBackend final : public Backend {
             pages_.page_bytes()};
   }
 
-  void Load(PerKind<int> page_capacity) override {
+  void Load(PerKind<int> /*page_capacity*/) override {
     weights_.Pack(pool_.emplace(options_.threads));
     scratch_ = Region(Measure().scratch_bytes);
-    pages_.Reserve(page_capacity);
   }
 
   void Run(const Step& step) override {
+    pages_.Provide(step);
     for (const Phase& phase : plan_.phases) {
       const std::span<const int> rows = phase.rows == RowSet::kAll
                                             ? std::span(all_rows_).first(step.rows.size())
@@ -70,11 +67,6 @@ class CpuBackend final : public Backend {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
       profile_.Record(program_, phase, static_cast<int>(rows.size()), experts_.experts_used(),
                       elapsed.count());
-    }
-    rows_looked_up_ += step.rows.size();
-    if (rows_looked_up_ >= kRowsBetweenTableDrops) {
-      for (const auto& [data, table] : tables_) table.DropPages();
-      rows_looked_up_ = 0;
     }
   }
 
@@ -101,8 +93,6 @@ class CpuBackend final : public Backend {
     for (const RowPhase::Op& op : phase.ops) {
       if (const auto* angles = std::get_if<const op::Angles*>(&op)) {
         frequencies_[(*angles)->rope] = Frequencies((*angles)->rope);
-      } else if (const auto* lookup = std::get_if<const op::Lookup*>(&op)) {
-        tables_[(*lookup)->table.data] = (*lookup)->table;
       }
     }
   }
@@ -184,8 +174,7 @@ class CpuBackend final : public Backend {
   AttentionRunner attention_;
   Profile profile_;
   std::map<Rope, std::vector<double>> frequencies_;
-  std::map<const std::byte*, Tensor> tables_;
-  size_t rows_looked_up_ = 0;
+
   std::vector<int> all_rows_;  // 0, 1, 2, ...
   std::vector<Product> batch_;
   size_t thread_bytes_ = 0;

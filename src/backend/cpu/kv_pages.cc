@@ -33,12 +33,25 @@ KvPages::KvPages(const std::vector<KvShape>& shapes, const AttentionKernels& ker
   }
 }
 
-void KvPages::Reserve(PerKind<int> pages) {
-  for (const KvKind kind : kKvKinds) memory_[kind] = Region(pages[kind] * page_bytes_[kind]);
+void KvPages::Provide(const Step& step) {
+  constexpr size_t kSlabBytes = size_t{64} << 20;
+  for (const KvKind kind : kKvKinds) {
+    if (page_bytes_[kind] == 0) continue;
+    slab_pages_[kind] = static_cast<int>(DivideUp(kSlabBytes, page_bytes_[kind]));
+    for (const StepRow& row : step.rows) {
+      const PageId page = step.page_tables[row.sequence][kind][row.position / kPagePositions];
+      while (page / slab_pages_[kind] >= std::ssize(slabs_[kind])) {
+        slabs_[kind].emplace_back(slab_pages_[kind] * page_bytes_[kind]);
+      }
+    }
+  }
 }
 
 void KvPages::Discard(KvKind kind, PageId page) {
-  memory_[kind].Discard(page * page_bytes_[kind], page_bytes_[kind]);
+  if (page_bytes_[kind] == 0) return;
+  slabs_[kind]
+      .at(page / slab_pages_[kind])
+      .Discard(page % slab_pages_[kind] * page_bytes_[kind], page_bytes_[kind]);
 }
 
 }  // namespace culet::cpu

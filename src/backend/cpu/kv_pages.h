@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernel_table.h"
 #include "backend/program.h"
+#include "backend/step.h"
 #include "base/memory.h"
 
 namespace culet::cpu {
@@ -22,19 +23,22 @@ class KvPages {
   const PerKind<size_t>& page_bytes() const { return page_bytes_; }
   const Layer& layer(Kv kv) const { return layers_[kv.slot]; }
 
-  void Reserve(PerKind<int> pages);
+  // Makes sure that the pages which a step writes exist.
+  void Provide(const Step& step);
   void Discard(KvKind kind, PageId page);
 
   std::byte* Head(const Layer& layer, PageId page, int head) const {
     const KvKind kind = layer.shape.kind;
-    return memory_[kind].data() + page * page_bytes_[kind] + layer.offset +
-           head * layer.layout.bytes;
+    return slabs_[kind][page / slab_pages_[kind]].data() +
+           page % slab_pages_[kind] * page_bytes_[kind] + layer.offset + head * layer.layout.bytes;
   }
 
  private:
   std::vector<Layer> layers_;
   PerKind<size_t> page_bytes_;
-  PerKind<Region> memory_;
+  // Address space is taken a slab at a time, since it may be limited too.
+  PerKind<int> slab_pages_;
+  PerKind<std::vector<Region>> slabs_;
 };
 
 }  // namespace culet::cpu
