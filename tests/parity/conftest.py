@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.parity.harness import ISAS, Runner
+from tests.parity.harness import Runner
 from tools.fixtures import write_fixture
 
 
@@ -24,7 +24,7 @@ def runnable_isas(culet, checkpoint):
     return culet.json("info", "-m", checkpoint("e-tiny-f32"))["isas"]
 
 
-@pytest.fixture(params=ISAS)
+@pytest.fixture
 def isa(request, runnable_isas):
     if request.param not in runnable_isas:
         pytest.skip(f"needs hardware: this CPU cannot run {request.param}")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.parity.harness import (
     EXACT_BOUND,
+    ISAS,
     PRECISIONS,
     assert_within,
     differences,
@@ -18,7 +19,17 @@ from tools.fixtures import FIXTURES, write_fixture
 FAST_KL_BOUND = 0.1
 
 
-@pytest.mark.parametrize("name", fixtures())
+def on_every_isa():
+    """A window of 1,024 takes ten seconds on the portable kernels."""
+    for entry in fixtures():
+        (name,) = entry.values
+        for isa in ISAS:
+            is_slow = isa == "portable" and FIXTURES[name].geometry.window > 512
+            slow = [pytest.mark.slow] if is_slow else []
+            yield pytest.param(name, isa, marks=[*entry.marks, *slow])
+
+
+@pytest.mark.parametrize(("name", "isa"), list(on_every_isa()), indirect=["isa"])
 def test_exact_matches_transformers_and_fast_stays_near(
     runner, checkpoint, name, isa, record_property
 ):
@@ -36,7 +47,7 @@ def test_exact_matches_transformers_and_fast_stays_near(
     record_property("largest_difference", assert_within(exact, reference.top, EXACT_BOUND))
     divergence = mean_kl(exact, fast)
     record_property("mean_kl", divergence)
-    assert 0 < divergence <= FAST_KL_BOUND
+    assert 0 < divergence <= FAST_KL_BOUND  # Zero would mean that the option was ignored.
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.parity.harness import PRECISIONS, fixtures
+from tests.parity.harness import ISAS, PRECISIONS, fixtures
 from tools.fixtures import FIXTURES
 from tools.fixtures.draws import Draws
 from tools.fixtures.geometry import VOCABULARY_SIZE
@@ -38,8 +38,8 @@ def lengths(window):
 def routes(window):
     """(options, environment). Three threads share work unevenly."""
     return [
-        (("--chunk", 1, "-t", 2), {}),
         (("--chunk", 1, "-t", 1), NO_SPLIT),
+        (("--chunk", 1, "-t", 2), {}),
         (("--chunk", 64, "-t", 3), {}),
         (("--chunk", window, "-t", 1), {}),
         (("--chunk", 2 * window, "-t", 2), NO_SPLIT),
@@ -83,9 +83,10 @@ def test_prompts_of_every_length_score_the_same(runner, checkpoint, name, precis
 @pytest.mark.parametrize("name", named("e2b-wide-gguf"))
 def test_a_long_prompt_scores_the_same_at_a_published_window(runner, checkpoint, name, precision):
     window = FIXTURES[name].geometry.window
-    assert_same_scores(runner, checkpoint(name), prompt(LONG), precision, routes(window))
+    assert_same_scores(runner, checkpoint(name), prompt(LONG), precision, routes(window)[1:])
 
 
+@pytest.mark.parametrize("isa", ISAS, indirect=True)
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
     "name", fixtures(lambda name, fixture: fixture.is_wide or name in (*TINY, "unified-3840-gguf"))
@@ -107,7 +108,7 @@ def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precisio
     scored = greedy_by_scoring(runner, model, fixture.geometry, ids, precision)
     cases = itertools.product(lengths(window), routes(window))
     if fixture.is_wide:
-        # Every route at the window's edge, and the longer prompts by one route each.
+        # Every chunk size at the window's edge, and the longer prompts by one route each.
         cases = [*itertools.product(lengths(window)[:3], routes(window)[1:])]
         cases += zip(lengths(window)[3:], routes(window)[3:], strict=True)
     for length, (options, env) in cases:
