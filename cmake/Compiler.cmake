@@ -26,5 +26,6 @@ endif()
 if(CULET_SANITIZE)
   add_compile_options(-fsanitize=${CULET_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
+  add_compile_definitions(CULET_SANITIZED)
   add_link_options(-fsanitize=${CULET_SANITIZE})
 endif()

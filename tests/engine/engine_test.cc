@@ -113,6 +113,18 @@ TEST(Footprint, OnlyGlobalLayersGrowAndSharedLayersOwnNothing) {
   EXPECT_EQ(large.global_kv_bytes, size_t{65536} * 3 * 2 * (512 * 2 + 4));
 }
 
+TEST(EightBitKv, NearlyHalvesTheCacheAndIsTheSameByEveryRoute) {
+  const Request request = Sampled(RandomTokens(3 * kWindow + 7, 1), 5);
+  Engine whole(TinyModel(), nullptr, {.kv_bits = 8});
+  Engine one_by_one(TinyModel(), nullptr, {.chunk = 1, .kv_bits = 8});
+  Engine wide(TinyModel(), nullptr, {});
+  EXPECT_EQ(Outcome(whole.Run(request)), Outcome(one_by_one.Run(request)));
+  EXPECT_NE(Outcome(whole.Run(request)), Outcome(wide.Run(request)));
+  EXPECT_LT(whole.footprint().global_kv_bytes, 0.55 * wide.footprint().global_kv_bytes);
+  EXPECT_THAT([] { Engine(TinyModel(), nullptr, {.precision = Precision::kExact, .kv_bits = 8}); },
+              FailsSaying("exact", "--kv-bits"));
+}
+
 TEST(Failures, APoisonedRequestFailsAloneAndLeavesNothingBehind) {
   for (const Precision precision : {Precision::kFast, Precision::kExact}) {
     const auto model = TinyModel();

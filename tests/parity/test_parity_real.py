@@ -35,8 +35,9 @@ def test_exact_matches_transformers(runner, model, record_property):
     record_property("largest_difference", assert_within(scores, expected(NAME).top, 5e-3))
 
 
-def test_fast_stays_near_exact_over_the_whole_vocabulary(build_dir, model, record_property):
-    command = [build_dir / "divergence_driver", model, *map(str, expected(NAME).ids)]
+@pytest.mark.parametrize("kv_bits", ["16", "8"])
+def test_fast_stays_near_exact_on_all_ids(build_dir, model, kv_bits, record_property):
+    command = [build_dir / "divergence_driver", model, kv_bits, *map(str, expected(NAME).ids)]
     divergence = float(subprocess.check_output(command))
     record_property("mean_kl", divergence)
     assert 0 < divergence <= 0.005

@@ -1,10 +1,11 @@
-// divergence_driver MODEL ID...: prints the mean KL divergence of `fast` from `exact`, over the
-// whole vocabulary at every position.
+// divergence_driver MODEL KV_BITS ID...: prints the mean KL divergence of `fast` from `exact`, over
+// the whole vocabulary at every position.
 #include <fmt/core.h>
 
 #include <cmath>
 #include <deque>
 #include <exception>
+#include <stdexcept>
 #include <string>
 
 #include "engine/engine.h"
@@ -52,9 +53,10 @@ double MeanDivergence(const char* path, const std::vector<TokenId>& ids,
 }  // namespace culet
 
 int main(int argc, char** argv) try {
+  if (argc < 4) throw std::invalid_argument("usage: divergence_driver MODEL KV_BITS ID...");
   std::vector<culet::TokenId> ids;
-  for (int i = 2; i < argc; ++i) ids.push_back(std::stoi(argv[i]));
-  fmt::print("{}\n", culet::MeanDivergence(argv[1], ids, {}));
+  for (int i = 3; i < argc; ++i) ids.push_back(std::stoi(argv[i]));
+  fmt::print("{}\n", culet::MeanDivergence(argv[1], ids, {.kv_bits = std::stoi(argv[2])}));
   return 0;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

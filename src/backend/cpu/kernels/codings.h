@@ -20,7 +20,9 @@ struct StripReader {
   static constexpr int kSteps = kGroup / 4;
   static constexpr int kPlaneBytes = 2 * V::kBytes;
   static constexpr int kGroupBytes = kSteps * kStoredBits / 8 * kPlaneBytes;
-  static constexpr int kMultiplierBytes = (kWithOffsets ? 4 : 2) * S::kLanes;  // Of one group.
+  static constexpr bool kF16Multipliers = kWithTable && kGroup == 16;
+  // Of one group.
+  static constexpr int kMultiplierBytes = (kWithOffsets || kF16Multipliers ? 4 : 2) * S::kLanes;
 
   // Four unsigned codes in each lane.
   static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* group, int step,
@@ -41,6 +43,7 @@ struct StripReader {
   static CULET_INLINE F Factor(const PackedMatrix& matrix, const std::byte* header,
                                const std::byte* multipliers, int which, int half) {
     const int first = (2 * which + half) * S::kLanes;
+    if constexpr (kF16Multipliers) return S::LoadF16(multipliers + 2 * first);
     F factor;
     if (__builtin_expect(matrix.format == Format::kF16, 1)) {
       factor = S::LoadF16(header + 2 * first);
@@ -69,6 +72,8 @@ CULET_INLINE void WithReader(Coding coding, const Body& body) {
       return body.template operator()<StripReader<S, 4, 32, true>>();
     case Coding::k4Table:
       return body.template operator()<StripReader<S, 4, 32, false, true>>();
+    case Coding::k4HalfTable:
+      return body.template operator()<StripReader<S, 4, 16, false, true>>();
     case Coding::k4Half:
       return body.template operator()<StripReader<S, 4, 16, false>>();
     case Coding::k4HalfOffset:

@@ -12,7 +12,11 @@
 #include <cstdint>
 
 #define CULET_INLINE inline __attribute__((always_inline))
+#ifdef CULET_SANITIZED  // Instrumenting unrolled kernels takes minutes.
+#define CULET_UNROLL
+#else
 #define CULET_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace culet::cpu {
 
