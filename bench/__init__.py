@@ -1,0 +1,1 @@
+"""Benchmarks of Culet against other engines and against the limits of the machine."""

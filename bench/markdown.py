@@ -1,0 +1,28 @@
+"""Figures and tables as Markdown."""
+
+import statistics
+from collections.abc import Sequence
+
+from bench.results import spread
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all the whole ones."""
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+
+def figure(values: Sequence[float]) -> str:
+    """The median and the spread. One sample has no spread, and none makes an empty cell."""
+    if len(values) < 2:
+        return number(values[0]) if values else ""
+    return f"{number(statistics.median(values))} ±{spread(values):.0%}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Leaves out the columns that are empty. All but the first are aligned to the right."""
+    kept = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    if not kept:
+        return ""
+    lines = ["| " + " | ".join(row[column] for column in kept) + " |" for row in [header, *rows]]
+    lines.insert(1, "|---|" + "---:|" * (len(kept) - 1))
+    return "\n".join(lines)
