@@ -43,6 +43,8 @@ struct Checkpoint {
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the tensors' bytes alive.
   // Changes whenever the tensors' bytes may have. Empty if they come from no file.
   std::string identity;
+  std::vector<std::filesystem::path> weight_files;
+  bool has_media_towers = false;  // Those files also hold an image or audio encoder.
 
   bool Has(std::string_view name) const { return tensors.contains(name); }
   const Tensor& Get(std::string_view name) const;

@@ -16,6 +16,9 @@ ModelConfig ReadJsonConfig(const Settings& root);
 // GGUF leaves some of the geometry to be seen from the tensors.
 ModelConfig ReadGgufConfig(const Settings& keys, const TensorFiles& files);
 
+// The scale of attention scores that a Gemma 3 GGUF file of this geometry leaves unsaid.
+float UsualGemma3ScoreScale(const ModelConfig& config);
+
 // Fails, and says what a model of this `architecture` or model_type is if that is known.
 [[noreturn]] void RefuseArchitecture(std::string_view architecture);
 

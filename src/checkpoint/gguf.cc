@@ -8,10 +8,13 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/gguf_format.h"
 #include "checkpoint/model_file.h"
 
 namespace culet {
 namespace {
+
+using namespace gguf_format;
 
 constexpr uint64_t kMaxKeys = 1 << 14;
 constexpr uint64_t kMaxTensors = 1 << 18;
@@ -21,29 +24,7 @@ constexpr int kMaxArrayNesting = 8;
 constexpr uint32_t kMaxRank = 8;
 constexpr int kMaxAlignment = 1 << 24;
 
-enum ValueType : uint8_t {
-  kU8,
-  kI8,
-  kU16,
-  kI16,
-  kU32,
-  kI32,
-  kF32,
-  kBool,
-  kString,
-  kArray,
-  kU64,
-  kI64,
-  kF64,
-};
-constexpr uint64_t kValueBytes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
-
-constexpr std::pair<uint32_t, Format> kFormats[] = {
-    {0, Format::kF32},    {1, Format::kF16},    {2, Format::kQ4_0},  {3, Format::kQ4_1},
-    {6, Format::kQ5_0},   {7, Format::kQ5_1},   {8, Format::kQ8_0},  {10, Format::kQ2_K},
-    {11, Format::kQ3_K},  {12, Format::kQ4_K},  {13, Format::kQ5_K}, {14, Format::kQ6_K},
-    {20, Format::kIq4Nl}, {23, Format::kIq4Xs}, {30, Format::kBf16}, {39, Format::kMxfp4},
-};
+constexpr uint64_t kValueBytes[] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};  // By ValueType.
 
 // Known only so that an error can name them.
 constexpr std::pair<uint32_t, std::string_view> kOtherTypes[] = {
@@ -239,7 +220,8 @@ Gguf ReadPart(const std::filesystem::path& path, TensorFiles& files) {
     ReadSignature(cursor);
     const uint64_t tensor_count = cursor.Count(kMaxTensors, "tensors");
     ReadKeys(cursor, cursor.Count(kMaxKeys, "keys"), part);
-    const uint64_t alignment = part.keys.Int("general.alignment", {1, kMaxAlignment}, 32);
+    const uint64_t alignment =
+        part.keys.Int("general.alignment", {1, kMaxAlignment}, kDefaultAlignment);
     if (!std::has_single_bit(alignment)) {
       part.keys.Refuse("general.alignment", "must be a power of two");
     }

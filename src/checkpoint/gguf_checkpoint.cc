@@ -7,6 +7,7 @@
 #include "checkpoint/config_readers.h"
 #include "checkpoint/containers.h"
 #include "checkpoint/gguf.h"
+#include "checkpoint/gguf_format.h"
 #include "checkpoint/model_file.h"
 #include "checkpoint/tensor_binding.h"
 #include "text/special_tokens.h"
@@ -125,6 +126,9 @@ Checkpoint OpenGgufCheckpoint(const std::filesystem::path& path) {
     checkpoint.chat_template = gguf.keys.String("tokenizer.chat_template", "");
   });
   BindTensors(GgufSource(gguf.files), checkpoint);
+  if (InFile(gguf.path, [&] { return gguf.keys.Bool(gguf_format::kEmbeddingWasF32, false); })) {
+    checkpoint.config.embedding_scale = EmbeddingScale(checkpoint.config.hidden, true);
+  }
   // The header, some 15 MB of vocabulary, is not read again.
   DropMappedPages(gguf.files.files().front()->bytes());
   return checkpoint;

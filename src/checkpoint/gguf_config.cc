@@ -165,15 +165,15 @@ void ReadGemma4Extras(const Settings& keys, const TensorFiles& files, ModelConfi
   }
 }
 
+}  // namespace
+
 // Converters drop query_pre_attn_scalar. It is the head size except in the 27B, which readers of
 // GGUF tell by its 62 layers.
-float Gemma3ScoreScale(const Settings& keys, const ModelConfig& config) {
+float UsualGemma3ScoreScale(const ModelConfig& config) {
   const int scalar =
       config.layers.size() == 62 ? config.hidden / config.heads : config.layers[0].head_dim;
-  return static_cast<float>(keys.Number("attention.scale", 1 / std::sqrt(scalar)));
+  return static_cast<float>(1 / std::sqrt(scalar));
 }
-
-}  // namespace
 
 ModelConfig ReadGgufConfig(const Settings& keys, const TensorFiles& files) {
   ModelConfig config = {.family = FamilyOf(keys),
@@ -192,7 +192,8 @@ ModelConfig ReadGgufConfig(const Settings& keys, const TensorFiles& files) {
     ReadGemma4Extras(own, files, config);
   } else {
     ShareKeysAndValues(config, 0);
-    config.score_scale = Gemma3ScoreScale(own, config);
+    config.score_scale =
+        static_cast<float>(own.Number("attention.scale", UsualGemma3ScoreScale(config)));
   }
   ValidateConfig(config);
   return config;

@@ -43,6 +43,13 @@ Shape Numbers(const std::string& name, const Json& entry, const char* key) {
   return numbers;
 }
 
+// 0 for a type that is never read.
+int ElementBytes(const StoredTensor& tensor) {
+  if (tensor.format) return BlockBytes(*tensor.format);
+  if (tensor.type == "U32" || tensor.type == "I32") return 4;
+  return tensor.type == "U8" ? 1 : 0;
+}
+
 StoredTensor ReadEntry(const std::string& name, const Json& entry) {
   const auto type = entry.find("dtype");
   if (type == entry.end() || !type->is_string()) Fail("tensor {} has no dtype", Excerpt(name));
@@ -56,9 +63,8 @@ StoredTensor ReadEntry(const std::string& name, const Json& entry) {
   for (const Format format : {Format::kF32, Format::kF16, Format::kBf16}) {
     if (tensor.type == FormatName(format)) tensor.format = format;
   }
-  if (tensor.format || tensor.type == "U32") {
-    const uint64_t expected =
-        ElementCount(name, tensor.shape) * (tensor.format ? BlockBytes(*tensor.format) : 4);
+  if (const int element_bytes = ElementBytes(tensor); element_bytes > 0) {
+    const uint64_t expected = ElementCount(name, tensor.shape) * element_bytes;
     if (tensor.size != expected) {
       Fail("tensor {} has {} bytes, but {} {} takes {}", Excerpt(name), tensor.size, tensor.type,
            Excerpt(ShapeText(tensor.shape)), expected);

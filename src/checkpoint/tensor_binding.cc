@@ -11,12 +11,18 @@
 namespace culet {
 namespace {
 
-// "layers.3.mlp.up_proj" of that with ".weight", ".scales" or ".biases".
+// "layers.3.mlp.up_proj" of the name of any of that matrix's parts.
 std::string_view ModuleOf(std::string_view name) {
-  for (const std::string_view suffix : {".weight", ".scales", ".biases"}) {
+  for (const std::string_view suffix :
+       {".weight", ".scales", ".biases", ".weight_packed", ".weight_scale", ".weight_shape"}) {
     if (name.ends_with(suffix)) return name.substr(0, name.size() - suffix.size());
   }
   return name;
+}
+
+bool IsOfMediaTower(std::string_view name) {
+  const auto holds = [name](std::string_view word) { return name.find(word) != name.npos; };
+  return holds("vision") || holds("audio") || name.starts_with("v.") || name.starts_with("a.");
 }
 
 bool IsGateOrUpOfExperts(const TensorSpec& spec) {
@@ -129,7 +135,13 @@ void BindTensors(const TensorSource& source, Checkpoint& checkpoint) {
   binder.ExcuseDeadTensors();
   binder.ReportUnusedTensors();
   checkpoint.storage.assign(source.files().files().begin(), source.files().files().end());
-  for (const auto& file : source.files().files()) checkpoint.identity += file->identity() + '\n';
+  for (const auto& file : source.files().files()) {
+    checkpoint.identity += file->identity() + '\n';
+    checkpoint.weight_files.push_back(file->path());
+  }
+  for (const auto& [name, stored] : source.files().tensors()) {
+    if (IsOfMediaTower(name)) checkpoint.has_media_towers = true;
+  }
   checkpoint.config.embedding_scale = EmbeddingScale(
       checkpoint.config.hidden, checkpoint.Get("embed_tokens").format == Format::kF32);
 }

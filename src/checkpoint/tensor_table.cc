@@ -99,6 +99,13 @@ std::string TensorSpec::ExpertName(int expert) const {
   return std::string(name).insert(name.rfind('.'), "." + std::to_string(expert));
 }
 
+std::vector<std::string> TensorSpec::PartNames(const ModelConfig& config) const {
+  if (role != TensorRole::kExperts) return {name};
+  std::vector<std::string> names(config.experts);
+  for (int expert = 0; expert < config.experts; ++expert) names[expert] = ExpertName(expert);
+  return names;
+}
+
 std::vector<TensorSpec> ExpectedTensors(const ModelConfig& config) {
   Table table;
   AddOuterTensors(config, table);

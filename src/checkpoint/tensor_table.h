@@ -29,6 +29,8 @@ struct TensorSpec {
   bool IsVector() const { return role == TensorRole::kGain || role == TensorRole::kScale; }
   // "layers.3.experts.17.up_proj".
   std::string ExpertName(int expert) const;
+  // Its names in Checkpoint::tensors: one, or one for each expert.
+  std::vector<std::string> PartNames(const ModelConfig& config) const;
 };
 
 std::vector<TensorSpec> ExpectedTensors(const ModelConfig& config);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/recipe.h"
 #include "engine/options.h"
 
 namespace culet {
@@ -45,10 +46,12 @@ struct BenchArguments {
 struct Arguments {
   std::string program;  // As it was invoked, for printing commands that can be pasted.
   std::optional<std::string> model;
+  std::optional<Recipe> quantize;
   EngineOptions engine;
   PromptArguments prompt;
   SamplingArguments sampling;
   BenchArguments bench;
+  std::optional<std::string> output;     // convert
   std::optional<std::string> reference;  // verify
   int top = 5;                           // score
   bool pieces = false;                   // tokenize

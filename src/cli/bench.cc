@@ -150,6 +150,7 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"isa", footprint.isa},
       {"threads", footprint.threads},
       {"precision", PrecisionName(arguments.engine.precision)},
+      {"quantize", arguments.quantize ? Json(RecipeName(*arguments.quantize)) : Json()},
       {"prompt", bench.prompt},
       {"decode", bench.decode},
       {"depth", bench.depth},
@@ -236,7 +237,8 @@ int RunBench(const Arguments& arguments) {
   Results results = {.model = synthetic ? "synthetic " + *bench.synthetic
                                         : ResolveModel(arguments.model).string()};
   const Stopwatch loading;
-  const OpenedModel model(synthetic ? std::move(*synthetic) : OpenCheckpoint(results.model));
+  const OpenedModel model(synthetic ? std::move(*synthetic)
+                                    : OpenToRun(results.model, arguments.quantize));
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
   results.load_seconds = loading.Seconds();
 

@@ -106,7 +106,7 @@ class Chat {
 }  // namespace
 
 int RunChat(const Arguments& arguments) {
-  Chat chat(arguments, OpenedModel(OpenCheckpoint(ResolveModel(arguments.model))));
+  Chat chat(arguments, OpenedModel(OpenToRun(ResolveModel(arguments.model), arguments.quantize)));
   const std::unique_ptr<LineReader> reader = OpenLineReader();
   std::optional<InterruptScope> between_turns;  // One Ctrl-C too many must not end the chat.
   if (reader->interactive()) {

@@ -79,6 +79,19 @@ void AddModel(CLI::App& command, Arguments& arguments, std::string_view fallback
                         arguments.model);
 }
 
+Recipe ParseRecipe(std::string_view option, std::string_view text) {
+  for (const Recipe recipe : {Recipe::kQ4, Recipe::kQ8}) {
+    if (text == RecipeName(recipe)) return recipe;
+  }
+  FailWrongCall("{} must be q4 or q8, not '{}'", option, text);
+}
+
+void AddQuantize(CLI::App& command, Arguments& arguments) {
+  General(command).Value(
+      "--quantize", "NAME", "q4 or q8: make BF16, F16 or F32 weights small and fast",
+      [&](auto& option, auto& value) { arguments.quantize = ParseRecipe(option, value); });
+}
+
 void AddJson(CLI::App& command, Arguments& arguments) {
   General(command).Flag("--json", "Print one JSON object", arguments.json);
 }
@@ -158,6 +171,7 @@ void DefineGenerate(CLI::App& command, Arguments& arguments) {
                         arguments.sampling.logprobs);
   AddPrompt(command, arguments.prompt);
   AddSampling(command, arguments.sampling);
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(The answer goes to standard output; reasoning and statistics to standard error.
 
@@ -173,6 +187,7 @@ void DefineChat(CLI::App& command, Arguments& arguments) {
   AddModel(command, arguments);
   AddChatFormat(command, arguments.prompt);
   AddSampling(command, arguments.sampling);
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the rest.
 
@@ -186,6 +201,7 @@ void DefineScore(CLI::App& command, Arguments& arguments) {
   General(command).Integer("--top", "Tokens to list at each position. Default: 5", 1, kMaxInt,
                            arguments.top);
   AddPrompt(command, arguments.prompt);
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(Examples:
   culet score --raw -p "The capital of France is"
@@ -222,6 +238,7 @@ void DefineBench(CLI::App& command, Arguments& arguments) {
   section.Flag("--profile", "Show the time of each kind of operation", arguments.engine.profile);
   section.Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
                bench.synthetic);
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(Examples:
   culet bench --synthetic E2B
@@ -240,10 +257,31 @@ Example:
   culet pull mlx-community/gemma-4-12b-it-4bit)");
 }
 
+void DefineConvert(CLI::App& command, Arguments& arguments) {
+  Section section = General(command);
+  section
+      .Text(
+          "-m,--model", "MODEL",
+          "BF16, F16 or F32 weights: a folder, a .gguf file, or\norg/name on the Hugging Face hub",
+          arguments.model)
+      ->required();
+  section.Text("-o,--output", "FILE", "The .gguf file to write", arguments.output)->required();
+  AddQuantize(command, arguments);
+  section.Integer("-t,--threads", "Default: the fast physical cores", 1, kMaxThreads,
+                  arguments.engine.threads);
+  AddJson(command, arguments);
+  command.footer(R"(It lists which tensors came out exact, and the error of the others. Without
+--quantize the matrices keep their type.
+
+Example:
+  culet convert -m google/gemma-4-E2B-it-qat-q4_0-unquantized -o e2b.gguf --quantize q4)");
+}
+
 void DefineInfo(CLI::App& command, Arguments& arguments) {
   ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments, "none; it describes this machine alone");
   AddJson(command, arguments);
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(Example:
   culet info -m model.gguf --context 32768)");
@@ -255,6 +293,7 @@ void DefineVerify(CLI::App& command, Arguments& arguments) {
   General(command)
       .Text("--reference", "FILE", "A record of transformers' output", arguments.reference)
       ->required();
+  AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer(R"(It exits with 1 if a case fails its gates. The record comes from a script in
 Culet's source, which needs torch and transformers:
@@ -278,6 +317,7 @@ constexpr Command kCommands[] = {
     {"tokenize", "Print a prompt's token ids; loads no weights", DefineTokenize, RunTokenize},
     {"bench", "Measure prefill and decode speed", DefineBench, RunBench},
     {"pull", "Download a model, or bring it up to date", DefinePull, RunPull},
+    {"convert", "Write a model as a GGUF file, quantised if asked", DefineConvert, RunConvert},
     {"info", "Describe a model and what running it takes", DefineInfo, RunInfo},
     {"verify", "Compare a model's output with transformers'", DefineVerify, RunVerify},
 };
@@ -298,6 +338,7 @@ void CheckConflicts(const CLI::App& command) {
        "the request's messages are the whole prompt"},
       {"--raw", {"--system", "--think"}, "a raw prompt has no chat format"},
       {"--synthetic", {"--model"}, "each names the model to run"},
+      {"--synthetic", {"--quantize"}, "synthetic weights are quantised already"},
       {"--pieces", {"--json"}, "each chooses the form of the output"},
   };
   const auto given = [&](const char* name) {
@@ -313,6 +354,9 @@ void CheckConflicts(const CLI::App& command) {
   }
   if (given("--logprobs") && !given("--json")) {
     FailWrongCall("--logprobs adds to the JSON output; add --json");
+  }
+  if (given("--quantize") && !given("--model")) {
+    FailWrongCall("--quantize needs a model with BF16, F16 or F32 weights; name one with -m");
   }
 }
 

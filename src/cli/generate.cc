@@ -37,7 +37,7 @@ int RunGenerate(const Arguments& arguments) {
   SamplingArguments sampling = arguments.sampling;
   const Prompt prompt = ReadPrompt(arguments.prompt, &sampling);
   if (sampling.logprobs && !arguments.json) Warn("the request's logprobs appear only with --json");
-  const OpenedModel model(OpenCheckpoint(ResolveModel(arguments.model)));
+  const OpenedModel model(OpenToRun(ResolveModel(arguments.model), arguments.quantize));
   Request request = MakeRequest(EncodePrompt(prompt, model), sampling);
   request.raw = arguments.prompt.raw;
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);

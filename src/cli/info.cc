@@ -8,6 +8,7 @@
 #include "checkpoint/synthetic.h"
 #include "cli/commands.h"
 #include "cli/model_path.h"
+#include "cli/opened_model.h"
 #include "cli/option_values.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
@@ -175,7 +176,7 @@ void PrintMachine(const Footprint& footprint) {
 
 int RunInfo(const Arguments& arguments) {
   std::optional<Checkpoint> checkpoint;
-  if (arguments.model) checkpoint = OpenCheckpoint(ResolveModel(arguments.model));
+  if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
   const Footprint footprint = checkpoint ? EstimateFootprint(*checkpoint, arguments.engine)
                                          : MachineFootprint(arguments.engine);
   if (arguments.json) {

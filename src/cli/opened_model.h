@@ -1,12 +1,18 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/recipe.h"
 #include "text/chat.h"
 #include "text/tokenizer.h"
 
 namespace culet {
+
+// OpenCheckpoint(), and then --quantize if it was given, with a notice of what that loses.
+Checkpoint OpenToRun(const std::filesystem::path& path, std::optional<Recipe> quantize);
 
 // A checkpoint and its tokenizer, before any weight is read.
 struct OpenedModel {

@@ -53,7 +53,7 @@ void ShowPerplexity(const std::vector<double>& logprobs) {
 
 int RunScore(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.prompt);
-  const OpenedModel model(OpenCheckpoint(ResolveModel(arguments.model)));
+  const OpenedModel model(OpenToRun(ResolveModel(arguments.model), arguments.quantize));
   const int vocab_size = model.checkpoint->config.vocab_size;
   if (arguments.top > vocab_size) {
     Fail("--top is {}, but the model has only {} tokens", arguments.top, vocab_size);

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/model_path.h"
+#include "cli/opened_model.h"
 #include "cli/option_values.h"
 #include "cli/prompt_logits.h"
 #include "cli/reference_record.h"
@@ -129,8 +130,8 @@ void PrintTable(const ReferenceRecord& record, const std::vector<Verdict>& verdi
 
 int RunVerify(const Arguments& arguments) {
   const ReferenceRecord record = ReadReferenceRecord(*arguments.reference);
-  const auto checkpoint =
-      std::make_shared<const Checkpoint>(OpenCheckpoint(ResolveModel(arguments.model)));
+  const auto checkpoint = std::make_shared<const Checkpoint>(
+      OpenToRun(ResolveModel(arguments.model), arguments.quantize));
   CheckRecordFits(record, checkpoint->config);
   Engine engine(checkpoint, /*tokenizer=*/nullptr, arguments.engine);
 

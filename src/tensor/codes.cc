@@ -1,43 +1,25 @@
 #include "tensor/codes.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
-#include <type_traits>
 
 #include "base/error.h"
+#include "tensor/byte_vectors.h"
+#include "tensor/code_streams.h"
+#include "tensor/float8.h"
+#include "tensor/quantise.h"
 
 namespace culet {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "checkpoints are little-endian");
+using namespace byte_vectors;
 
 constexpr int8_t kIq4Levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                    1,    13,   25,  38,  53,  69,  89,  113};
 // Doubled, to be whole numbers; the scale is halved to match.
 constexpr int8_t kE2M1Levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-
-// One SSE2 or NEON register.
-using Bytes = uint8_t __attribute__((vector_size(16)));
-using Words = uint64_t __attribute__((vector_size(16)));
-
-template <typename T>
-T Load(const uint8_t* from) {
-  T value;
-  std::memcpy(&value, from, sizeof(T));
-  return value;
-}
-
-template <typename T>
-void Store(void* to, T value) {
-  std::memcpy(to, &value, sizeof(T));
-}
-
-// `width` bits from bit `shift` of each of 16 bytes.
-Bytes Field(const uint8_t* from, int shift, int width) {
-  const auto mask = static_cast<uint8_t>((1 << width) - 1);
-  return std::bit_cast<Bytes>(Load<Words>(from) >> shift) & mask;
-}
 
 // Byte i of entry n is 16 if bit i of n is set.
 constexpr std::array<uint64_t, 256> kFifthBits = [] {
@@ -113,9 +95,7 @@ void SplitQ8_0(const uint8_t* block, const RowCodes& out, int64_t n) {
 }
 
 void SplitMxfp4(const uint8_t* block, const RowCodes& out, int64_t n) {
-  // 2^(e - 128) as bfloat16, in which the two smallest are subnormal.
-  const int e = block[0];
-  Store(out.scales + 2 * n, static_cast<uint16_t>(e < 2 ? 0x20 << e : (e - 1) << 7));
+  Store(out.scales + 2 * n, HalvedE8M0ToBf16(block[0]));
   SplitNibbles(block + 1, out.codes + 32 * n);
 }
 
@@ -198,69 +178,25 @@ void SplitBlocks(Format format, const uint8_t* row, int64_t first_col, int64_t c
   for (int64_t n = 0; n < blocks; ++n) kSplitBlock(first + n * bytes, out, n);
 }
 
-// Spreads a bit stream to a byte a code, 16 codes at a time.
-template <int kBits>
-void SplitBitStream(const uint8_t* stream, int64_t cols, uint8_t* codes) {
-  // Moves the upper `bits` of each lane's 2 * `bits` to the middle of the lane.
-  const auto halve = [](Words words, int bits, int lane_bits, uint64_t lane_ones) {
-    const uint64_t mask = ((uint64_t{1} << bits) - 1) * lane_ones;
-    return (words & mask) | (((words >> bits) & mask) << (lane_bits / 2));
-  };
-  const auto eight_codes = [](const uint8_t* from) -> uint64_t {
-    constexpr int kPiece = kBits > 4 ? 4 : 2;  // Two loads that overlap read no further than due.
-    using Piece = std::conditional_t<kPiece == 4, uint32_t, uint16_t>;
-    const uint64_t last = Load<Piece>(from + kBits - kPiece);
-    return Load<Piece>(from) | (last << (8 * (kBits - kPiece)));
-  };
-  for (int64_t i = 0; i < cols; i += 16, stream += 2 * kBits) {
-    Words words = {eight_codes(stream), eight_codes(stream + kBits)};
-    words = halve(words, 4 * kBits, 64, 1);
-    words = halve(words, 2 * kBits, 32, 0x0000000100000001);
-    Store(codes + i, halve(words, kBits, 16, 0x0001000100010001));
-  }
-}
-
-void SplitNibbleStream(const uint8_t* stream, int64_t cols, uint8_t* codes) {
-  for (int64_t i = 0; i < cols; i += 32) {
-    const Bytes even = Field(stream + i / 2, 0, 4);
-    const Bytes odd = Field(stream + i / 2, 4, 4);
-    Store(codes + i, __builtin_shufflevector(even, odd, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6,
-                                             22, 7, 23));
-    Store(codes + i + 16, __builtin_shufflevector(even, odd, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28,
-                                                  13, 29, 14, 30, 15, 31));
-  }
-}
-
-void SplitMlx(const Tensor& tensor, int64_t row, int64_t first_col, int64_t cols,
-              const RowCodes& out) {
-  const MlxGroups& mlx = tensor.mlx;
-  const int64_t scale_bytes = BlockBytes(mlx.scale_format);
-  const int64_t first = row * tensor.cols + first_col;
-  std::memcpy(out.scales, mlx.scales + first / mlx.group * scale_bytes,
-              cols / mlx.group * scale_bytes);
-  std::memcpy(out.offsets, mlx.biases + first / mlx.group * scale_bytes,
-              cols / mlx.group * scale_bytes);
-  const auto* stream = reinterpret_cast<const uint8_t*>(tensor.data) + first / 8 * mlx.bits;
-  switch (mlx.bits) {
-    case 2:
-      return SplitBitStream<2>(stream, cols, out.codes);
-    case 3:
-      return SplitBitStream<3>(stream, cols, out.codes);
-    case 4:
-      return SplitNibbleStream(stream, cols, out.codes);
-    case 5:
-      return SplitBitStream<5>(stream, cols, out.codes);
-    case 6:
-      return SplitBitStream<6>(stream, cols, out.codes);
-    case 8:
-      std::memcpy(out.codes, stream, cols);
-      return;
-    default:
-      Fail("MLX codes have 2, 3, 4, 5, 6 or 8 bits, not {}", mlx.bits);
+// The formats of a quantised view have float16 scales and no offsets.
+void SplitQuantisedView(const Tensor& view, int64_t row, int64_t first_col, int64_t cols,
+                        RowCodes out) {
+  constexpr int64_t kChunk = 256;
+  const CodeScheme scheme = SchemeOf(view);
+  std::byte blocks[2 * kChunk];
+  for (int64_t done = 0; done < cols; done += kChunk) {
+    const int64_t count = std::min(kChunk, cols - done);
+    QuantiseColumns(view, row, first_col + done, count, blocks);
+    SplitRow({view.format, 1, count, blocks}, 0, out);
+    out.codes += count;
+    out.scales += count / scheme.span * 2;
+    if (scheme.has_multipliers) out.scale_multipliers += count / scheme.group;
   }
 }
 
 }  // namespace
+
+bool HasCodes(Format format) { return !IsFloat(format) && format != Format::kMlxMxfp8; }
 
 CodeScheme SchemeOf(const Tensor& tensor) {
   switch (tensor.format) {
@@ -289,7 +225,13 @@ CodeScheme SchemeOf(const Tensor& tensor) {
     case Format::kIq4Xs:
       return {.bits = 4, .table = kIq4Levels, .span = 256, .has_multipliers = true};
     case Format::kMxfp4:
+    case Format::kMlxMxfp4:
       return {.bits = 4, .table = kE2M1Levels, .scale_format = Format::kBf16};
+    case Format::kMlxNvfp4:
+      return {.bits = 4, .table = kE2M1Levels, .group = 16, .span = 16};
+    case Format::kW4A16:
+      return {
+          .bits = 4, .zero = 8, .span = tensor.mlx.group, .scale_format = tensor.mlx.scale_format};
     case Format::kMlxAffine:
       return {.bits = tensor.mlx.bits,
               .span = tensor.mlx.group,
@@ -306,6 +248,7 @@ void SplitRow(const Tensor& tensor, int64_t row, const RowCodes& out) {
 
 void SplitColumns(const Tensor& tensor, int64_t row, int64_t first_col, int64_t cols,
                   const RowCodes& out) {
+  if (tensor.stored_as) return SplitQuantisedView(tensor, row, first_col, cols, out);
   const Format format = tensor.format;
   const auto* bytes = reinterpret_cast<const uint8_t*>(tensor.data) + row * tensor.RowBytes();
   switch (format) {
@@ -335,7 +278,10 @@ void SplitColumns(const Tensor& tensor, int64_t row, int64_t first_col, int64_t 
     case Format::kMxfp4:
       return SplitBlocks<SplitMxfp4>(format, bytes, first_col, cols, out);
     case Format::kMlxAffine:
-      return SplitMlx(tensor, row, first_col, cols, out);
+    case Format::kMlxMxfp4:
+    case Format::kMlxNvfp4:
+    case Format::kW4A16:
+      return SplitStream(tensor, row, first_col, cols, out);
     default:
       Fail("a tensor of {} has no codes", FormatName(format));
   }

@@ -1,4 +1,4 @@
-// Every quantised format in one shape, without loss, so that back ends know no formats:
+// The quantised formats in one shape, without loss, so that back ends know no formats:
 //
 //   value[i] = scale[i / span] * scale_multiplier[i / group] * level(code[i])
 //            + offset[i / span] * offset_multiplier[i / group]
@@ -19,7 +19,7 @@ struct CodeScheme {
   int zero = 0;                        // 2^(bits - 1), or 0 with offsets or a table.
   const int8_t* table = nullptr;       // 16 levels.
   int group = 32;                      // 16 or 32 columns.
-  int span = 32;                       // 32 to 256 columns; it divides the row.
+  int span = 32;                       // 16 to 256 columns; it divides the row.
   Format scale_format = Format::kF16;  // Of scales and offsets: F16, BF16 or F32.
   bool has_offsets = false;
   bool has_multipliers = false;
@@ -34,7 +34,10 @@ struct RowCodes {
   int8_t* offset_multipliers = nullptr;  // [cols / group]
 };
 
-// `tensor` is quantised.
+// All but the floats, and mxfp8, whose levels are no small integers.
+bool HasCodes(Format format);
+
+// `tensor` has codes.
 CodeScheme SchemeOf(const Tensor& tensor);
 void SplitRow(const Tensor& tensor, int64_t row, const RowCodes& out);
 

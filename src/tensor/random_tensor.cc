@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "tensor/codes.h"
+#include "tensor/float8.h"
 #include "tensor/half.h"
 
 namespace culet {
@@ -144,19 +145,41 @@ struct EncodedScale {
 };
 using ScaleChoices = std::array<EncodedScale, 256>;
 
+uint32_t NearestE8M0(double value) {
+  return static_cast<uint32_t>(
+      std::clamp(std::round(std::log2(std::abs(value))) + 127, 0.0, 254.0));
+}
+
+uint32_t NearestE4M3(double value) {
+  uint32_t code = 0;
+  while (code < 126 && kE4M3Values[code] + kE4M3Values[code + 1] < 2 * std::abs(value)) ++code;
+  return value < 0 ? code + 128 : code;
+}
+
+uint32_t EncodeScale(const Tensor& tensor, double scale) {
+  // The scheme of E2M1 has doubled levels and halved scales.
+  switch (tensor.format) {
+    case Format::kMxfp4:
+    case Format::kMlxMxfp4:
+      return NearestE8M0(2 * scale);
+    case Format::kMlxNvfp4:
+      return NearestE4M3(2 * scale);
+    default:
+      return Encode(SchemeOf(tensor).scale_format, static_cast<float>(scale));
+  }
+}
+
+double DrawFactor(RandomBits& random) { return 0.96 * (1 + 0.5 * random.Signed()); }
+
 ScaleChoices DrawScales(const Tensor& tensor, float deviation, RandomBits& random) {
   const auto [scale, offset] = TypicalScaleAndOffset(tensor, deviation);
   const Format format = SchemeOf(tensor).scale_format;
   ScaleChoices choices;
   for (size_t i = 0; i < choices.size(); ++i) {
-    const double factor = (i % 2 == 0 ? 0.96 : -0.96) * (1 + 0.5 * random.Signed());
+    const double factor = (i % 2 == 0 ? 1 : -1) * DrawFactor(random);
     const double skew = 1 + 0.1 * random.Signed();
-    choices[i] = {Encode(format, static_cast<float>(scale * factor)),
+    choices[i] = {EncodeScale(tensor, scale * factor),
                   Encode(format, static_cast<float>(offset * factor * skew))};
-    if (tensor.format == Format::kMxfp4) {
-      const double exponent = std::round(std::log2(std::abs(scale * factor)));
-      choices[i].scale = static_cast<uint32_t>(std::clamp(exponent + 128, 0.0, 254.0));
-    }
   }
   return choices;
 }
@@ -178,10 +201,15 @@ void FillQuantised(Tensor& tensor, float deviation, RandomBits random, std::byte
   const ScaleChoices choices = DrawScales(tensor, deviation, random);
   const CodeScheme scheme = SchemeOf(tensor);
   const size_t spans = tensor.rows * tensor.cols / scheme.span;
-  if (tensor.format == Format::kMlxAffine) {
+  if (tensor.format == Format::kMlxMxfp4 || tensor.format == Format::kMlxNvfp4) {
+    WriteScales<uint8_t>(choices, random, spans, 1, bytes + code_bytes, nullptr);
+    tensor.mlx.scales = bytes + code_bytes;
+    return;
+  }
+  if (tensor.format == Format::kMlxAffine || tensor.format == Format::kW4A16) {
     const size_t width = BlockBytes(scheme.scale_format);
     std::byte* scales = bytes + code_bytes;
-    std::byte* biases = scales + spans * width;
+    std::byte* biases = scheme.has_offsets ? scales + spans * width : nullptr;
     const auto write = width == 4 ? WriteScales<uint32_t> : WriteScales<uint16_t>;
     write(choices, random, spans, width, scales, biases);
     tensor.mlx.scales = scales;
@@ -194,15 +222,30 @@ void FillQuantised(Tensor& tensor, float deviation, RandomBits random, std::byte
         scheme.has_offsets ? scales + 2 : nullptr);
 }
 
+void FillMxfp8(Tensor& tensor, float deviation, RandomBits random, std::byte* bytes) {
+  constexpr int kMagnitudes = 127;  // The code after them is NaN.
+  const size_t count = tensor.rows * tensor.cols;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t bits = random.Next();
+    bytes[i] = static_cast<std::byte>((bits >> 8) % kMagnitudes | (bits & 128));
+  }
+  const Moments level = MomentsOf(kMagnitudes, [](int code) { return kE4M3Values[code]; });
+  for (size_t i = 0; i < count / 32; ++i) {
+    const double scale = DrawFactor(random) * deviation / std::sqrt(level.square);
+    bytes[count + i] = static_cast<std::byte>(NearestE8M0(scale));
+  }
+  tensor.mlx.scales = bytes + count;
+}
+
 }  // namespace
 
 OwnedTensor RandomTensor(Format format, int64_t rows, int64_t cols, float deviation, uint64_t seed,
                          MlxGroups mlx) {
   Tensor tensor = {.format = format, .rows = rows, .cols = cols};
-  if (format == Format::kMlxAffine) {
+  if (format == Format::kMlxAffine || format == Format::kW4A16) {
     tensor.mlx = {mlx.bits == 0 ? 4 : mlx.bits, mlx.group == 0 ? 64 : mlx.group, mlx.scale_format};
   }
-  const int span = IsFloat(format) ? 1 : SchemeOf(tensor).span;
+  const int span = HasCodes(format) ? std::max(SchemeOf(tensor).span, 32) : BlockElements(format);
   if (rows <= 0 || cols <= 0 || cols % span != 0) {
     Fail("cannot make a {} tensor of [{}, {}]: its rows hold one or more blocks of {}",
          FormatName(tensor), rows, cols, span);
@@ -211,6 +254,8 @@ OwnedTensor RandomTensor(Format format, int64_t rows, int64_t cols, float deviat
   tensor.data = bytes.get();
   if (IsFloat(format)) {
     FillFloats(format, deviation, RandomBits(seed), {bytes.get(), tensor.TotalBytes()});
+  } else if (format == Format::kMlxMxfp8) {
+    FillMxfp8(tensor, deviation, RandomBits(seed), bytes.get());
   } else {
     FillQuantised(tensor, deviation, RandomBits(seed), bytes.get());
   }

@@ -15,7 +15,7 @@ struct OwnedTensor {
 
 // Valid blocks with every code and multiplier equally likely, and scales of varied size and both
 // signs. The values have about zero mean and the given standard deviation. Of `mlx`, which counts
-// for kMlxAffine alone, the pointers are ignored; bits default to 4 and the group to 64.
+// for kMlxAffine and kW4A16, the pointers are ignored; bits default to 4 and the group to 64.
 OwnedTensor RandomTensor(Format format, int64_t rows, int64_t cols, float deviation, uint64_t seed,
                          MlxGroups mlx = {});
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "tensor/codes.h"
+#include "tensor/float8.h"
 #include "tensor/half.h"
 
 namespace culet {
@@ -21,20 +22,32 @@ struct FormatTraits {
 
 // In the order of Format.
 constexpr FormatTraits kTraits[] = {
-    {"F32", 1, 4},      {"F16", 1, 2},      {"BF16", 1, 2},       {"Q4_0", 32, 18},
-    {"Q4_1", 32, 20},   {"Q5_0", 32, 22},   {"Q5_1", 32, 24},     {"Q8_0", 32, 34},
-    {"Q2_K", 256, 84},  {"Q3_K", 256, 110}, {"Q4_K", 256, 144},   {"Q5_K", 256, 176},
-    {"Q6_K", 256, 210}, {"IQ4_NL", 32, 18}, {"IQ4_XS", 256, 136}, {"MXFP4", 32, 17},
-    {"MLX", 0, 0},
+    {"F32", 1, 4},      {"F16", 1, 2},         {"BF16", 1, 2},       {"Q4_0", 32, 18},
+    {"Q4_1", 32, 20},   {"Q5_0", 32, 22},      {"Q5_1", 32, 24},     {"Q8_0", 32, 34},
+    {"Q2_K", 256, 84},  {"Q3_K", 256, 110},    {"Q4_K", 256, 144},   {"Q5_K", 256, 176},
+    {"Q6_K", 256, 210}, {"IQ4_NL", 32, 18},    {"IQ4_XS", 256, 136}, {"MXFP4", 32, 17},
+    {"MLX", 0, 0},      {"MLX mxfp4", 32, 16}, {"MLX nvfp4", 16, 8}, {"MLX mxfp8", 32, 32},
+    {"W4A16", 32, 16},
 };
-static_assert(std::size(kTraits) == static_cast<size_t>(Format::kMlxAffine) + 1);
+static_assert(std::ssize(kTraits) == kFormatCount);
 
 const FormatTraits& TraitsOf(Format format) { return kTraits[static_cast<size_t>(format)]; }
 
-// Of one row's scales, or of its biases.
-size_t MlxScaleBytes(const Tensor& tensor) {
-  if (tensor.format != Format::kMlxAffine) return 0;
-  return tensor.cols / tensor.mlx.group * BlockBytes(tensor.mlx.scale_format);
+// These three are of one row, in the tensor's format.
+size_t CodeBytes(const Tensor& tensor) {
+  if (tensor.format == Format::kMlxAffine) return tensor.cols * tensor.mlx.bits / 8;
+  return tensor.cols / BlockElements(tensor.format) * BlockBytes(tensor.format);
+}
+
+size_t ScaleBytes(const Tensor& tensor) {
+  if (tensor.format == Format::kMlxAffine || tensor.format == Format::kW4A16) {
+    return tensor.cols / tensor.mlx.group * BlockBytes(tensor.mlx.scale_format);
+  }
+  return tensor.format > Format::kMlxAffine ? tensor.cols / BlockElements(tensor.format) : 0;
+}
+
+size_t BiasBytes(const Tensor& tensor) {
+  return tensor.format == Format::kMlxAffine ? ScaleBytes(tensor) : 0;
 }
 
 constexpr int kRun = 16;     // Loops of a fixed length are vectorised at -O2. It divides any group.
@@ -64,10 +77,19 @@ void DecodeFloats(Format format, const std::byte* from, std::span<float> out) {
   }
 }
 
+// `first` counts elements from the start of the tensor.
+void DecodeMxfp8(const Tensor& tensor, size_t first, std::span<float> out) {
+  const auto* codes = reinterpret_cast<const uint8_t*>(tensor.data);
+  const auto* exponents = reinterpret_cast<const uint8_t*>(tensor.mlx.scales);
+  for (size_t i = 0; i < out.size(); ++i) {
+    out[i] = kE4M3Values[codes[first + i]] * E8M0ToFloat(exponents[(first + i) / 32]);
+  }
+}
+
 // Decodes `cols` <= kChunk columns, whole spans.
 void DecodeChunk(const Tensor& tensor, const CodeScheme& scheme, int64_t row, int64_t first_col,
                  int cols, float* out) {
-  constexpr int kMostSpans = kChunk / 32;
+  constexpr int kMostSpans = kChunk / kRun;
   uint8_t codes[kChunk];
   std::byte raw_scales[kMostSpans * sizeof(float)];
   std::byte raw_offsets[kMostSpans * sizeof(float)];
@@ -103,13 +125,14 @@ void DecodeChunk(const Tensor& tensor, const CodeScheme& scheme, int64_t row, in
 }  // namespace
 
 size_t Tensor::RowBytes() const {
-  if (format == Format::kMlxAffine) return cols * mlx.bits / 8;
-  return cols / BlockElements(format) * BlockBytes(format);
+  return stored_as ? cols * BlockBytes(*stored_as) : CodeBytes(*this);
 }
 
-size_t Tensor::ScaleRowBytes() const { return MlxScaleBytes(*this); }
+size_t Tensor::ScaleRowBytes() const { return ScaleBytes(*this); }
 
-size_t Tensor::TotalBytes() const { return rows * (RowBytes() + 2 * MlxScaleBytes(*this)); }
+size_t Tensor::TotalBytes() const {
+  return rows * (CodeBytes(*this) + ScaleBytes(*this) + BiasBytes(*this));
+}
 
 Tensor Tensor::Rows(int64_t first, int64_t count) const {
   if (first < 0 || count < 0 || count > rows - first) {
@@ -118,16 +141,16 @@ Tensor Tensor::Rows(int64_t first, int64_t count) const {
   Tensor part = *this;
   part.rows = count;
   part.data += first * RowBytes();
-  part.mlx.scales += first * MlxScaleBytes(*this);
-  part.mlx.biases += first * MlxScaleBytes(*this);
+  part.mlx.scales += first * ScaleBytes(*this);
+  part.mlx.biases += first * BiasBytes(*this);
   return part;
 }
 
 void Tensor::DropPages() const {
   if (!mapped) return;
   DropMappedPages({data, rows * RowBytes()});
-  DropMappedPages({mlx.scales, rows * MlxScaleBytes(*this)});
-  DropMappedPages({mlx.biases, rows * MlxScaleBytes(*this)});
+  DropMappedPages({mlx.scales, rows * ScaleBytes(*this)});
+  DropMappedPages({mlx.biases, rows * BiasBytes(*this)});
 }
 
 bool IsFloat(Format format) { return TraitsOf(format).block_elements == 1; }
@@ -139,6 +162,7 @@ int BlockBytes(Format format) { return TraitsOf(format).block_bytes; }
 std::string FormatName(Format format) { return std::string(TraitsOf(format).name); }
 
 std::string FormatName(const Tensor& tensor) {
+  if (tensor.format == Format::kW4A16) return fmt::format("W4A16 g{}", tensor.mlx.group);
   if (tensor.format != Format::kMlxAffine) return FormatName(tensor.format);
   return fmt::format("MLX {}-bit g{}", tensor.mlx.bits, tensor.mlx.group);
 }
@@ -149,8 +173,9 @@ void DecodeRow(const Tensor& tensor, int64_t row, int64_t first_col, std::span<f
          first_col, tensor.rows, tensor.cols);
   }
   if (out.empty()) return;
+  const int64_t first = row * tensor.cols + first_col;
+  if (tensor.format == Format::kMlxMxfp8) return DecodeMxfp8(tensor, first, out);
   if (IsFloat(tensor.format)) {
-    const int64_t first = row * tensor.cols + first_col;
     DecodeFloats(tensor.format, tensor.data + first * BlockBytes(tensor.format), out);
     return;
   }

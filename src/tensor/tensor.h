@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -25,16 +26,23 @@ enum class Format : uint8_t {
   kIq4Nl,
   kIq4Xs,
   kMxfp4,
+  // The rest keep their scales apart from their codes.
   kMlxAffine,
+  kMlxMxfp4,
+  kMlxNvfp4,
+  kMlxMxfp8,
+  kW4A16,  // compressed-tensors' symmetric 4 bits.
 };
+inline constexpr int kFormatCount = static_cast<int>(Format::kW4A16) + 1;
 
-// MLX keeps a matrix's scales and biases in tensors of their own.
+// MLX keeps a matrix's scales and biases in tensors of their own, and W4A16 its scales. MLX's modes
+// other than affine use only `scales`, a byte for each block.
 struct MlxGroups {
   int bits = 0;
   int group = 0;  // Columns that share a scale and a bias: 32, 64 or 128.
   Format scale_format = Format::kBf16;
   const std::byte* scales = nullptr;  // [rows, cols / group]
-  const std::byte* biases = nullptr;  // [rows, cols / group]
+  const std::byte* biases = nullptr;  // [rows, cols / group], for kMlxAffine alone.
 };
 
 // A row-major matrix [rows, cols] that owns nothing; a vector is one row. No alignment is assumed.
@@ -45,10 +53,12 @@ struct Tensor {
   const std::byte* data = nullptr;
   MlxGroups mlx;
   bool mapped = false;  // Its bytes lie in a MappedFile.
+  // If set, `data` holds floats, which become `format` as they are read: see QuantisedView().
+  std::optional<Format> stored_as;
 
   size_t RowBytes() const;       // Of `data` alone.
-  size_t ScaleRowBytes() const;  // Of MLX's scales; 0 in other formats.
-  size_t TotalBytes() const;     // With MLX's scales and biases.
+  size_t ScaleRowBytes() const;  // Of scales that are kept apart; 0 in other formats.
+  size_t TotalBytes() const;     // In `format`, with all scales and biases.
   Tensor Rows(int64_t first, int64_t count) const;
 
   // Takes a mapped tensor out of resident memory. Does nothing to any other.
@@ -57,13 +67,13 @@ struct Tensor {
 
 bool IsFloat(Format format);
 
-// Elements and bytes of a block: 1 element for floats. Not for kMlxAffine.
+// Elements of a block, 1 for floats, and its bytes in `data`. Not for kMlxAffine.
 int BlockElements(Format format);
 int BlockBytes(Format format);
 
 // "BF16", "Q4_K", "MLX".
 std::string FormatName(Format format);
-// The same, but "MLX 4-bit g64".
+// The same, but "MLX 4-bit g64" and "W4A16 g32".
 std::string FormatName(const Tensor& tensor);
 
 // Decodes columns [first_col, first_col + out.size()) of a row; the range may cut blocks.

@@ -86,9 +86,8 @@ def write_mlx(folder, config, bits_of, mode="affine", group=64):
         stored |= dict(
             zip([key, f"{module}.scales", f"{module}.biases"], [codes, *rest], strict=False)
         )
-        if mode == "affine":
-            wide = [part.astype(mx.float32) for part in rest]
-            weights[name] = np.array(mx.dequantize(codes, *wide, size, bits))
+        wide = [part.astype(mx.float32) for part in rest] if mode == "affine" else [*rest, None]
+        weights[name] = np.array(mx.dequantize(codes, *wide, size, bits, mode).astype(mx.float32))
     root = {"model_type": "gemma4", "text_config": config, "quantization": quantization}
     write_json(folder / "config.json", root | {"quantization_config": quantization})
     mx.save_safetensors(str(folder / "model.safetensors"), stored, {"format": "mlx"})
@@ -108,9 +107,13 @@ def test_mlx_modules_each_have_their_own_bits(build_dir, tmp_path, shape):
 
 
 @pytest.mark.parametrize(("mode", "group"), [("mxfp4", 32), ("nvfp4", 16)])
-def test_other_mlx_modes_are_refused_by_name(build_dir, tmp_path, mode, group):
-    write_mlx(tmp_path, DENSE, lambda name: 4, mode, group)
-    assert_refused(build_dir, tmp_path, "model.safetensors", mode, "affine")
+def test_mlx_tensors_must_be_in_the_mode_that_the_config_names(build_dir, tmp_path, mode, group):
+    weights = write_mlx(tmp_path, SHAPES["experts"], lambda name: 4, mode, group)
+    assert_holds(load(build_dir, tmp_path), weights)
+    root = json.loads((tmp_path / "config.json").read_text())
+    for other, word in [("mxfp8", "mxfp8"), ("fp3", "fp3"), ("affine", "biases is missing")]:
+        write_json(tmp_path / "config.json", root | {"quantization": {"mode": other}})
+        assert_refused(build_dir, tmp_path, "model.safetensors", "embed_tokens", word)
 
 
 def test_mlx_shapes_that_fit_no_packing_are_refused(build_dir, tmp_path):
@@ -121,9 +124,9 @@ def test_mlx_shapes_that_fit_no_packing_are_refused(build_dir, tmp_path):
 
 
 def test_other_quantisation_methods_are_refused_by_name(build_dir, tmp_path):
-    config = DENSE | {"quantization_config": {"quant_method": "compressed-tensors"}}
+    config = DENSE | {"quantization_config": {"quant_method": "bitsandbytes"}}
     write_folder(tmp_path, config, random_weights(DENSE), TEXT_ONLY)
-    assert_refused(build_dir, tmp_path, "config.json", "compressed-tensors")
+    assert_refused(build_dir, tmp_path, "config.json", "bitsandbytes")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/mapped_file.h"
 #include "tensor/half.h"
+#include "tensor/quantise.h"
 #include "tensor/random_tensor.h"
 #include "tensor/read_row.h"
 
@@ -44,12 +45,16 @@ TEST(Half, Bfloat16RoundsToNearestEven) { ExpectNearestEven(0x7F80, Bf16ToFloat,
 std::vector<OwnedTensor> OneOfEachFormat(int64_t rows, float deviation, uint64_t seed) {
   constexpr int64_t kCols = 768;
   std::vector<OwnedTensor> tensors;
-  for (int i = 0; i <= static_cast<int>(Format::kMlxAffine); ++i) {
+  for (int i = 0; i < kFormatCount; ++i) {
     tensors.push_back(RandomTensor(static_cast<Format>(i), rows, kCols, deviation, seed));
   }
   for (const MlxGroups& mlx : {MlxGroups{2, 32, Format::kF32}, MlxGroups{3, 128, Format::kF16},
                                MlxGroups{5, 64}, MlxGroups{6, 32}, MlxGroups{8, 64}}) {
     tensors.push_back(RandomTensor(Format::kMlxAffine, rows, kCols, deviation, seed, mlx));
+  }
+  const OwnedTensor floats = RandomTensor(Format::kBf16, rows, kCols, deviation, seed);
+  for (const Format format : {Format::kQ4_0, Format::kQ8_0, Format::kQ6_K}) {
+    tensors.push_back({QuantisedView(floats.view, format), floats.storage});
   }
   return tensors;
 }

@@ -52,3 +52,20 @@ def test_mlx_matrices_decode_as_mlx_does(build_dir, bits, group, scale_format):
     for values in decode(build_dir, data, "MLX", ROWS, cols, bits, group, scale_format):
         # MLX may fuse the multiply and add: one rounding of a product below 8.
         np.testing.assert_allclose(values, expected, rtol=0, atol=2**-21)
+
+
+@pytest.mark.parametrize(
+    ("mode", "bits", "group"), [("mxfp4", 4, 32), ("nvfp4", 4, 16), ("mxfp8", 8, 32)]
+)
+def test_every_code_and_scale_of_mlxs_float_modes_decodes_as_mlx_does(build_dir, mode, bits, group):
+    mx = pytest.importorskip("mlx.core", reason="needs the mlx package")
+    codes = np.random.default_rng(bits).integers(0, 256, (ROWS, COLS * bits // 8), np.uint8)
+    # Exponents that keep every product normal; and no E4M3 NaN, which MLX never writes.
+    usable = np.setdiff1d(np.arange(256), [127, 255]) if mode == "nvfp4" else np.arange(10, 246)
+    scales = np.resize(usable, (ROWS, COLS // group)).astype(np.uint8)
+    if mode == "mxfp8":
+        codes[codes & 127 == 127] = 0
+    words = mx.array(codes.view(np.uint32))
+    expected = mx.dequantize(words, mx.array(scales), None, group, bits, mode).astype(mx.float32)
+    for values in decode(build_dir, codes.tobytes() + scales.tobytes(), f"MLX {mode}", ROWS, COLS):
+        np.testing.assert_array_equal(values, np.array(expected))

@@ -78,7 +78,8 @@ def open_gguf(path: Path) -> Source:
 
     family = _gemma3_config(keys) if is_gemma3 else _gemma4_config(keys, tensors)
     is_f32 = tensors["token_embd.weight"].tensor_type == gguf.GGMLQuantizationType.F32
-    return Source(_common_config(keys, tensors) | family, is_f32, weights)
+    was_f32 = "culet.embedding_was_f32" in fields  # `culet convert` quantised it.
+    return Source(_common_config(keys, tensors) | family, is_f32 or was_f32, weights)
 
 
 def _parts(path: Path) -> list[Path]:

@@ -37,6 +37,7 @@ enum class Coding : uint8_t {
   k6Offset,
   k8,
   k8Offset,
+  k4HalfTable,
 };
 
 // A matrix cut into strips of two vectors' worth of rows, R, and padded with zero rows to a
@@ -51,6 +52,7 @@ enum class Coding : uint8_t {
 //     8 bits: plane s holds step s;
 //     else plane s / 2 holds its low four bits, in the low nibbles for even s. Planes of the bits
 //     above those follow: bit s of one plane, or bits 2 (s % 4) and up of plane s / 4.
+// A span of k4HalfTable has no scales of its own, and float16 multipliers.
 struct PackedMatrix {
   std::byte* data = nullptr;
   int rows = 0;
@@ -64,7 +66,7 @@ struct PackedMatrix {
   size_t strip_bytes = 0;
   size_t unit_stride = 0;  // From the strips of one unit of kBlock rows to the next's.
   size_t bytes = 0;
-  uint8_t levels[16] = {};  // For k4Table: each level plus 128.
+  uint8_t levels[16] = {};  // For a table: each level plus 128.
 };
 
 // Rows `stride` bytes apart.

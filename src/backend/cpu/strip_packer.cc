@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "tensor/half.h"
 
 namespace culet::cpu {
 namespace {
@@ -32,6 +33,9 @@ Coding CodingOf(const Tensor& source, const CodeScheme& scheme) {
   const int bits = StoredBits(scheme);
   if (scheme.table != nullptr) {
     if (bits == 4 && !half && !offsets) return Coding::k4Table;
+    if (bits == 4 && scheme.span == 16 && scheme.scale_format == Format::kF16 && !offsets) {
+      return Coding::k4HalfTable;
+    }
   } else if (bits == 4) {
     if (half) return offsets ? Coding::k4HalfOffset : Coding::k4Half;
     return offsets ? Coding::k4Offset : Coding::k4;
@@ -115,10 +119,10 @@ PackedMatrix DescribeStrips(const Tensor& source, int strip_rows) {
   PackedMatrix matrix;
   matrix.rows = static_cast<int>(source.rows);
   matrix.cols = static_cast<int>(source.cols);
-  if (IsFloat(source.format)) {
-    matrix.format = source.format;
-    matrix.strip_bytes =
-        RoundUp(source.RowBytes(), source.format == Format::kBf16 ? 4 : 2) * strip_rows;
+  if (!HasCodes(source.format)) {
+    matrix.format = IsFloat(source.format) ? source.format : Format::kBf16;
+    const size_t row_bytes = source.cols * BlockBytes(matrix.format);
+    matrix.strip_bytes = RoundUp(row_bytes, matrix.format == Format::kBf16 ? 4 : 2) * strip_rows;
     return matrix;
   }
   const CodeScheme scheme = SchemeOf(source);
@@ -126,12 +130,17 @@ PackedMatrix DescribeStrips(const Tensor& source, int strip_rows) {
   matrix.coding = CodingOf(source, scheme);
   matrix.format = scheme.scale_format;
   matrix.has_multipliers = scheme.has_multipliers;
-  matrix.span_blocks = scheme.span / kBlock;
-  matrix.scale_bytes = strip_rows * BlockBytes(scheme.scale_format);
-  const int multiplier_bytes = scheme.has_multipliers ? strip_rows * scheme.span / scheme.group : 0;
-  matrix.header_bytes = factors * (matrix.scale_bytes + multiplier_bytes);
-  const size_t plane_bytes = static_cast<size_t>(strip_rows) * scheme.span * StoredBits(scheme) / 8;
-  matrix.strip_bytes = source.cols / scheme.span * (matrix.header_bytes + plane_bytes);
+  const int span = std::max(scheme.span, kBlock);
+  matrix.span_blocks = span / kBlock;
+  if (matrix.coding == Coding::k4HalfTable) {
+    matrix.header_bytes = 2 * strip_rows * BlockBytes(Format::kF16);
+  } else {
+    matrix.scale_bytes = strip_rows * BlockBytes(scheme.scale_format);
+    const int multiplier_bytes = scheme.has_multipliers ? strip_rows * span / scheme.group : 0;
+    matrix.header_bytes = factors * (matrix.scale_bytes + multiplier_bytes);
+  }
+  const size_t plane_bytes = static_cast<size_t>(strip_rows) * span * StoredBits(scheme) / 8;
+  matrix.strip_bytes = source.cols / span * (matrix.header_bytes + plane_bytes);
   if (scheme.table != nullptr) {
     for (int code = 0; code < 16; ++code) matrix.levels[code] = scheme.table[code] + 128;
   }
@@ -159,7 +168,8 @@ void StripPacker::Pack(const Tensor& source, const PackedMatrix& matrix, int fir
   const Tensor rows = source.Rows(first_row, std::min(strip_rows_, matrix.rows - first_row));
   std::byte* strip = matrix.data + first_row / kBlock * matrix.unit_stride +
                      first_row % kBlock / strip_rows_ * matrix.strip_bytes;
-  if (matrix.coding == Coding::kFloat) return PackFloats(rows, strip);
+  if (IsFloat(source.format)) return PackFloats(rows, strip);
+  if (matrix.coding == Coding::kFloat) return PackAsBf16(rows, strip);
   // Rows past the matrix's last keep stale codes, under scales of zero.
   const CodeScheme scheme = SchemeOf(source);
   SplitIntoPlanes(rows, scheme);
@@ -177,6 +187,26 @@ void StripPacker::PackFloats(const Tensor& rows, std::byte* strip) const {
   for (int64_t row = 0; row < rows.rows && row_bytes % 4 != 0; ++row) {
     Write(strip + 4 * (words * strip_rows_ + row),
           Read<uint16_t>(rows.data + row * row_bytes + 4 * words));
+  }
+}
+
+// For mxfp8, whose values have four significant bits.
+void StripPacker::PackAsBf16(const Tensor& rows, std::byte* strip) const {
+  float values[kBlock];
+  for (int64_t col = 0; col < rows.cols; col += kBlock, strip += 2 * kBlock * strip_rows_) {
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      DecodeRow(rows, row, col, values);
+      for (int i = 0; i < kBlock; ++i) {
+        Write(strip + 4 * (i / 2 * strip_rows_ + row) + 2 * (i % 2), FloatToBf16(values[i]));
+      }
+    }
+  }
+}
+
+void StripPacker::PackGroupScales(const PackedMatrix& matrix, int rows, std::byte* strip) const {
+  const size_t span_bytes = SpanBytes(matrix);
+  for (int span = 0; span < matrix.cols / kBlock; ++span, strip += span_bytes) {
+    Transpose<uint16_t>(factors_.data() + 4 * span, stride_, rows, 2, strip, 2 * strip_rows_);
   }
 }
 
@@ -205,6 +235,7 @@ void StripPacker::SplitIntoPlanes(const Tensor& rows, const CodeScheme& scheme) 
 
 void StripPacker::PackHeaders(const PackedMatrix& matrix, const CodeScheme& scheme, int rows,
                               std::byte* strip) const {
+  if (matrix.coding == Coding::k4HalfTable) return PackGroupScales(matrix, rows, strip);
   const size_t quarter = stride_ / 4;
   const int factors = scheme.has_offsets ? 2 : 1;
   const int spans = matrix.cols / scheme.span;
@@ -226,8 +257,9 @@ void StripPacker::PackHeaders(const PackedMatrix& matrix, const CodeScheme& sche
 
 void StripPacker::PackPlanes(const PackedMatrix& matrix, const CodeScheme& scheme,
                              std::byte* strip) const {
-  const int span_planes = scheme.span * StoredBits(scheme) / 32;
-  const int planes = matrix.cols / scheme.span * span_planes;
+  const int span = matrix.span_blocks * kBlock;
+  const int span_planes = span * StoredBits(scheme) / 32;
+  const int planes = matrix.cols / span * span_planes;
   int left_in_span = 0;
   const auto next_plane = [&] {
     if (left_in_span-- == 0) {

@@ -23,6 +23,8 @@ class StripPacker {
 
  private:
   void PackFloats(const Tensor& rows, std::byte* strip) const;
+  void PackAsBf16(const Tensor& rows, std::byte* strip) const;
+  void PackGroupScales(const PackedMatrix& matrix, int rows, std::byte* strip) const;
   void PackHeaders(const PackedMatrix& matrix, const CodeScheme& scheme, int rows,
                    std::byte* strip) const;
   void SplitIntoPlanes(const Tensor& rows, const CodeScheme& scheme);

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/harness.h"
 #include "tensor/half.h"
+#include "tensor/quantise.h"
 #include "tensor/random_tensor.h"
 
 namespace culet {
@@ -23,6 +24,16 @@ std::vector<OwnedTensor> EveryFormat(int rows, int cols) {
       tensors.push_back(
           RandomTensor(Format::kMlxAffine, rows, cols, 0.05F, bits, {bits, group, scales}));
     }
+  }
+  for (const Format format : {Format::kMlxMxfp4, Format::kMlxNvfp4, Format::kMlxMxfp8}) {
+    tensors.push_back(RandomTensor(format, rows, cols, 0.05F, 1));
+  }
+  for (const MlxGroups& groups : {MlxGroups{4, 32}, MlxGroups{4, 128, Format::kF32}}) {
+    tensors.push_back(RandomTensor(Format::kW4A16, rows, cols, 0.05F, 2, groups));
+  }
+  const OwnedTensor floats = RandomTensor(Format::kF16, rows, cols, 0.05F, 3);
+  for (const Format format : {Format::kQ4_0, Format::kQ8_0, Format::kQ6_K}) {
+    tensors.push_back({QuantisedView(floats.view, format), floats.storage});
   }
   return tensors;
 }
@@ -77,7 +88,9 @@ TEST_P(Products, EveryFormatIsMultipliedWithoutLoss) {
   Inputs on_int8(7, 768, 1);
   SnapToInt8(on_int8);
   for (const OwnedTensor& weight : EveryFormat(45, 768)) {
-    const Inputs x = weight.view.format == Format::kBf16 ? SnappedToBf16(on_int8) : on_int8;
+    const Format format = weight.view.format;
+    const bool held_as_bf16 = format == Format::kBf16 || format == Format::kMlxMxfp8;
+    const Inputs x = held_as_bf16 ? SnappedToBf16(on_int8) : on_int8;
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     for (const Precision precision : {Precision::kFast, Precision::kExact}) {
       ExpectProducts(Run(linear, x.rows, {.precision = precision}), weight.view, x);

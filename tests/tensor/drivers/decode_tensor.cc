@@ -13,7 +13,7 @@ namespace culet {
 namespace {
 
 Format FormatNamed(const std::string& name) {
-  for (int i = 0; i <= static_cast<int>(Format::kMlxAffine); ++i) {
+  for (int i = 0; i < kFormatCount; ++i) {
     if (FormatName(static_cast<Format>(i)) == name) return static_cast<Format>(i);
   }
   Fail("unknown format {}", name);
@@ -61,12 +61,9 @@ void Run(const std::vector<std::string>& arguments) {
     Fail("expected {} bytes", bytes.size());
   }
   tensor.data = bytes.data();
-  if (tensor.format == Format::kMlxAffine) {
-    const size_t code_bytes = tensor.rows * tensor.RowBytes();
-    tensor.mlx.scales = tensor.data + code_bytes;
-    tensor.mlx.biases = tensor.mlx.scales + (bytes.size() - code_bytes) / 2;
-  }
-  for (const auto decode : {Decoded, IsFloat(tensor.format) ? Decoded : FromCodes}) {
+  tensor.mlx.scales = tensor.data + tensor.rows * tensor.RowBytes();
+  tensor.mlx.biases = tensor.mlx.scales + tensor.rows * tensor.ScaleRowBytes();
+  for (const auto decode : {Decoded, HasCodes(tensor.format) ? FromCodes : Decoded}) {
     for (int64_t row = 0; row < tensor.rows; ++row) {
       std::fwrite(decode(tensor, row).data(), sizeof(float), tensor.cols, stdout);
     }

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "checkpoint/write_gguf.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/model_path.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+#include "text/tokenizer.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Before any download. The extension also keeps the output from being one of a folder's own files.
+void CheckOutputPath(const fs::path& output) {
+  if (output.extension() != ".gguf") {
+    FailWrongCall("--output must name a file that ends in .gguf, not '{}'", output.string());
+  }
+  std::error_code ignored;
+  if (output.has_parent_path() && !fs::is_directory(output.parent_path(), ignored)) {
+    Fail("cannot write {}: there is no folder {}", output.string(), output.parent_path().string());
+  }
+  if (fs::exists(output, ignored) && !fs::is_regular_file(output, ignored)) {
+    Fail("cannot write {}: something other than a file has that name", output.string());
+  }
+}
+
+Checkpoint OpenSource(const Arguments& arguments) {
+  Checkpoint checkpoint = OpenCheckpoint(ResolveModel(arguments.model));
+  RequireFloatWeights(checkpoint, "convert");
+  // Refuses a vocabulary with which the new file would not open.
+  if (checkpoint.vocabulary) const Tokenizer trial(*checkpoint.vocabulary);
+  if (arguments.quantize) Quantise(checkpoint, *arguments.quantize);
+  if (checkpoint.has_media_towers) {
+    Notice("the image and audio towers of {} are left out; only its text model is converted",
+           checkpoint.path.string());
+  }
+  return checkpoint;
+}
+
+std::vector<WrittenTensor> Convert(const Checkpoint& checkpoint, const std::string& output,
+                                   int threads) {
+  ThreadPool pool(threads > 0 ? threads : DefaultThreadCount());
+  ProgressBar bar(ProgressBar::Unit::kBytes);
+  const InterruptScope interrupt;
+  return WriteGguf(checkpoint, output, pool, [&](uint64_t done, uint64_t total) {
+    if (Interrupted()) Fail("stopped; {} was not written", output);
+    bar.Update(output, done, total);
+  });
+}
+
+Json TensorsJson(const std::vector<WrittenTensor>& tensors) {
+  Json list = Json::array();
+  for (const WrittenTensor& tensor : tensors) {
+    const QuantisationError error = tensor.error.value_or(QuantisationError{});
+    list.push_back({{"name", tensor.name},
+                    {"format", FormatName(tensor.format)},
+                    {"bytes", tensor.bytes},
+                    {"exact", error.exact},
+                    {"error", error.Relative()}});
+  }
+  return list;
+}
+
+// The tensors of one name and format in all layers.
+struct Kind {
+  std::string name;
+  Format format = Format::kF32;
+  bool quantised = false;
+  int count = 0;
+  int exact = 0;
+  uint64_t bytes = 0;
+  double worst_error = 0;  // Of those that are not exact.
+  std::string worst_name;
+};
+
+// "attn_q" of "blk.3.attn_q.weight".
+std::string KindName(const WrittenTensor& tensor) {
+  if (tensor.is_vector) return "norms and scales";
+  const std::string stem = tensor.name.substr(0, tensor.name.rfind('.'));
+  return stem.substr(stem.rfind('.') + 1);
+}
+
+std::vector<Kind> Summarise(const std::vector<WrittenTensor>& tensors) {
+  std::vector<Kind> kinds;
+  for (const WrittenTensor& tensor : tensors) {
+    const std::string name = KindName(tensor);
+    auto kind = std::ranges::find_if(
+        kinds, [&](const Kind& seen) { return seen.name == name && seen.format == tensor.format; });
+    if (kind == kinds.end())
+      kind = kinds.insert(kind, {name, tensor.format, tensor.error.has_value()});
+    ++kind->count;
+    kind->bytes += tensor.bytes;
+    if (!tensor.error || tensor.error->exact) {
+      ++kind->exact;
+    } else if (tensor.error->Relative() >= kind->worst_error) {
+      kind->worst_error = tensor.error->Relative();
+      kind->worst_name = tensor.name;
+    }
+  }
+  return kinds;
+}
+
+std::string Verdict(const Kind& kind) {
+  if (!kind.quantised) return "unchanged";
+  if (kind.exact == kind.count) return "exact";
+  const std::string error = fmt::format("error {:.3g}%", 100 * kind.worst_error);
+  if (kind.count == 1) return error;
+  return fmt::format("{} exact; largest {} in {}", kind.exact, error, kind.worst_name);
+}
+
+}  // namespace
+
+int RunConvert(const Arguments& arguments) {
+  const std::string& output = *arguments.output;
+  CheckOutputPath(output);
+  const std::vector<WrittenTensor> tensors =
+      Convert(OpenSource(arguments), output, arguments.engine.threads);
+  const uint64_t bytes = fs::file_size(output);
+  if (arguments.json) {
+    Print("{}\n",
+          DumpJson({{"path", output}, {"bytes", bytes}, {"tensors", TensorsJson(tensors)}}));
+    return kExitSuccess;
+  }
+  Print("{}: {} in {} tensors\n", output, HumanBytes(bytes), tensors.size());
+  for (const Kind& kind : Summarise(tensors)) {
+    Print("  {:4} {:21} {:5} {:>10}  {}\n", kind.count, kind.name, FormatName(kind.format),
+          HumanBytes(kind.bytes), Verdict(kind));
+  }
+  return kExitSuccess;
+}
+
+}  // namespace culet
