@@ -21,8 +21,8 @@ namespace fs = std::filesystem;
 
 // Copies have this in their name, as have the temporary files that a killed run leaves.
 constexpr std::string_view kMark = ".culet-copy";
-// A copy takes at most this share of the disk's free space.
-constexpr size_t kFreeSpaceDivisor = 4;
+// The folder takes at most this share of the space that the disk would have free without it.
+constexpr size_t kFreeSpaceDivisor = 2;
 
 bool WriteAll(int file, std::span<const std::byte> data) {
   constexpr size_t kMostAtOnce = size_t{1} << 30;
@@ -54,7 +54,7 @@ std::unique_ptr<MappedFile> MappedCopy::Open(size_t bytes) const {
   return file;
 }
 
-void MappedCopy::MakeRoom(size_t bytes) const {
+bool MappedCopy::MakeRoom(size_t bytes) const {
   std::vector<std::tuple<fs::file_time_type, size_t, fs::path>> copies;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_.parent_path(), error)) {
@@ -62,21 +62,23 @@ void MappedCopy::MakeRoom(size_t bytes) const {
     if (error || entry.path().filename().string().find(kMark) == std::string::npos) continue;
     copies.emplace_back(entry.last_write_time(error), size, entry.path());
   }
+  size_t usable = fs::space(path_.parent_path(), error).available;
+  for (const auto& [used, size, path] : copies) usable += size;
+  const size_t limit = std::min(folder_bytes_, usable / kFreeSpaceDivisor);
+  if (bytes > limit) return false;
   std::ranges::sort(copies, std::greater{});
   for (const auto& [used, size, path] : copies) {
     bytes += size;
-    if (bytes > folder_bytes_) fs::remove(path, error);
+    if (bytes > limit) fs::remove(path, error);
   }
+  return true;
 }
 
 bool MappedCopy::Save(std::span<const std::byte> data) const {
-  const size_t bytes = data.size() + description_.size();
-  if (bytes > folder_bytes_) return false;
   std::error_code error;
   fs::create_directories(path_.parent_path(), error);
   if (error) Fail("cannot create {}: {}", path_.parent_path().string(), error.message());
-  if (bytes > fs::space(path_.parent_path(), error).available / kFreeSpaceDivisor) return false;
-  MakeRoom(bytes);
+  if (!MakeRoom(data.size() + description_.size())) return false;
 
   // Synced before it gets its name, so that a crash cannot leave a whole-looking file of holes.
   std::string temporary = path_.string() + ".XXXXXX";

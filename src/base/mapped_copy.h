@@ -14,7 +14,7 @@ namespace culet {
 // One file in a folder that holds nothing else: the data, then its description.
 class MappedCopy {
  public:
-  // The folder stays under this; the least recently used copies go first.
+  // The folder stays under this and half of the free disk; the least recently used copies go first.
   static constexpr size_t kFolderBytes = size_t{32} << 30;
 
   // `description` says everything that the data depends on, the format's version included.
@@ -30,7 +30,7 @@ class MappedCopy {
   const std::filesystem::path& path() const { return path_; }
 
  private:
-  void MakeRoom(size_t bytes) const;
+  bool MakeRoom(size_t bytes) const;
 
   std::string description_;
   std::filesystem::path path_;

@@ -93,10 +93,27 @@ void Scheduler::AddToStep(Job& job) {
     step_.rows.push_back({generation.tokens()[position], position, sequence, visible});
   }
   if (share.rows == 0) return;
+  const int pages_before = job.cache().held_pages().global;
   job.cache().Prepare(share.rows);
+  share.took_pages = job.cache().held_pages().global > pages_before;
   step_.page_tables.push_back(
       {job.cache().table(KvKind::kSliding), job.cache().table(KvKind::kGlobal)});
   shares_.push_back(share);
+}
+
+// A back end fails for want of memory for new pages, so that ends the jobs which took some. The
+// others run their rows again in the next step.
+bool Scheduler::RunBackend() {
+  try {
+    backend_.Run(step_);
+    return true;
+  } catch (const std::exception& error) {
+    const bool any_grew = std::ranges::any_of(shares_, &Share::took_pages);
+    for (const Share& share : shares_) {
+      if (share.took_pages || !any_grew) share.job->generation->Abandon(error.what());
+    }
+    return false;
+  }
 }
 
 void Scheduler::Deliver(const Share& share) {
@@ -160,8 +177,9 @@ bool Scheduler::RunStep() {
       if ((job.behind() == 1) == streaming) AddToStep(job);
     }
   }
-  if (!shares_.empty()) backend_.Run(step_);
-  for (const Share& share : shares_) Deliver(share);
+  if (!shares_.empty() && RunBackend()) {
+    for (const Share& share : shares_) Deliver(share);
+  }
   Retire();
   return !running_.empty() || !waiting_.empty();
 }

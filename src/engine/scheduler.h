@@ -52,11 +52,13 @@ class Scheduler {
     int rows = 0;
     int first_wanted = 0;
     int wanted = 0;
+    bool took_pages = false;
   };
 
   bool TryToStart(Job& job);
   void EvictIdleConversations(size_t reserved_bytes);
   void AddToStep(Job& job);
+  bool RunBackend();
   void Deliver(const Share& share);
   void Retire();
 

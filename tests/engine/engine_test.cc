@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "base/error.h"
+#include "engine/scheduler.h"
 #include "engine/tiny_models.h"
 
 namespace culet {
@@ -149,6 +150,46 @@ TEST(Failures, APoisonedRequestFailsAloneAndLeavesNothingBehind) {
     poisoned.prompt.resize(3);
     EXPECT_EQ(engine.Run(poisoned).cached_tokens, 0);
   }
+}
+
+// Gives flat logits, and has memory for two pages of each kind.
+class CrampedBackend : public Backend {
+ public:
+  std::string Name() const override { return "cramped"; }
+  Requirements Measure() const override { return {}; }
+  void Load(PerKind<int> /*page_capacity*/) override {}
+  void Run(const Step& step) override {
+    for (const PerKind<PageTable>& tables : step.page_tables) {
+      if (tables.global.size() > 2) Fail("out of memory");
+    }
+  }
+  std::span<float> Output(int /*index*/) override { return logits_; }
+  void DiscardPage(KvKind /*kind*/, PageId /*page*/) override {}
+  AttentionCounters attention_counters() const override { return {}; }
+  std::vector<ProfileEntry> TakeProfile() override { return {}; }
+
+ private:
+  std::vector<float> logits_ = std::vector<float>(kVocabulary);
+};
+
+TEST(Failures, ABackEndWithoutMemoryForAPageEndsOnlyTheRequestThatWantedIt) {
+  CrampedBackend backend;
+  Scheduler scheduler(backend, {.window = kWindow,
+                                .chunk = 64,
+                                .max_wanted = 2,
+                                .page_bytes = {1, 1},
+                                .kv_budget_bytes = 100});
+  std::vector<Reply> replies;
+  for (const int length : {2, 200}) {
+    scheduler.Submit(std::make_unique<Generation>(Sampled(RandomTokens(length, 1), 10), 10,
+                                                  *TinyModel(), nullptr),
+                     [&](Reply reply) { replies.push_back(std::move(reply)); });
+  }
+  while (scheduler.RunStep()) {
+  }
+  ASSERT_EQ(replies.size(), 2);
+  EXPECT_EQ(replies[0].error, "out of memory");
+  EXPECT_EQ(replies[1].tokens.size(), 10);
 }
 
 TEST(Failures, ACallbackThatThrowsEndsOnlyItsRequest) {

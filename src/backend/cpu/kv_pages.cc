@@ -86,10 +86,9 @@ void KvPages::Provide(const Step& step) {
 }
 
 void KvPages::Discard(KvKind kind, PageId page) {
-  if (page_bytes_[kind] == 0) return;
-  slabs_[kind]
-      .at(page / slab_pages_[kind])
-      .Discard(page % slab_pages_[kind] * page_bytes_[kind], page_bytes_[kind]);
+  if (slabs_[kind].empty() || page / slab_pages_[kind] >= std::ssize(slabs_[kind])) return;
+  slabs_[kind][page / slab_pages_[kind]].Discard(page % slab_pages_[kind] * page_bytes_[kind],
+                                                 page_bytes_[kind]);
 }
 
 }  // namespace culet::cpu

@@ -20,9 +20,16 @@ constexpr size_t kMapTaskBytes = size_t{32} << 20;
 
 void Save(const MappedCopy& copy, std::span<const std::byte> data) {
   try {
-    if (!copy.Save(data)) return;
-    Notice("kept {} of packed weights in {}, for quicker starts; CULET_CACHE=off prevents that",
-           HumanBytes(data.size()), copy.path().parent_path().string());
+    const std::string folder = copy.path().parent_path().string();
+    if (copy.Save(data)) {
+      Notice("kept {} of packed weights in {}, for quicker starts; CULET_CACHE=off prevents that",
+             HumanBytes(data.size()), folder);
+    } else {
+      Notice(
+          "{} has no room to spare for {} of packed weights, so each start packs them again; "
+          "CULET_CACHE names another folder, or off",
+          folder, HumanBytes(data.size()));
+    }
   } catch (const Error& error) {
     Warn("{}; the weights will be packed again at the next start", error.what());
   }
@@ -58,9 +65,10 @@ std::string Weights::Describe(const std::string& source_identity) const {
   std::string matrices;
   for (const auto& [source, packed, offset] : entries_) {
     matrices += fmt::format("{} {} {} {} ", FormatName(source), source.rows, source.cols, offset);
-    matrices.append(reinterpret_cast<const char*>(source.data),
-                    std::min<size_t>(source.RowBytes(), 32));
-    source.Rows(0, 1).DropPages();
+    std::byte opening[32] = {};
+    const std::span bytes(source.data, std::min(source.RowBytes(), sizeof opening));
+    if (!source.mapped || !ReadMappedBytes(bytes, opening)) std::ranges::copy(bytes, opening);
+    matrices.append(reinterpret_cast<const char*>(opening), sizeof opening);
   }
   return fmt::format("culet packed weights, version {}\nstrips of {}\nmatrices {:x}\n{}",
                      kPackedFormatVersion, strip_rows_, std::hash<std::string>()(matrices),
@@ -77,6 +85,7 @@ void Weights::Load(ThreadPool& pool, const PackedCopy& options) {
     Pack(pool);
     return Save(copy, {memory_.data(), bytes_});
   }
+  DropSources();
   PointAt(const_cast<std::byte*>(mapped_->bytes().data()));
   // A prefetch does not fault a page in, so the first step would otherwise crawl.
   pool.Run(static_cast<int>(DivideUp(bytes_, kMapTaskBytes)), [&](int task, int) {
@@ -112,7 +121,11 @@ void Weights::Pack(ThreadPool& pool) {
     }
     entry.source.Rows(task.first_row, task.rows).DropPages();
   });
-  // Reading one task's rows brings back some of its neighbour's.
+  DropSources();
+}
+
+// Reading a matrix, or a norm's gain that lies beside it, maps some of its neighbours too.
+void Weights::DropSources() const {
   for (const Entry& entry : entries_) entry.source.DropPages();
 }
 

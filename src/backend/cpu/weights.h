@@ -44,6 +44,7 @@ class Weights {
   PackedMatrix& Place(const Tensor& source, size_t offset);
   void PointAt(std::byte* data);
   void Pack(ThreadPool& pool);
+  void DropSources() const;
   std::string Describe(const std::string& source_identity) const;
 
   int strip_rows_;

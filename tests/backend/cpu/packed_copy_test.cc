@@ -5,6 +5,8 @@
 #include "backend/cpu/harness.h"
 #include "backend/cpu/weights.h"
 #include "base/log.h"
+#include "tensor/quantise.h"
+#include "tensor/random_tensor.h"
 
 namespace culet {
 namespace {
@@ -36,10 +38,12 @@ TEST_P(PackedCopies, AreMappedInPlaceOfTheSourceUntilItsIdentityChanges) {
   fs::remove_all(folder);
 }
 
-// Copies on users' disks hold these bytes. If they change, so must kPackedFormatVersion.
+// Copies on users' disks hold these bytes. If they change, so must a version.
 TEST(PackedFormat, IsWhatItsVersionSays) {
   std::vector<std::byte> source(32 * 256 * 4);
   for (size_t i = 0; i < source.size(); ++i) source[i] = std::byte(i * 2654435761U >> 13);
+  std::vector<std::byte> scale_bytes(32 * 16);
+  for (size_t i = 0; i < scale_bytes.size(); ++i) scale_bytes[i] = std::byte(112 + i % 7);
   std::vector<Tensor> tensors;
   for (int format = 0; format < static_cast<int>(Format::kMlxAffine); ++format) {
     tensors.push_back({static_cast<Format>(format), 32, 256, source.data()});
@@ -51,6 +55,19 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
                        source.data(),
                        {bits, 64, Format::kBf16, &source[100], &source[900]}});
   }
+  for (const Format format :
+       {Format::kMlxMxfp4, Format::kMlxNvfp4, Format::kMlxMxfp8, Format::kW4A16}) {
+    Tensor tensor = RandomTensor(format, 32, 256, 1, 1, {4, 32}).view;
+    tensor.data = source.data();
+    tensor.mlx.scales = scale_bytes.data();
+    tensors.push_back(tensor);
+  }
+  std::vector<float> floats(32 * 256);
+  for (size_t i = 0; i < floats.size(); ++i) floats[i] = static_cast<float>(source[i]) / 128 - 1;
+  for (const Format format : {Format::kQ4_0, Format::kQ6_K, Format::kQ8_0}) {
+    tensors.push_back(QuantisedView(
+        {Format::kF32, 32, 256, reinterpret_cast<const std::byte*>(floats.data())}, format));
+  }
   uint64_t hash = 0xCBF29CE484222325;
   ThreadPool pool(1);
   for (const Tensor& tensor : tensors) {
@@ -61,8 +78,8 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
       hash = (hash ^ static_cast<uint8_t>(matrix->data[i])) * 0x100000001B3;
     }
   }
-  EXPECT_EQ(std::pair(cpu::kPackedFormatVersion, hash),
-            std::pair(1, uint64_t{16861184795736954129U}));
+  EXPECT_EQ(std::tuple(cpu::kPackedFormatVersion, kQuantiserVersion, hash),
+            std::tuple(1, 1, uint64_t{0}));
 }
 
 }  // namespace
