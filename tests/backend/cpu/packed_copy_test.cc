@@ -79,7 +79,7 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
     }
   }
   EXPECT_EQ(std::tuple(cpu::kPackedFormatVersion, kQuantiserVersion, hash),
-            std::tuple(1, 1, uint64_t{0}));
+            std::tuple(1, 1, uint64_t{17318214016676217129U}));
 }
 
 }  // namespace
