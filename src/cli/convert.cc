@@ -113,7 +113,7 @@ std::vector<Kind> Summarise(const std::vector<WrittenTensor>& tensors) {
 std::string Verdict(const Kind& kind) {
   if (!kind.quantised) return "unchanged";
   if (kind.exact == kind.count) return "exact";
-  const std::string error = fmt::format("error {:.3g}%", 100 * kind.worst_error);
+  std::string error = fmt::format("error {:.3g}%", 100 * kind.worst_error);
   if (kind.count == 1) return error;
   return fmt::format("{} exact; largest {} in {}", kind.exact, error, kind.worst_name);
 }
