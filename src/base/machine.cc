@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include <hwloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -132,6 +133,19 @@ size_t AvailableMemory() {
   const size_t bytes =
       available_kib ? static_cast<size_t>(*available_kib) * 1024 : physical / 4 * 3;
   return std::min(bytes, ReadCgroupLimits().free_memory.value_or(bytes));
+}
+
+size_t PeakResidentMemory() {
+  // On Linux getrusage() also counts the program that this process was before exec().
+  if (const auto kib = ReadField("/proc/self/status", "VmHWM:"))
+    return static_cast<size_t>(*kib) * 1024;
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return usage.ru_maxrss * 1024;
+#endif
 }
 
 int DefaultThreadCount() {

@@ -19,6 +19,9 @@ CgroupLimits ReadCgroupLimits(const std::filesystem::path& root = "/");
 // Bytes that could be allocated without swapping or meeting a control group's limit.
 size_t AvailableMemory();
 
+// The most bytes that this program has had resident.
+size_t PeakResidentMemory();
+
 // The physical cores that this process may run on, within its CPU quota. Efficiency cores are left
 // out: a step waits for its slowest task.
 int DefaultThreadCount();

@@ -1,10 +1,9 @@
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "checkpoint/synthetic.h"
 #include "cli/benchmark.h"
 #include "cli/commands.h"
@@ -79,15 +78,7 @@ double MedianMilliseconds(const Runs& runs) {
   return Median(milliseconds);
 }
 
-double PeakResidentMib() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<double>(usage.ru_maxrss) / (1 << 20);
-#else
-  return static_cast<double>(usage.ru_maxrss) / (1 << 10);
-#endif
-}
+double PeakResidentMib() { return static_cast<double>(PeakResidentMemory()) / (1 << 20); }
 
 // Summed over the runs, the slowest operation first.
 std::vector<ProfileEntry> TotalProfile(const Runs& runs) {

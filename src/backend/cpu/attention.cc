@@ -47,7 +47,7 @@ class AttentionRunner::Worker {
       SumSpan(span, sums);
       Fold(sums);
     }
-    WriteOutput();
+    for (int i = 0; i < tile_.queries(); ++i) WriteOutput(RowAt<PartialSum>(totals_, i), i);
   }
 
   void RunSpan(int span) {
@@ -63,7 +63,7 @@ class AttentionRunner::Worker {
       runner_.kernels_.fold(RowAt<PartialSum>(SharedSums(span), head), layer_.layout.value_lanes,
                             total);
     }
-    runner_.kernels_.divide(total, layer_.shape.head_dim, HeadOf(call_.out, head));
+    WriteOutput(total, head);
   }
 
  private:
@@ -123,11 +123,10 @@ class AttentionRunner::Worker {
     }
   }
 
-  void WriteOutput() {
-    for (int i = 0; i < tile_.queries(); ++i) {
-      runner_.kernels_.divide(RowAt<PartialSum>(totals_, i), layer_.shape.head_dim,
-                              HeadOf(call_.out, i));
-    }
+  void WriteOutput(const PartialSum* total, int query) {
+    float* out = HeadOf(call_.out, query);
+    runner_.kernels_.divide(total, layer_.shape.head_dim, out);
+    if (layer_.layout.mixed) runner_.kernels_.mix(out, layer_.shape.head_dim, out);
   }
 
   const AttentionRunner& runner_;

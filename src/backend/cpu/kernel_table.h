@@ -57,6 +57,9 @@ struct KernelTable {
   // One head; touches exactly `head_dim` floats.
   void (*rotate)(const float* x, const float* angles, int pairs, int head_dim, float* out);
 
+  // Mixes each run of kMixedChannels; doing it again undoes it. `out` may be `x`.
+  void (*mix)(const float* x, int width, float* out);
+
   AttentionKernels fast_attention;
   AttentionKernels exact_attention;
   // Folds `later`, a sum over later positions, into `total`.

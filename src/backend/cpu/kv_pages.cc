@@ -44,6 +44,9 @@ void LayOutHead(KvPages::Layer& layer, int numbers_per_word, bool eight_bit) {
   HeadLayout& layout = layer.layout;
   layout.head_dim = head_dim;
   layout.number_bytes = eight_bit ? 1 : 4 / numbers_per_word;
+  // A run must not hold both turned channels and others.
+  layout.mixed = eight_bit && head_dim % (2 * kMixedChannels) == 0 &&
+                 layout.turned_pairs % kMixedChannels == 0;
   layout.key_words = DivideUp(head_dim, numbers_per_word);
   layout.stored_key_words =
       layout.turned_pairs > 0 ? 2 * layout.turned_pairs / numbers_per_word : layout.key_words;

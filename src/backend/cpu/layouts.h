@@ -84,6 +84,9 @@ struct RowSpan {
 //
 // On a K=V layer only the keys' turned channels are stored, times key_factor; the values stand in
 // for the others, and query_gains makes up for both.
+//
+// Eight bits are too few for a row with outlying channels. So keys, values and queries are then
+// mixed by an orthogonal transform, which keeps every dot product and is undone on the output.
 struct HeadLayout {
   int head_dim = 0;
   int number_bytes = 0;
@@ -91,12 +94,15 @@ struct HeadLayout {
   int stored_key_words = 0;
   int value_lanes = 0;   // head_dim rounded up to kValueLaneMultiple.
   int turned_pairs = 0;  // 0: whole keys are stored.
+  bool mixed = false;
   float key_factor = 1;
   const float* query_gains = nullptr;  // [head_dim]
   size_t values_offset = 0;
   size_t bytes = 0;
   size_t scratch_bytes = 0;  // For the whole words of a head that does not store them.
 };
+
+inline constexpr int kMixedChannels = 64;  // Mixed with one another.
 
 // Values stand in for keys in runs of this many channels.
 inline constexpr int kTurnedPairMultiple = 16;

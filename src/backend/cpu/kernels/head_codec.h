@@ -87,6 +87,13 @@ struct HeadCodec {
       V::Store(turned + pairs + i, V::Load(key + layout.head_dim / 2 + i) * layout.key_factor);
     }
     if (pairs > 0) key = turned;
+    float mixed_value[kMaxHeadDim];
+    if (layout.mixed) {
+      RowKernels<S>::Mix(key, key_width, turned);
+      RowKernels<S>::Mix(value, layout.head_dim, mixed_value);
+      key = turned;
+      value = mixed_value;
+    }
     I key_sizes = Magnitudes(key, key_width);
     I value_sizes = Magnitudes(value, layout.head_dim);
     // Values that stand in for keys enter the same integer sum, so they need the same scale.
@@ -110,6 +117,10 @@ struct HeadCodec {
       for (int i = 0; i < layout.head_dim; i += kLanes) {
         V::Store(gained + i, V::Load(q + i) * V::Load(layout.query_gains + i));
       }
+      q = gained;
+    }
+    if (layout.mixed) {
+      RowKernels<S>::Mix(q, layout.head_dim, gained);
       q = gained;
     }
     const float length = __builtin_sqrtf(RowKernels<S>::SumOfSquares(q, layout.head_dim));

@@ -28,6 +28,7 @@ constexpr KernelTable MakeKernelTable(const char* name) {
       .gelu_gate = RowKernels<S>::GeluGate,
       .finish_gated_unit = RowKernels<S>::FinishGatedUnit,
       .rotate = RowKernels<S>::Rotate,
+      .mix = RowKernels<S>::Mix,
       .fast_attention = MakeAttentionKernels<S, false>(),
       .exact_attention = MakeAttentionKernels<S, true>(),
       .fold = FoldPartialSum<S>,

@@ -1,6 +1,8 @@
 // Kernels over one row. Lane l of a sum takes channels l, l + kLanes, ... in order.
 #pragma once
 
+#include <utility>
+
 #include "backend/cpu/kernels/vector_math.h"
 #include "backend/cpu/layouts.h"
 
@@ -104,6 +106,39 @@ struct RowKernels {
       if (blocks.data != nullptr) {
         QuantizeBlock(gate, *reinterpret_cast<ActivationBlock*>(blocks.data + t * blocks.stride));
       }
+    }
+  }
+
+  template <int kStride, int... kLane>
+  static CULET_INLINE F MixLanes(F x, std::integer_sequence<int, kLane...> lanes) {
+    if constexpr (kStride < kLanes) {
+      const F partner = __builtin_shufflevector(x, x, (kLane ^ kStride)...);
+      return MixLanes<2 * kStride>(partner + x * F{((kLane & kStride) != 0 ? -1.0F : 1.0F)...},
+                                   lanes);
+    } else {
+      return x;
+    }
+  }
+
+  // The Walsh-Hadamard transform, scaled to be its own inverse.
+  static void Mix(const float* x, int width, float* out) {
+    static_assert(kMixedChannels == 8 * 8);
+    constexpr int kVectors = kMixedChannels / kLanes;
+    for (int first = 0; first < width; first += kMixedChannels) {
+      F run[kVectors];
+      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+        run[i] = MixLanes<1>(V::Load(x + first + i * kLanes) * 0.125F,
+                             std::make_integer_sequence<int, kLanes>());
+      }
+      for (int stride = 1; stride < kVectors; stride *= 2) {
+        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+          if ((i & stride) != 0) continue;
+          const F difference = run[i] - run[i | stride];
+          run[i] += run[i | stride];
+          run[i | stride] = difference;
+        }
+      }
+      __builtin_memcpy(out + first, run, sizeof run);
     }
   }
 
