@@ -1,10 +1,9 @@
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "checkpoint/synthetic.h"
 #include "cli/benchmark.h"
 #include "cli/commands.h"
@@ -79,15 +78,7 @@ double MedianMilliseconds(const Runs& runs) {
   return Median(milliseconds);
 }
 
-double PeakResidentMib() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-  return static_cast<double>(usage.ru_maxrss) / (1 << 20);
-#else
-  return static_cast<double>(usage.ru_maxrss) / (1 << 10);
-#endif
-}
+double PeakResidentMib() { return static_cast<double>(PeakResidentMemory()) / (1 << 20); }
 
 // Summed over the runs, the slowest operation first.
 std::vector<ProfileEntry> TotalProfile(const Runs& runs) {
@@ -100,6 +91,8 @@ std::vector<ProfileEntry> TotalProfile(const Runs& runs) {
       total->seconds += entry.seconds;
       total->multiply_adds += entry.multiply_adds;
       total->weight_bytes += entry.weight_bytes;
+      total->replayed_seconds += entry.replayed_seconds;
+      total->serial_seconds += entry.serial_seconds;
     }
   }
   std::ranges::sort(totals, std::greater(), &ProfileEntry::seconds);
@@ -118,6 +111,27 @@ Json ProfileJson(const Runs& runs) {
   return entries;
 }
 
+// What lies outside the back end, such as sampling, counts as serial.
+Json ReplayJson(const Runs& runs, int cores) {
+  if (runs.empty()) return nullptr;
+  double wall = 0;
+  for (const Measurement& run : runs) wall += run.seconds;
+  double replayed = wall;
+  double serial = wall;
+  for (const ProfileEntry& entry : TotalProfile(runs)) {
+    replayed += entry.replayed_seconds - entry.seconds;
+    serial += entry.serial_seconds - entry.seconds;
+  }
+  return {{"efficiency", wall / cores / replayed}, {"serial_share", serial / wall}};
+}
+
+void PrintReplay(std::string_view part, const Runs& runs, int cores) {
+  if (runs.empty() || cores == 0) return;
+  const Json replay = ReplayJson(runs, cores);
+  Print("{} on {} simulated cores: {:.1f}% efficient; {:.2f}% of the work is serial\n", part, cores,
+        100 * replay["efficiency"].get<double>(), 100 * replay["serial_share"].get<double>());
+}
+
 Json ToJson(const Arguments& arguments, const Results& results, const Footprint& footprint) {
   const BenchArguments& bench = arguments.bench;
   const bool prefilled = !results.prefill.empty();
@@ -127,6 +141,7 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"isa", footprint.isa},
       {"threads", footprint.threads},
       {"precision", PrecisionName(arguments.engine.precision)},
+      {"quantize", arguments.quantize ? Json(RecipeName(*arguments.quantize)) : Json()},
       {"prompt", bench.prompt},
       {"decode", bench.decode},
       {"depth", bench.depth},
@@ -140,6 +155,11 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"prefill_tps_runs", Speeds(results.prefill)},
       {"decode_tps_runs", Speeds(results.decode)},
   };
+  if (const int cores = arguments.engine.replay_cores; cores > 0) {
+    json["replay"] = {{"cores", cores},
+                      {"prefill", ReplayJson(results.prefill, cores)},
+                      {"decode", ReplayJson(results.decode, cores)}};
+  }
   if (arguments.engine.profile) {
     json["profile"] = {{"prefill", ProfileJson(results.prefill)},
                        {"decode", ProfileJson(results.decode)}};
@@ -187,6 +207,8 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   }
   Print("{:12} {:9.1f} ms\n", "load", 1e3 * results.load_seconds);
   Print("{:12} {:9.1f} MiB\n", "peak memory", PeakResidentMib());
+  PrintReplay("prefill", results.prefill, arguments.engine.replay_cores);
+  PrintReplay("decode", results.decode, arguments.engine.replay_cores);
   if (arguments.engine.profile) {
     PrintProfile("prefill", results.prefill);
     PrintProfile("decode", results.decode);
@@ -206,7 +228,8 @@ int RunBench(const Arguments& arguments) {
   Results results = {.model = synthetic ? "synthetic " + *bench.synthetic
                                         : ResolveModel(arguments.model).string()};
   const Stopwatch loading;
-  const OpenedModel model(synthetic ? std::move(*synthetic) : OpenCheckpoint(results.model));
+  const OpenedModel model(synthetic ? std::move(*synthetic)
+                                    : OpenToRun(results.model, arguments.quantize));
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
   results.load_seconds = loading.Seconds();
 

@@ -18,7 +18,8 @@ struct AttentionKernels {
   // Folds the page that starts at `first_position` into each query's PartialSum. `upcoming`, if not
   // null, is the head that will be read next.
   void (*attend_page)(const HeadLayout& layout, const std::byte* head, const std::byte* upcoming,
-                      int first_position, const Query* queries, int count, RowSpan sums);
+                      int first_position, const Query* queries, int count, RowSpan sums,
+                      std::byte* scratch);
 };
 
 // Float rows may be read and written up to their width rounded up to kBlock; what lies past the
@@ -35,6 +36,12 @@ struct KernelTable {
   void (*multiply_float)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,
                          float* scratch);
 
+  // Null without a BF16 dot product. The first writes tokens * cols numbers, cols rounded up to
+  // kBlock, as the second reads them.
+  void (*round_to_bf16)(RowSpan in, int tokens, int cols, std::byte* out);
+  void (*multiply_bf16)(const PackedMatrix& matrix, int unit, std::byte* rounded, int tokens,
+                        RowSpan out);
+
   // `width` is a multiple of kBlock.
   void (*quantize)(const float* x, int width, ActivationBlock* out);
   // `gain` may be null. Touches exactly `width` floats.
@@ -50,6 +57,9 @@ struct KernelTable {
   // One head; touches exactly `head_dim` floats.
   void (*rotate)(const float* x, const float* angles, int pairs, int head_dim, float* out);
 
+  // Mixes each run of kMixedChannels; doing it again undoes it. `out` may be `x`.
+  void (*mix)(const float* x, int width, float* out);
+
   AttentionKernels fast_attention;
   AttentionKernels exact_attention;
   // Folds `later`, a sum over later positions, into `total`.
@@ -63,5 +73,7 @@ const KernelTable& PortableKernels();
 const KernelTable& Avx2Kernels();
 const KernelTable& AvxVnniKernels();
 const KernelTable& Avx512Kernels();
+const KernelTable& NeonKernels();
+const KernelTable& NeonI8mmKernels();
 
 }  // namespace culet::cpu

@@ -2,6 +2,8 @@
 #include <numbers>
 
 #include "backend/cpu/harness.h"
+#include "tensor/half.h"
+#include "tensor/quantise.h"
 #include "tensor/random_tensor.h"
 
 namespace culet {
@@ -22,6 +24,16 @@ std::vector<OwnedTensor> EveryFormat(int rows, int cols) {
       tensors.push_back(
           RandomTensor(Format::kMlxAffine, rows, cols, 0.05F, bits, {bits, group, scales}));
     }
+  }
+  for (const Format format : {Format::kMlxMxfp4, Format::kMlxNvfp4, Format::kMlxMxfp8}) {
+    tensors.push_back(RandomTensor(format, rows, cols, 0.05F, 1));
+  }
+  for (const MlxGroups& groups : {MlxGroups{4, 32}, MlxGroups{4, 128, Format::kF32}}) {
+    tensors.push_back(RandomTensor(Format::kW4A16, rows, cols, 0.05F, 2, groups));
+  }
+  const OwnedTensor floats = RandomTensor(Format::kF16, rows, cols, 0.05F, 3);
+  for (const Format format : {Format::kQ4_0, Format::kQ8_0, Format::kQ6_K}) {
+    tensors.push_back({QuantisedView(floats.view, format), floats.storage});
   }
   return tensors;
 }
@@ -57,6 +69,11 @@ void SnapToInt8(Inputs& inputs) {
   }
 }
 
+Inputs SnappedToBf16(Inputs inputs) {
+  for (float& value : inputs.values) value = Bf16ToFloat(FloatToBf16(value));
+  return inputs;
+}
+
 void ExpectProducts(const Rows& outputs, const Tensor& weight, const Inputs& x) {
   for (int token = 0; token < x.rows; ++token) {
     const std::vector<Expected> expected = Multiply(weight, x[token]);
@@ -68,9 +85,12 @@ void ExpectProducts(const Rows& outputs, const Tensor& weight, const Inputs& x) 
 }
 
 TEST_P(Products, EveryFormatIsMultipliedWithoutLoss) {
-  Inputs x(7, 768, 1);
-  SnapToInt8(x);
+  Inputs on_int8(7, 768, 1);
+  SnapToInt8(on_int8);
   for (const OwnedTensor& weight : EveryFormat(45, 768)) {
+    const Format format = weight.view.format;
+    const bool held_as_bf16 = format == Format::kBf16 || format == Format::kMlxMxfp8;
+    const Inputs x = held_as_bf16 ? SnappedToBf16(on_int8) : on_int8;
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     for (const Precision precision : {Precision::kFast, Precision::kExact}) {
       ExpectProducts(Run(linear, x.rows, {.precision = precision}), weight.view, x);
@@ -100,7 +120,7 @@ TEST_P(Products, NoTileOrThreadCountChangesABit) {
   for (const OwnedTensor& weight : EveryFormat(70, 256)) {
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     const Rows alone = Run(linear, x.rows, {.chunk = 1, .threads = 1});
-    for (const int chunk : {2, 3, 4, 5, 6, 29}) {
+    for (const int chunk : {2, 3, 4, 5, 6, 9, 29}) {
       ASSERT_EQ(Run(linear, x.rows, {.chunk = chunk, .threads = 1 + chunk % 3}), alone)
           << FormatName(weight.view) << ", chunk " << chunk;
     }
@@ -109,7 +129,7 @@ TEST_P(Products, NoTileOrThreadCountChangesABit) {
 
 TEST_P(Products, FloatMatricesMayHaveAnyShape) {
   for (const int cols : {1, 8, 37}) {
-    const Inputs x(3, cols, 3);
+    const Inputs x = SnappedToBf16(Inputs(3, cols, 3));
     const OwnedTensor weight = RandomTensor(Format::kBf16, 5, cols, 1, 4);
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     ExpectProducts(Run(linear, x.rows, {}), weight.view, x);

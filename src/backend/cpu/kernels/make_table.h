@@ -10,8 +10,8 @@ namespace culet::cpu {
 
 template <class S, bool kExact>
 constexpr AttentionKernels MakeAttentionKernels() {
-  using Attention = PageAttention<S, kExact>;
-  return {Attention::kPerWord, Attention::Store, Attention::PrepareQuery, Attention::AttendPage};
+  using Codec = HeadCodec<S, kExact>;
+  return {Codec::kPerWord, Codec::Store, Codec::PrepareQuery, PageAttention<S, kExact>::AttendPage};
 }
 
 template <class S>
@@ -28,6 +28,7 @@ constexpr KernelTable MakeKernelTable(const char* name) {
       .gelu_gate = RowKernels<S>::GeluGate,
       .finish_gated_unit = RowKernels<S>::FinishGatedUnit,
       .rotate = RowKernels<S>::Rotate,
+      .mix = RowKernels<S>::Mix,
       .fast_attention = MakeAttentionKernels<S, false>(),
       .exact_attention = MakeAttentionKernels<S, true>(),
       .fold = FoldPartialSum<S>,

@@ -1,8 +1,8 @@
 // Helpers over an instruction set S, which gives:
-//   kLanes, F (floats), I (int32), and the tile sizes kProductTokens, kAttentionRows and
-//   kAttentionVectors;
-//   Fma, LoadF16, LoadUint16, LoadInt8, StoreInt8, StoreInt16, RoundToInt, LookUpBytes, DotWords,
-//   Sum and Max of a vector, and either DotBytes or MultiplyBytePairs and WidenPairs.
+//   kLanes, and vectors F of floats, I of int32 and Words of int16;
+//   the tile sizes kProductTokens, kAttentionRows and kAttentionVectors;
+//   Fma, RoundToInt, LoadF16, LoadUint16, LoadInt8, WidenInt8, StoreInt8, StoreInt16, LookUpBytes,
+//   DotWords, the Sum and Max of a vector, and what its kByteDot names.
 //
 // Everything in kernels/ is a template on S and calls nothing inline from elsewhere, not even the
 // standard library: the linker could pick that copy for a CPU that cannot run it.
@@ -12,9 +12,20 @@
 #include <cstdint>
 
 #define CULET_INLINE inline __attribute__((always_inline))
+#ifdef CULET_SANITIZED  // Instrumenting unrolled kernels takes minutes.
+#define CULET_UNROLL
+#else
 #define CULET_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace culet::cpu {
+
+// How an instruction set multiplies weight codes by signed activation codes.
+enum class ByteDot : uint8_t {
+  kUnsigned,  // DotBytes: sums of four, with unsigned codes.
+  kSigned,    // DotBytes: sums of four, with signed codes.
+  kPairs,     // MultiplyBytePairs, AddPairs and WidenPairs: sums of two, in 16 bits.
+};
 
 template <class S>
 struct Vectors : S {
