@@ -17,7 +17,7 @@ class ProgramBuilder {
   Value Lookup(RowSet rows, const Tensor& table, int first_col, int width, float scale);
   // Over each run of gain.size() channels. `input_scale` multiplies x first.
   Value Norm(Value x, std::vector<float> gain, float input_scale = 1);
-  Value NormWithoutGain(Value x, int width);
+  Value NormWithoutGain(Value x, int run);
   Value Linear(Value x, const Tensor& weight);
   Value GatedLinear(Value x, const Tensor& gate, const Tensor& up);
   Value GeluGate(Value gate, Value x);

@@ -69,8 +69,8 @@ bool Scheduler::TryToStart(Job& job) {
 
 void Scheduler::EvictIdleConversations(size_t reserved_bytes) {
   size_t room = pool_.budget_bytes() - reserved_bytes;
-  for (auto idle = conversations_.rbegin(); idle != conversations_.rend(); ++idle) {
-    SequenceCache& cache = idle->lock()->cache;
+  for (size_t i = conversations_.size(); i-- > 0;) {
+    SequenceCache& cache = conversations_[i].lock()->cache;
     if (pool_.Bytes(cache.held_pages()) > room) cache.ResumeAt({});
     room -= pool_.Bytes(cache.held_pages());
   }

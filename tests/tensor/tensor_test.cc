@@ -45,6 +45,7 @@ TEST(Half, Bfloat16RoundsToNearestEven) { ExpectNearestEven(0x7F80, Bf16ToFloat,
 std::vector<OwnedTensor> OneOfEachFormat(int64_t rows, float deviation, uint64_t seed) {
   constexpr int64_t kCols = 768;
   std::vector<OwnedTensor> tensors;
+  tensors.reserve(kFormatCount);
   for (int i = 0; i < kFormatCount; ++i) {
     tensors.push_back(RandomTensor(static_cast<Format>(i), rows, kCols, deviation, seed));
   }

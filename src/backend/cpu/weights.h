@@ -32,7 +32,7 @@ class Weights {
 
   // Maps the copy if there is one, else packs and saves it. Loses nothing, and leaves no mapped
   // source resident.
-  void Load(ThreadPool& pool, const PackedCopy& copy);
+  void Load(ThreadPool& pool, const PackedCopy& options);
 
  private:
   struct Entry {

@@ -45,6 +45,7 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
   std::vector<std::byte> scale_bytes(32 * 16);
   for (size_t i = 0; i < scale_bytes.size(); ++i) scale_bytes[i] = std::byte(112 + i % 7);
   std::vector<Tensor> tensors;
+  tensors.reserve(kFormatCount);
   for (int format = 0; format < static_cast<int>(Format::kMlxAffine); ++format) {
     tensors.push_back({static_cast<Format>(format), 32, 256, source.data()});
   }

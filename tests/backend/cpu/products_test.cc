@@ -15,6 +15,7 @@ CULET_FOR_EACH_ISA(Products);
 // Rows that fill no whole strip, in every format.
 std::vector<OwnedTensor> EveryFormat(int rows, int cols) {
   std::vector<OwnedTensor> tensors;
+  tensors.reserve(kFormatCount);
   for (int format = 0; format < static_cast<int>(Format::kMlxAffine); ++format) {
     tensors.push_back(RandomTensor(static_cast<Format>(format), rows, cols, 0.05F, format));
   }
