@@ -76,6 +76,9 @@ bool ReadMappedBytes(std::span<const std::byte> range, std::byte* out) {
 }
 
 void LoadMappedPages(std::span<const std::byte> range) {
+#ifdef MADV_HUGEPAGE
+  madvise(const_cast<std::byte*>(range.data()), range.size(), MADV_HUGEPAGE);
+#endif
   for (size_t i = 0; i < range.size(); i += 4096) {
     [[maybe_unused]] const std::byte touched = *static_cast<const volatile std::byte*>(&range[i]);
   }

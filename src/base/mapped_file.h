@@ -31,7 +31,7 @@ class MappedFile {
   int descriptor_ = -1;
 };
 
-// Makes part of a MappedFile resident.
+// Makes part of a MappedFile resident, in huge pages where the file system has them.
 void LoadMappedPages(std::span<const std::byte> range);
 
 // Takes part of a MappedFile out of resident memory; it is read again if touched. Never call this

@@ -5,6 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include <clocale>
 #include <cstdio>
 #include <sstream>
@@ -46,6 +50,13 @@ unsigned char InsertPaste(EditLine* editor, int /*key*/) {
   return pasted.empty() || el_winsertstr(editor, pasted.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
 }
 
+void AddPasteFunction(EditLine* editor) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler ignore_leaks;  // libedit copies both strings and never frees them.
+#endif
+  el_set(editor, EL_ADDFN, "insert-paste", "Insert pasted text", InsertPaste);
+}
+
 class TerminalReader final : public LineReader {
  public:
   TerminalReader() {
@@ -62,7 +73,7 @@ class TerminalReader final : public LineReader {
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_SIGNAL, 1);
     el_set(editor, EL_HIST, history, history_.get());
-    el_set(editor, EL_ADDFN, "insert-paste", "Insert pasted text", InsertPaste);
+    AddPasteFunction(editor);
     el_set(editor, EL_BIND, kPasteStart, "insert-paste", nullptr);
     el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
