@@ -121,7 +121,7 @@ TEST_P(Products, NoTileOrThreadCountChangesABit) {
   for (const OwnedTensor& weight : EveryFormat(70, 256)) {
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     const Rows alone = Run(linear, x.rows, {.chunk = 1, .threads = 1});
-    for (const int chunk : {2, 3, 4, 5, 6, 9, 29}) {
+    for (const int chunk : {2, 3, 4, 5, 6, 8, 9, 29}) {
       ASSERT_EQ(Run(linear, x.rows, {.chunk = chunk, .threads = 1 + chunk % 3}), alone)
           << FormatName(weight.view) << ", chunk " << chunk;
     }

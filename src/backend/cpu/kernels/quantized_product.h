@@ -7,7 +7,7 @@
 namespace culet::cpu {
 
 // How far ahead of a strip's first pass its bytes are fetched.
-inline constexpr size_t kPrefetchBytes = 2048;
+inline constexpr size_t kPrefetchBytes = 4096;
 
 template <class S, class Reader, int kTokens>
 struct QuantizedTile {
@@ -160,6 +160,10 @@ template <class S, int kMaxTokens = S::kProductTokens, typename Tile>
 CULET_INLINE void ForEachTokenTile(const std::byte* strip, size_t strip_bytes, RowSpan in,
                                    int tokens, RowSpan out, const Tile& tile) {
   using V = Vectors<S>;
+  // A batch of eight spills registers in one pass, but then multiplies while its weights arrive.
+  if constexpr (kMaxTokens == 6) {
+    if (tokens == 8) return tile.template operator()<8>(strip + kPrefetchBytes, in, out);
+  }
   for (int done = 0; done < tokens;) {
     const int count = V::template NextTile<kMaxTokens>(tokens - done);
     const std::byte* fetch = done == 0                ? strip + kPrefetchBytes
