@@ -17,6 +17,8 @@
 
 namespace culet {
 
+class MediaSource;
+
 // What the checkpoint asks of sampling; Google's published values where it is silent.
 struct GenerationDefaults {
   float temperature = 1.0F;
@@ -44,7 +46,8 @@ struct Checkpoint {
   // Changes whenever the tensors' bytes may have. Empty if they come from no file.
   std::string identity;
   std::vector<std::filesystem::path> weight_files;
-  bool has_media_towers = false;  // Those files also hold an image or audio encoder.
+  bool has_media_towers = false;       // Those files also hold an image or audio encoder.
+  std::shared_ptr<MediaSource> media;  // See checkpoint/media.h. Null if it is text alone.
 
   bool Has(std::string_view name) const { return tensors.contains(name); }
   const Tensor& Get(std::string_view name) const;
