@@ -1,0 +1,211 @@
+#include "cli/command_table.h"
+
+#include <vector>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/common_options.h"
+
+namespace culet {
+namespace {
+
+constexpr int kMaxBenchTokens = 1 << 24;
+constexpr int kMaxBenchBatch = 256;
+constexpr int kMaxBenchRepeat = 1000;
+
+void DefineDemo(OptionTable& command, Arguments& /*arguments*/) {
+  command.footer = "It shows each command before running it, and needs no network.";
+}
+
+void DefineGenerate(OptionTable& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
+  AddModel(command, arguments);
+  AddJson(command, arguments);
+  General(command).Flag("--logprobs", "With --json: each token's log-probability",
+                        arguments.sampling.logprobs);
+  AddPrompt(command, arguments.prompt);
+  AddSampling(command, arguments.sampling);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer =
+      R"(The answer goes to standard output; reasoning and statistics to standard error.
+
+Examples:
+  culet generate -p "Why is the sky blue?"
+  culet generate -m mlx-community/gemma-4-12b-it-4bit -f notes.txt -p "Summarise."
+  git diff | culet generate -f - -p "Write a commit message." --think
+  culet generate -m model.gguf --raw -p "Once upon a time" -n 100 --seed 1)";
+}
+
+void DefineChat(OptionTable& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
+  AddModel(command, arguments);
+  AddChatFormat(command, arguments.prompt);
+  AddSampling(command, arguments.sampling);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the rest.
+
+Example:
+  culet chat --system "Answer in one sentence.")";
+}
+
+void DefineScore(OptionTable& command, Arguments& arguments) {
+  AddModel(command, arguments);
+  AddJson(command, arguments);
+  General(command).Integer("--top", "Tokens to list at each position. Default: 5", 1, kMaxInt,
+                           arguments.top);
+  AddPrompt(command, arguments.prompt);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(Examples:
+  culet score --raw -p "The capital of France is"
+  culet score --ids ids.json --precision exact --top 64 --json)";
+}
+
+void DefineTokenize(OptionTable& command, Arguments& arguments) {
+  AddModel(command, arguments);
+  AddJson(command, arguments);
+  General(command).Flag("--pieces", "Show each token's text too", arguments.pieces);
+  AddPrompt(command, arguments.prompt);
+  command.footer = R"(Examples:
+  culet tokenize -p "Hello" --pieces
+  culet tokenize --raw -f book.txt > ids.json)";
+}
+
+void DefineBench(OptionTable& command, Arguments& arguments) {
+  AddModel(command, arguments);
+  AddJson(command, arguments);
+  BenchArguments& bench = arguments.bench;
+  Section section(command, "Benchmark");
+  section.Integer("--prompt", "Tokens to prefill; 0 skips it. Default: 512", 0, kMaxBenchTokens,
+                  bench.prompt);
+  section.Integer("--decode", "Tokens to decode; 0 skips it. Default: 128", 0, kMaxBenchTokens,
+                  bench.decode);
+  section.Integer("--depth", "Tokens in the cache before each part. Default: 0", 0, kMaxBenchTokens,
+                  bench.depth);
+  section.Integer("--replay", "Time each task on one thread, and replay them on N simulated cores",
+                  1, kMaxThreads, arguments.engine.replay_cores);
+  section.Integer("--batch", "Sequences that decode together. Default: 1", 1, kMaxBenchBatch,
+                  bench.batch);
+  section.Integer("--repeat", "Runs to take the median of. Default: 3", 1, kMaxBenchRepeat,
+                  bench.repeat);
+  section.Flag("--profile", "Show the time of each kind of operation", arguments.engine.profile);
+  section.Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
+               bench.synthetic);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(Examples:
+  culet bench --synthetic E2B
+  culet bench -m model.gguf --prompt 0 --depth 8192 --batch 4)";
+}
+
+void DefinePull(OptionTable& command, Arguments& arguments) {
+  General(command).Text("name,-m,--model", "MODEL",
+                        fmt::format("org/name[:QUANT]. Default:\n{}", kDefaultModel),
+                        arguments.model);
+  AddJson(command, arguments);
+  command.footer = R"(It prints the model's path in the Hugging Face cache, and honours HF_TOKEN,
+HF_HOME, HF_ENDPOINT and HF_HUB_OFFLINE.
+
+Example:
+  culet pull mlx-community/gemma-4-12b-it-4bit)";
+}
+
+void DefineConvert(OptionTable& command, Arguments& arguments) {
+  Section section = General(command);
+  section
+      .Text(
+          "-m,--model", "MODEL",
+          "BF16, F16 or F32 weights: a folder, a .gguf file, or\norg/name on the Hugging Face hub",
+          arguments.model)
+      .required = true;
+  section.Text("-o,--output", "FILE", "The .gguf file to write", arguments.output).required = true;
+  AddQuantize(command, arguments);
+  section.Integer("-t,--threads", "Default: the fast physical cores", 1, kMaxThreads,
+                  arguments.engine.threads);
+  AddJson(command, arguments);
+  command.footer = R"(It lists which tensors came out exact, and the error of the others. Without
+--quantize the matrices keep their type.
+
+Example:
+  culet convert -m google/gemma-4-E2B-it-qat-q4_0-unquantized -o e2b.gguf --quantize q4)";
+}
+
+void DefineInfo(OptionTable& command, Arguments& arguments) {
+  ExpectOneStream(command, arguments.engine);
+  AddModel(command, arguments, "none; it describes this machine alone");
+  AddJson(command, arguments);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(Example:
+  culet info -m model.gguf --context 32768)";
+}
+
+void DefineVerify(OptionTable& command, Arguments& arguments) {
+  AddModel(command, arguments);
+  AddJson(command, arguments);
+  General(command)
+      .Text("--reference", "FILE", "A record of transformers' output", arguments.reference)
+      .required = true;
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(It exits with 1 if a case fails its gates. The record comes from a script in
+Culet's source, which needs torch and transformers:
+
+  python tools/record_reference.py MODEL -o reference.json --noise-floor
+  culet verify -m MODEL --reference reference.json)";
+}
+
+constexpr Command kCommands[] = {
+    {"demo", "Try the bundled sample model, offline", DefineDemo, RunDemo},
+    {"generate", "Write one reply", DefineGenerate, RunGenerate},
+    {"chat", "Hold a conversation", DefineChat, RunChat},
+    {"score", "Print log-probabilities at every prompt position", DefineScore, RunScore},
+    {"tokenize", "Print a prompt's token ids; loads no weights", DefineTokenize, RunTokenize},
+    {"bench", "Measure prefill and decode speed", DefineBench, RunBench},
+    {"pull", "Download a model, or bring it up to date", DefinePull, RunPull},
+    {"convert", "Write a model as a GGUF file, quantised if asked", DefineConvert, RunConvert},
+    {"info", "Describe a model and what running it takes", DefineInfo, RunInfo},
+    {"verify", "Compare a model's output with transformers'", DefineVerify, RunVerify},
+};
+
+struct Conflict {
+  const char* option;
+  std::vector<const char*> others;
+  const char* reason;
+};
+
+}  // namespace
+
+std::span<const Command> Commands() { return kCommands; }
+
+void CheckConflicts(const std::function<bool(const char* option)>& given) {
+  const Conflict conflicts[] = {
+      {"--ids",
+       {"--prompt", "--file", "--system", "--think", "--raw", "--request"},
+       "the ids are the whole prompt"},
+      {"--request",
+       {"--prompt", "--file", "--system", "--raw"},
+       "the request's messages are the whole prompt"},
+      {"--raw", {"--system", "--think"}, "a raw prompt has no chat format"},
+      {"--synthetic", {"--model"}, "each names the model to run"},
+      {"--synthetic", {"--quantize"}, "synthetic weights are quantised already"},
+      {"--pieces", {"--json"}, "each chooses the form of the output"},
+  };
+  for (const Conflict& conflict : conflicts) {
+    for (const char* other : conflict.others) {
+      if (given(conflict.option) && given(other)) {
+        FailWrongCall("{} cannot be used with {}: {}", conflict.option, other, conflict.reason);
+      }
+    }
+  }
+  if (given("--logprobs") && !given("--json")) {
+    FailWrongCall("--logprobs adds to the JSON output; add --json");
+  }
+  if (given("--quantize") && !given("--model")) {
+    FailWrongCall("--quantize needs a model with BF16, F16 or F32 weights; name one with -m");
+  }
+}
+
+}  // namespace culet

@@ -1,0 +1,24 @@
+// The name, help, options and conflicts of every command.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "cli/arguments.h"
+#include "cli/option_table.h"
+
+namespace culet {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  void (*define)(OptionTable&, Arguments&);
+  int (*run)(const Arguments&);
+};
+
+std::span<const Command> Commands();
+
+// Fails if options were given that exclude each other. `given` takes a long name.
+void CheckConflicts(const std::function<bool(const char* option)>& given);
+
+}  // namespace culet

@@ -1,0 +1,97 @@
+#include "cli/common_options.h"
+
+#include "base/error.h"
+
+namespace culet {
+namespace {
+
+Recipe ParseRecipe(std::string_view option, std::string_view text) {
+  for (const Recipe recipe : {Recipe::kQ4, Recipe::kQ8}) {
+    if (text == RecipeName(recipe)) return recipe;
+  }
+  FailWrongCall("{} must be q4 or q8, not '{}'", option, text);
+}
+
+}  // namespace
+
+void AddModel(OptionTable& command, Arguments& arguments, std::string_view fallback) {
+  General(command).Text("-m,--model", "MODEL",
+                        fmt::format("A folder, a .gguf file, org/name[:QUANT] on the\n"
+                                    "Hugging Face hub, or 'sample'. Default:\n{}",
+                                    fallback),
+                        arguments.model);
+}
+
+void AddQuantize(OptionTable& command, Arguments& arguments) {
+  General(command).Value(
+      "--quantize", "NAME", "q4 or q8: make BF16, F16 or F32 weights small and fast",
+      [&](auto& option, auto& value) { arguments.quantize = ParseRecipe(option, value); });
+}
+
+void AddJson(OptionTable& command, Arguments& arguments) {
+  General(command).Flag("--json", "Print one JSON object", arguments.json);
+}
+
+void AddChatFormat(OptionTable& command, PromptArguments& prompt) {
+  Section section(command, "Prompt");
+  section.Text("--system", "TEXT", "A system message", prompt.system);
+  section.Flag("--think", "Let the model reason before it answers", prompt.think);
+}
+
+void AddPrompt(OptionTable& command, PromptArguments& prompt) {
+  Section section(command, "Prompt");
+  section.Text("-p,--prompt", "TEXT", "The prompt. Default: standard input", prompt.text);
+  section.Text("-f,--file", "FILE", "A text file, put before -p; - is standard input", prompt.file);
+  AddChatFormat(command, prompt);
+  section.Flag("--raw", "No chat format: <bos>, then the text", prompt.raw);
+  section.Text("--ids", "FILE", "A JSON array of token ids, used as it is", prompt.ids_file);
+  section.Text("--request", "FILE", "A chat-completions body", prompt.request_file);
+}
+
+void AddSampling(OptionTable& command, SamplingArguments& sampling) {
+  Section section(command, "Sampling (defaults come from the checkpoint)");
+  section.Integer("-n,--max-tokens", "Longest reply. Default: until the context is full", 0,
+                  kMaxInt, sampling.max_tokens);
+  section.Real("--temperature", "0 is greedy", kTemperatureRange, sampling.temperature);
+  section.Integer("--top-k", "Keep the N likeliest tokens; 0 keeps all", 0, kMaxInt,
+                  sampling.top_k);
+  section.Real("--top-p", "Keep the likeliest tokens that add up to X", kProbabilityRange,
+               sampling.top_p);
+  section.Real("--min-p", "Drop tokens less likely than X times the best", kProbabilityRange,
+               sampling.min_p);
+  section.Value("--seed", "N", "Makes sampling repeatable. Default: random",
+                [&](auto& option, auto& value) { sampling.seed = ParseSeed(option, value); });
+  section
+      .Value("--stop", "TEXT", "End the answer before TEXT; may be repeated",
+             [&](auto& option, auto& value) {
+               if (value.empty()) FailWrongCall("{} needs some text, but is empty", option);
+               sampling.stop.push_back(value);
+             })
+      .repeatable = true;
+  section.Flag("--ignore-eos", "Run past stop tokens, with the loop guard off",
+               sampling.ignore_eos);
+}
+
+void AddEngine(OptionTable& command, EngineOptions& engine) {
+  Section section(command, "Engine");
+  section.Integer("-t,--threads", "Default: the fast physical cores", 1, kMaxThreads,
+                  engine.threads);
+  section.Integer("--context", "Limit on prompt plus output. Default: the model's", 1, kMaxInt,
+                  engine.context);
+  section.Value("--memory", "SIZE", "Budget, such as 6G. Default: from free memory",
+                [&](auto& option, auto& value) { engine.memory_bytes = ParseSize(option, value); });
+  section.Integer("--chunk", "Most tokens in one step. Default: 512", 1, kMaxChunk, engine.chunk);
+  section.Value(
+      "--precision", "NAME", "fast (default), or exact for float32 throughout",
+      [&](auto& option, auto& value) { engine.precision = ParsePrecision(option, value); });
+  section.Integer("--kv-bits", "16 (default), or 8 for half the KV cache and some loss of accuracy",
+                  8, 16, engine.kv_bits);
+  section.Value("--device", "NAME", "auto (default) or cpu",
+                [&](auto&, auto& value) { engine.device = value; });
+}
+
+void ExpectOneStream(OptionTable& command, EngineOptions& engine) {
+  command.on_chosen = [&engine] { engine.logit_rows = 1; };
+}
+
+}  // namespace culet

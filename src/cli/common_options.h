@@ -1,0 +1,25 @@
+// The groups of options that several commands share.
+#pragma once
+
+#include <string_view>
+
+#include "cli/arguments.h"
+#include "cli/option_table.h"
+#include "hub/hub.h"
+
+namespace culet {
+
+// `fallback` is what the help names as the default.
+void AddModel(OptionTable& command, Arguments& arguments,
+              std::string_view fallback = kDefaultModel);
+void AddQuantize(OptionTable& command, Arguments& arguments);
+void AddJson(OptionTable& command, Arguments& arguments);
+void AddChatFormat(OptionTable& command, PromptArguments& prompt);
+void AddPrompt(OptionTable& command, PromptArguments& prompt);
+void AddSampling(OptionTable& command, SamplingArguments& sampling);
+void AddEngine(OptionTable& command, EngineOptions& engine);
+
+// So that the budget is not charged for logits that are never made.
+void ExpectOneStream(OptionTable& command, EngineOptions& engine);
+
+}  // namespace culet
