@@ -26,14 +26,18 @@ package_manager() {
 # package_names MANAGER PURPOSE
 package_names() {
   case $1:$2 in
-    brew:build) echo cmake ninja ccache pkgconf nlohmann-json fmt cli11 openssl@3 libedit hwloc ;;
-    brew:test) echo googletest python@3.13 ;;
+    brew:build)
+      echo cmake ninja ccache pkgconf nlohmann-json fmt cli11 openssl@3 libedit hwloc \
+        ffmpeg jpeg-turbo boost
+      ;;
+    brew:test) echo googletest python@3.13 poppler ;;
     brew:lint) echo llvm@19 shellcheck ;;
     *:build)
       echo ca-certificates cmake ninja-build ccache pkg-config g++ nlohmann-json3-dev libfmt-dev \
-        libcli11-dev libcurl4-openssl-dev libssl-dev libedit-dev libhwloc-dev
+        libcli11-dev libcurl4-openssl-dev libssl-dev libedit-dev libhwloc-dev libboost-dev \
+        libavformat-dev libavcodec-dev libavutil-dev libswscale-dev libswresample-dev libjpeg-dev
       ;;
-    *:test) echo libgtest-dev libgmock-dev python3-venv openssl xz-utils ;;
+    *:test) echo libgtest-dev libgmock-dev python3-venv openssl xz-utils ffmpeg poppler-utils ;;
     *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
     apt:clang-sanitizers) echo libclang-rt-19-dev ;;
     apt:arm) echo g++-aarch64-linux-gnu qemu-user ;;

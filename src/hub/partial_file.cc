@@ -1,50 +1,21 @@
 #include "hub/partial_file.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
-#include <memory>
 #include <vector>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "hub/names.h"
 
 namespace culet::hub {
 namespace {
 
 constexpr size_t kHashChunkBytes = 1 << 20;
-
-class Digest {
- public:
-  explicit Digest(const EVP_MD* kind) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-    Check(context_ != nullptr && EVP_DigestInit_ex(context_.get(), kind, nullptr) == 1);
-  }
-
-  void Add(std::string_view bytes) {
-    Check(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
-  }
-
-  std::string FinishAsHex() {
-    std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
-    unsigned length = 0;
-    Check(EVP_DigestFinal_ex(context_.get(), bytes.data(), &length) == 1);
-    std::string hex;
-    for (unsigned i = 0; i < length; ++i) hex += fmt::format("{:02x}", bytes[i]);
-    return hex;
-  }
-
- private:
-  static void Check(bool succeeded) {
-    if (!succeeded) Fail("OpenSSL could not compute the hash of a download");
-  }
-
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
-};
 
 }  // namespace
 
@@ -77,7 +48,7 @@ void PartialFile::Clear() {
 }
 
 std::string PartialFile::Hash(std::string_view like, const Cancellation& cancellation) const {
-  Digest digest(IsSha1(like) ? EVP_sha1() : EVP_sha256());
+  Hasher digest(IsSha1(like) ? Hasher::Kind::kSha1 : Hasher::Kind::kSha256);
   if (IsSha1(like)) digest.Add(fmt::format("blob {}{}", size_, '\0'));
   std::vector<char> chunk(kHashChunkBytes);
   for (off_t offset = 0;;) {
@@ -86,7 +57,7 @@ std::string PartialFile::Hash(std::string_view like, const Cancellation& cancell
     if (count == 0) return digest.FinishAsHex();
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) FailTo("read");
-    digest.Add({chunk.data(), static_cast<size_t>(count)});
+    digest.Add(std::string_view(chunk.data(), count));
     offset += count;
   }
 }

@@ -1,0 +1,9 @@
+pkg_check_modules(libjpeg REQUIRED IMPORTED_TARGET libjpeg)
+pkg_check_modules(ffmpeg REQUIRED libavformat>=59.27 libavcodec libavutil libswscale libswresample)
+
+culet_module(media culet_base PkgConfig::libjpeg ${CMAKE_DL_LIBS})
+
+# FFmpeg is not linked, but loaded when a file first needs it: see ffmpeg.h.
+target_include_directories(culet_media SYSTEM PRIVATE ${ffmpeg_INCLUDE_DIRS})
+set_source_files_properties(ffmpeg.cc PROPERTIES
+                            COMPILE_DEFINITIONS CULET_FFMPEG_FOLDER="${ffmpeg_libavutil_LIBDIR}")
