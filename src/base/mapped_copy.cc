@@ -1,11 +1,6 @@
 #include "base/mapped_copy.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <functional>
 #include <system_error>
 #include <tuple>
@@ -13,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/output_file.h"
 
 namespace culet {
 namespace {
@@ -23,16 +19,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view kMark = ".culet-copy";
 // The folder takes at most this share of the space that the disk would have free without it.
 constexpr size_t kFreeSpaceDivisor = 2;
-
-bool WriteAll(int file, std::span<const std::byte> data) {
-  constexpr size_t kMostAtOnce = size_t{1} << 30;
-  while (!data.empty()) {
-    const ssize_t written = write(file, data.data(), std::min(data.size(), kMostAtOnce));
-    if (written < 0 && errno != EINTR) return false;
-    data = data.subspan(std::max<ssize_t>(written, 0));
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -80,17 +66,11 @@ bool MappedCopy::Save(std::span<const std::byte> data) const {
   if (error) Fail("cannot create {}: {}", path_.parent_path().string(), error.message());
   if (!MakeRoom(data.size() + description_.size())) return false;
 
-  // Synced before it gets its name, so that a crash cannot leave a whole-looking file of holes.
-  std::string temporary = path_.string() + ".XXXXXX";
-  const int file = mkstemp(temporary.data());
-  const bool saved = file >= 0 && WriteAll(file, data) &&
-                     WriteAll(file, std::as_bytes(std::span(description_))) && fsync(file) == 0 &&
-                     rename(temporary.c_str(), path_.c_str()) == 0;
-  const int cause = errno;
-  if (file >= 0) close(file);
-  if (saved) return true;
-  if (file >= 0) unlink(temporary.c_str());
-  Fail("cannot write {}: {}", path_.string(), std::generic_category().message(cause));
+  OutputFile file(path_, data.size() + description_.size(), OutputFile::Readers::kOwner);
+  file.Write(data);
+  file.Write(std::as_bytes(std::span(description_)));
+  file.Finish();
+  return true;
 }
 
 }  // namespace culet

@@ -8,9 +8,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/output_file.h"
 #include "checkpoint/gguf_format.h"
 #include "checkpoint/gguf_keys.h"
-#include "checkpoint/output_file.h"
 #include "checkpoint/tensor_table.h"
 
 namespace culet {

@@ -1,14 +1,14 @@
 #include "cli/terminal.h"
 
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/output_file.h"
 
 namespace culet {
 namespace {
@@ -17,29 +17,12 @@ int output_errno = 0;
 
 int Descriptor(Stream stream) { return static_cast<int>(stream); }
 
-// Returns errno, or 0.
-int WriteAll(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // The parent left the pipe non-blocking.
-      pollfd waiting = {.fd = descriptor, .events = POLLOUT};
-      poll(&waiting, 1, -1);
-    } else if (errno != EINTR) {
-      return errno;
-    }
-  }
-  return 0;
-}
-
 }  // namespace
 
 bool IsTerminal(Stream stream) { return isatty(Descriptor(stream)) == 1; }
 
 bool IsCapableTerminal(Stream stream) {
-  const char* name = std::getenv("TERM");
-  return IsTerminal(stream) && (name == nullptr || std::string_view(name) != "dumb");
+  return IsTerminal(stream) && Environment("TERM") != "dumb";
 }
 
 int TerminalColumns(Stream stream) {
@@ -49,9 +32,9 @@ int TerminalColumns(Stream stream) {
 
 void Write(Stream stream, std::string_view bytes) {
   if (stream != Stream::kOutput) {
-    WriteAll(Descriptor(stream), bytes);
+    WriteAll(Descriptor(stream), std::as_bytes(std::span(bytes)));
   } else if (output_errno == 0) {
-    output_errno = WriteAll(Descriptor(stream), bytes);
+    output_errno = WriteAll(Descriptor(stream), std::as_bytes(std::span(bytes)));
   }
 }
 
@@ -64,8 +47,7 @@ void WriteText(Stream stream, std::string_view text) {
 }
 
 void WriteFaint(Stream stream, std::string_view text) {
-  const char* no_color = std::getenv("NO_COLOR");
-  if (IsCapableTerminal(stream) && (no_color == nullptr || *no_color == '\0')) {
+  if (IsCapableTerminal(stream) && Environment("NO_COLOR").empty()) {
     Write(stream, fmt::format("\x1b[2m{}\x1b[0m", WithVisibleControls(text)));
   } else {
     WriteText(stream, text);

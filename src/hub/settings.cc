@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <fstream>
 #include <initializer_list>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "hub/names.h"
 
@@ -24,8 +24,7 @@ constexpr size_t kMaxTokenBytes = 16 << 10;
 // The value of the first of these variables that is set and not empty.
 std::string FirstSet(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
+    if (const std::string_view value = Environment(name); !value.empty()) return std::string(value);
   }
   return {};
 }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/split_mix.h"
 #include "tensor/codes.h"
 #include "tensor/float8.h"
 #include "tensor/half.h"
@@ -16,17 +17,11 @@
 namespace culet {
 namespace {
 
-// SplitMix64.
 class RandomBits {
  public:
   explicit RandomBits(uint64_t seed) : state_(seed) { state_ = Next(); }
 
-  uint64_t Next() {
-    uint64_t bits = state_ += 0x9E3779B97F4A7C15;
-    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
-    return bits ^ (bits >> 31);
-  }
+  uint64_t Next() { return SplitMix(state_ += kSplitMixStep); }
 
   // Uniform in [-1, 1].
   float Signed() { return static_cast<float>(static_cast<int32_t>(Next())) * 0x1p-31F; }

@@ -7,12 +7,18 @@
 
 namespace culet {
 
+// Writes every byte, waiting if the descriptor does not block. Returns errno, or 0.
+int WriteAll(int descriptor, std::span<const std::byte> bytes);
+
 // A file that gets its name only when it is whole and on the disk. Until then it is
-// "NAME.partial-PID", which goes when this does.
+// "NAME.partial-RANDOM", which goes when this does.
 class OutputFile {
  public:
+  enum class Readers : uint8_t { kAnyone, kOwner };  // kAnyone: as far as the umask allows.
+
   // Fails at once if the disk has no room for `expected_bytes`.
-  OutputFile(std::filesystem::path path, uint64_t expected_bytes);
+  OutputFile(std::filesystem::path path, uint64_t expected_bytes,
+             Readers readers = Readers::kAnyone);
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -24,7 +30,7 @@ class OutputFile {
   void Finish();
 
  private:
-  [[noreturn]] void FailWithErrno() const;
+  [[noreturn]] void FailWith(int cause) const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
