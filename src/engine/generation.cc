@@ -20,6 +20,9 @@ Generation::Generation(Request request, int max_tokens, const Checkpoint& checkp
                        const Tokenizer* tokenizer)
     : request_(std::move(request)),
       max_tokens_(max_tokens),
+      first_wanted_(request_.on_prompt_logits
+                        ? 0
+                        : static_cast<int>(request_.prompt.size()) - (max_tokens > 0 ? 1 : 0)),
       softcap_(checkpoint.config.logit_softcap),
       tokens_(request_.prompt),
       stop_tokens_(Joined(checkpoint.generation.stop_ids,
@@ -42,8 +45,9 @@ void Generation::Start(int cached_tokens) {
   started_ = Clock::now();
 }
 
-bool Generation::WantsLogitsAt(int position) const {
-  return request_.on_prompt_logits || (max_tokens_ > 0 && position >= prompt_length() - 1);
+void Generation::CountDrafts(int drafted, int accepted) {
+  reply_.drafted_tokens += drafted;
+  reply_.accepted_tokens += accepted;
 }
 
 void Generation::Accept(int position, std::span<float> logits) {
@@ -51,6 +55,7 @@ void Generation::Accept(int position, std::span<float> logits) {
     Fail("the logits after position {} are not finite; the checkpoint's weights may be damaged",
          position);
   }
+  first_wanted_ = position + 1;
   const bool scores = request_.on_prompt_logits && position < prompt_length();
   const bool samples = max_tokens_ > 0 && position >= prompt_length() - 1;
   if (scores || request_.logprobs) Softcap(logits, softcap_, capped_);

@@ -31,11 +31,17 @@ class Generation {
   bool finished() const { return finished_; }
 
   void Start(int cached_tokens);
-  bool WantsLogitsAt(int position) const;
-  // Takes the uncapped logits that follow `position`, and may overwrite them.
+  // The first position whose logits are wanted and have not been taken yet. Earlier ones can come
+  // from a cache, or be computed again after a pre-emption, with no effect on the reply.
+  int first_wanted() const { return first_wanted_; }
+  bool WantsLogitsAt(int position) const { return position >= first_wanted_; }
+  // Takes the uncapped logits that follow `position`, and may overwrite them. Positions come in
+  // order, and none once finished(). From the prompt's last on, each appends one token to tokens().
   void Accept(int position, std::span<float> logits);
   // Says that the first `computed` tokens are done, after their logits.
   void Advance(int computed);
+
+  void CountDrafts(int drafted, int accepted);
 
   void Finish(FinishReason reason);
   void Abandon(std::string error);
@@ -49,6 +55,7 @@ class Generation {
 
   Request request_;
   int max_tokens_;
+  int first_wanted_;
   float softcap_;
   std::vector<TokenId> tokens_;
   std::vector<TokenId> stop_tokens_;

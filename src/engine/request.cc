@@ -12,6 +12,8 @@ std::string_view FinishReasonName(FinishReason reason) {
       return "tool_calls";
     case FinishReason::kLoop:
       return "loop";
+    case FinishReason::kMalformed:
+      return "malformed";
     case FinishReason::kCancelled:
       return "cancelled";
     case FinishReason::kError:
