@@ -14,15 +14,9 @@ void RefuseMedia(const ChatRequest& request) {
   for (size_t i = 0; i < request.messages.size(); ++i) {
     const std::vector<ContentPart>& parts = request.messages[i].parts;
     for (size_t j = 0; j < parts.size(); ++j) {
-      const ContentPart::Kind kind = parts[j].kind;
-      if (kind == ContentPart::Kind::kText) continue;
-      Fail(
-          "messages[{}].content[{}]: expected text, found {}, which this version cannot read; "
-          "leave that part out",
-          i, j,
-          kind == ContentPart::Kind::kImage   ? "an image"
-          : kind == ContentPart::Kind::kAudio ? "audio"
-                                              : "a video");
+      if (parts[j].kind != ContentPart::Kind::kText) {
+        Fail("messages[{}].content[{}]: expected text, found media", i, j);
+      }
     }
   }
 }
@@ -38,6 +32,14 @@ std::vector<PromptPiece> RenderChat(const ChatRequest& request, ChatFormat forma
                                        : RenderGemma4Chat(request, format);
 }
 
+TokenId ControlToken(const Tokenizer& tokenizer, std::string_view name) {
+  if (const std::optional<TokenId> id = tokenizer.Find(name)) return *id;
+  Fail(
+      "the chat format needs the token {}, which this model's vocabulary lacks; give a raw "
+      "prompt (--raw) instead",
+      name);
+}
+
 std::vector<TokenId> EncodeChat(const Tokenizer& tokenizer, const ChatRequest& request,
                                 ChatFormat format) {
   RefuseMedia(request);
@@ -46,13 +48,8 @@ std::vector<TokenId> EncodeChat(const Tokenizer& tokenizer, const ChatRequest& r
     if (piece.kind == PromptPiece::Kind::kText) {
       const std::vector<TokenId> encoded = tokenizer.Encode(piece.text);
       tokens.insert(tokens.end(), encoded.begin(), encoded.end());
-    } else if (const std::optional<TokenId> id = tokenizer.Find(piece.text)) {
-      tokens.push_back(*id);
     } else {
-      Fail(
-          "the chat format needs the token {}, which this model's vocabulary lacks; give a raw "
-          "prompt (--raw) instead",
-          piece.text);
+      tokens.push_back(ControlToken(tokenizer, piece.text));
     }
   }
   return tokens;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,10 +20,30 @@ enum class ChatFormat : uint8_t {
 };
 
 struct ContentPart {
-  enum class Kind : uint8_t { kText, kImage, kAudio, kVideo };
+  enum class Kind : uint8_t { kText, kImage, kAudio, kVideo, kDocument };
+  enum class Detail : uint8_t { kAuto, kLow, kHigh };  // The request's budget, the least, the most.
 
   Kind kind = Kind::kText;
-  std::string text;  // For media, the URL or data as the request gave it.
+  std::string text;  // For media, its source: a data URL, or a path or address for the caller.
+  Detail detail = Detail::kAuto;
+  std::vector<std::string> frames;   // In place of `text`, a video as the sources of its pictures.
+  std::optional<double> frame_rate;  // Of `frames`. Unset: the rate at which videos are sampled.
+  std::string field;                 // "messages[0].content[1]", if it was read from a body.
+};
+
+// The soft tokens of one picture that the models were trained with.
+inline constexpr int kImageBudgets[] = {70, 140, 280, 560, 1120};
+inline constexpr double kDefaultFps = 2;
+inline constexpr double kMinFps = 0.001;
+inline constexpr double kMaxFps = 240;
+inline constexpr int kMaxVideoFrames = 1024;
+
+// Unset fields take the checkpoint's defaults.
+struct MediaOptions {
+  std::optional<int> image_tokens;  // One of kImageBudgets, for pictures and pages.
+  std::optional<double> fps;
+  std::optional<int> max_frames;
+  bool video_audio = false;  // Adds each video's sound track at the end of its message.
 };
 
 struct Tool {
@@ -66,10 +87,11 @@ struct ChatRequest {
   bool enable_thinking = false;
   bool preserve_thinking = false;  // Keeps the thoughts of earlier turns' tool calls.
   bool add_generation_prompt = true;
+  MediaOptions media;
 };
 
-// Reads `messages`, `tools`, `chat_template_kwargs` and `add_generation_prompt` from a
-// chat-completions body; the other fields are the caller's. Errors name the field.
+// Reads `messages`, `tools`, `chat_template_kwargs`, `add_generation_prompt` and the fields of
+// MediaOptions from a chat-completions body; the others are the caller's. Errors name the field.
 ChatRequest ParseChatRequest(const nlohmann::ordered_json& body);
 
 struct PromptPiece {
@@ -89,7 +111,11 @@ struct PromptPiece {
 //  - what it would drop (a tool result that follows no call, media in the system turn) is refused.
 std::vector<PromptPiece> RenderChat(const ChatRequest& request, ChatFormat format);
 
-// Nothing in the request can become a control token. Media parts are refused.
+// The id of a kControl piece. Fails if the vocabulary lacks it.
+TokenId ControlToken(const Tokenizer& tokenizer, std::string_view name);
+
+// Nothing in the request can become a control token. Media parts are refused: they need the
+// engine's PromptBuilder.
 std::vector<TokenId> EncodeChat(const Tokenizer& tokenizer, const ChatRequest& request,
                                 ChatFormat format);
 

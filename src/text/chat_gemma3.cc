@@ -27,7 +27,8 @@ void WriteContent(const ChatMessage& message, size_t index, PromptWriter& out) {
     } else if (part.kind == ContentPart::Kind::kImage) {
       out.Media(special::kStartOfImage);
     } else {
-      Fail("messages[{}].content: Gemma 3 takes no audio or video; use a Gemma 4 model", index);
+      Fail("messages[{}].content: Gemma 3 takes no audio, video or documents; use a Gemma 4 model",
+           index);
     }
   }
 }

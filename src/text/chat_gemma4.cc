@@ -14,9 +14,9 @@ namespace {
 using Kind = ContentPart::Kind;
 
 std::string_view Placeholder(Kind kind) {
-  return kind == Kind::kImage   ? special::kImage
+  return kind == Kind::kVideo   ? special::kVideo
          : kind == Kind::kAudio ? special::kAudio
-                                : special::kVideo;
+                                : special::kImage;
 }
 
 // Cuts the thoughts that a client has left in an answer, an unclosed one to the end.

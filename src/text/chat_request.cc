@@ -1,4 +1,8 @@
 // Reads a chat-completions body into a ChatRequest.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -56,6 +60,14 @@ class Field {
     return value_.get<bool>();
   }
 
+  std::optional<double> Number(double low, double high) const {
+    if (value_.is_null()) return std::nullopt;
+    if (!value_.is_number() || value_.get<double>() < low || value_.get<double>() > high) {
+      Refuse(fmt::format("a number from {} to {}", low, high));
+    }
+    return value_.get<double>();
+  }
+
   // The JSON text of an object, or nothing for null.
   std::string ObjectText() const {
     if (value_.is_null()) return {};
@@ -75,29 +87,75 @@ class Field {
   std::string path_;
 };
 
-// Clients give the source under the part's type, as text or in an object, or directly in the part.
-std::string MediaSource(const Json& part, std::string_view type) {
-  const Json& nested = MemberOrNull(part, type);
-  if (nested.is_string()) return nested.get<std::string>();
-  for (const std::string_view key : {"url", "data", "path"}) {
-    const Json& source = MemberOrNull(nested.is_object() ? nested : part, key);
-    if (source.is_string()) return source.get<std::string>();
+// A source as text, or in an object. OpenAI's "data" and "file_data" may be bare base64.
+std::string ReadSource(const Field& holder) {
+  if (holder.value().is_string()) return holder.String();
+  for (const std::string_view key : {"url", "path"}) {
+    if (!holder[key].value().is_null()) return holder[key].String();
+  }
+  for (const std::string_view key : {"data", "file_data"}) {
+    if (holder[key].value().is_null()) continue;
+    std::string data = holder[key].String();
+    if (!data.starts_with("data:")) data.insert(0, "data:;base64,");
+    return data;
   }
   return {};
+}
+
+ContentPart::Detail ReadDetail(const Field& field) {
+  const std::string detail = field.StringOr("auto");
+  if (detail == "auto") return ContentPart::Detail::kAuto;
+  if (detail == "low") return ContentPart::Detail::kLow;
+  if (detail == "high" || detail == "original") return ContentPart::Detail::kHigh;
+  field.Refuse("auto, low or high");
+}
+
+// Clients give the source under the part's type, or directly in the part.
+ContentPart ReadMediaPart(const Field& field, std::string_view type, ContentPart::Kind kind) {
+  const Field nested = field[type];
+  const Field& settings = nested.value().is_object() ? nested : field;
+  ContentPart part = {.kind = kind, .field = field.path()};
+  const Field detail = settings["detail"];
+  part.detail = ReadDetail(detail.value().is_null() ? field["detail"] : detail);
+  if (kind == ContentPart::Kind::kVideo && nested.value().is_array()) {
+    part.frames = nested.List(ReadSource);
+    if (part.frames.empty()) nested.Refuse("a list of at least one frame");
+    part.frame_rate = field["fps"].Number(kMinFps, kMaxFps);
+  } else {
+    part.text = ReadSource(nested.value().is_null() ? field : nested);
+  }
+  return part;
 }
 
 ContentPart ReadPart(const Field& part) {
   using Kind = ContentPart::Kind;
   constexpr std::pair<std::string_view, Kind> kMediaTypes[] = {
-      {"image", Kind::kImage},       {"image_url", Kind::kImage}, {"audio", Kind::kAudio},
-      {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio}, {"video", Kind::kVideo},
-      {"video_url", Kind::kVideo}};
+      {"image", Kind::kImage},       {"image_url", Kind::kImage},   {"audio", Kind::kAudio},
+      {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio},   {"video", Kind::kVideo},
+      {"video_url", Kind::kVideo},   {"input_video", Kind::kVideo}, {"file", Kind::kDocument}};
   const std::string type = part["type"].StringOr("text");
   if (type == "text") return {Kind::kText, part["text"].String()};
   for (const auto& [name, kind] : kMediaTypes) {
-    if (type == name) return {kind, MediaSource(part.value(), type)};
+    if (type == name) return ReadMediaPart(part, type, kind);
   }
-  part["type"].Refuse("text, image_url, input_audio or video_url");
+  part["type"].Refuse("text, image_url, input_audio, audio_url, video_url or file");
+}
+
+MediaOptions ReadMediaOptions(const Field& root) {
+  MediaOptions options = {.fps = root["fps"].Number(kMinFps, kMaxFps),
+                          .video_audio = root["video_audio"].BooleanOr(false)};
+  if (const Field frames = root["max_frames"]; !frames.value().is_null()) {
+    if (!frames.value().is_number_integer()) frames.Refuse("a whole number");
+    options.max_frames = static_cast<int>(frames.Number(1, kMaxVideoFrames).value_or(0));
+  }
+  if (const Field tokens = root["image_tokens"]; !tokens.value().is_null()) {
+    for (const int budget : kImageBudgets) {
+      if (tokens.value() == budget) options.image_tokens = budget;
+    }
+    if (!options.image_tokens)
+      tokens.Refuse(fmt::format("one of {}", fmt::join(kImageBudgets, ", ")));
+  }
+  return options;
 }
 
 // OpenAI's clients send the object as JSON text.
@@ -174,6 +232,7 @@ ChatRequest ParseChatRequest(const Json& body) {
   if (request.messages.empty()) root["messages"].Refuse("a list of at least one message");
   request.tools = root["tools"].List(ReadTool);
   request.add_generation_prompt = root["add_generation_prompt"].BooleanOr(true);
+  request.media = ReadMediaOptions(root);
   const Field options = root["chat_template_kwargs"];
   if (!options.value().is_null()) ReadTemplateOptions(options, request);
   return request;

@@ -161,7 +161,7 @@ TEST(Chat, MediaRendersAsAPlaceholderButIsNotEncoded) {
   EXPECT_EQ(piece.text, "<|image|>");
   const Tokenizer tokenizer(SmallVocabulary());
   EXPECT_THAT(Refusal([&] { EncodeChat(tokenizer, request, ChatFormat::kGemma4Small); }),
-              HasSubstr("messages[0].content[1]: expected text, found an image"));
+              HasSubstr("messages[0].content[1]: expected text, found media"));
 }
 
 TEST(Chat, Gemma3PutsTheSystemTextInTheFirstTurn) {
