@@ -11,6 +11,16 @@
 
 namespace culet {
 
+// One GGUF file, or else a folder and its .safetensors files.
+struct ModelFiles {
+  std::filesystem::path gguf;
+  std::filesystem::path folder;
+  std::vector<std::filesystem::path> weights;
+};
+
+// What a path that OpenCheckpoint() takes stands for.
+ModelFiles LocateModel(const std::filesystem::path& path, bool needs_weights = true);
+
 Checkpoint OpenGgufCheckpoint(const std::filesystem::path& path);
 
 // `weights` are the folder's .safetensors files. With none, the checkpoint has no tensors.

@@ -1,8 +1,11 @@
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "base/text_file.h"
 #include "checkpoint/config_readers.h"
 #include "checkpoint/containers.h"
+#include "checkpoint/folder_media.h"
 #include "checkpoint/folder_tensors.h"
 #include "checkpoint/model_file.h"
 
@@ -72,10 +75,14 @@ Checkpoint OpenFolderCheckpoint(const fs::path& folder, std::span<const fs::path
     }
   });
   checkpoint.norm_gain_offset = config.family == Family::kGemma3 ? 1 : 0;
+  std::shared_ptr<const TensorFiles> files;
   if (weights.empty()) {
     config.embedding_scale = EmbeddingScale(config.hidden, false);
   } else {
-    BindFolderTensors(weights, root, checkpoint);
+    files = BindFolderTensors(weights, root, checkpoint);
+  }
+  if (config.family == Family::kGemma4) {
+    checkpoint.media = FolderMedia(checkpoint, root, std::move(files));
   }
   ReadGenerationConfig(folder / "generation_config.json", config.vocab_size, checkpoint.generation);
   checkpoint.vocabulary = ReadTokenizer(folder / "tokenizer.json", config.vocab_size);

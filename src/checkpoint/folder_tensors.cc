@@ -67,8 +67,9 @@ class FolderSource : public TensorSource {
 
 }  // namespace
 
-void BindFolderTensors(std::span<const std::filesystem::path> weights, const Settings& config_json,
-                       Checkpoint& checkpoint) {
+std::shared_ptr<const TensorFiles> BindFolderTensors(std::span<const std::filesystem::path> weights,
+                                                     const Settings& config_json,
+                                                     Checkpoint& checkpoint) {
   const std::filesystem::path config_path = checkpoint.path / "config.json";
   auto quantisation = InFile(config_path, [&] { return FolderQuantisation(config_json); });
   TensorFiles files;
@@ -85,6 +86,7 @@ void BindFolderTensors(std::span<const std::filesystem::path> weights, const Set
     Fail("{}: tie_word_embeddings is false, but tensor lm_head.weight is missing",
          checkpoint.path.string());
   }
+  return std::make_shared<const TensorFiles>(std::move(files));
 }
 
 }  // namespace culet

@@ -2,16 +2,19 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/settings.h"
+#include "checkpoint/tensor_files.h"
 
 namespace culet {
 
 // Binds the tensors that `checkpoint.config` calls for, and names the container. `config_json` is
-// the whole of that file.
-void BindFolderTensors(std::span<const std::filesystem::path> weights, const Settings& config_json,
-                       Checkpoint& checkpoint);
+// the whole of that file. Returns all that the files hold.
+std::shared_ptr<const TensorFiles> BindFolderTensors(std::span<const std::filesystem::path> weights,
+                                                     const Settings& config_json,
+                                                     Checkpoint& checkpoint);
 
 }  // namespace culet

@@ -8,6 +8,7 @@
 #include "checkpoint/containers.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/gguf_format.h"
+#include "checkpoint/gguf_media.h"
 #include "checkpoint/model_file.h"
 #include "checkpoint/tensor_binding.h"
 #include "text/special_tokens.h"
@@ -128,6 +129,13 @@ Checkpoint OpenGgufCheckpoint(const std::filesystem::path& path) {
   BindTensors(GgufSource(gguf.files), checkpoint);
   if (InFile(gguf.path, [&] { return gguf.keys.Bool(gguf_format::kEmbeddingWasF32, false); })) {
     checkpoint.config.embedding_scale = EmbeddingScale(checkpoint.config.hidden, true);
+  }
+  if (checkpoint.config.family == Family::kGemma4) {
+    InFile(gguf.path, [&] {
+      bool& overlay = checkpoint.config.bidirectional_images;
+      overlay = gguf.keys.Bool(gguf_format::kBidirectionalImages, overlay);
+      checkpoint.media = GgufMedia(checkpoint, gguf.keys);
+    });
   }
   // The header, some 15 MB of vocabulary, is not read again.
   DropMappedPages(gguf.files.files().front()->bytes());

@@ -36,5 +36,7 @@ inline constexpr int kDefaultAlignment = 32;
 
 // Culet's own key, true where a float32 embedding was quantised and so keeps its unrounded scale.
 inline constexpr std::string_view kEmbeddingWasF32 = "culet.embedding_was_f32";
+// Likewise its own. Without it, images attend both ways unless there are per-layer embeddings.
+inline constexpr std::string_view kBidirectionalImages = "culet.bidirectional_images";
 
 }  // namespace culet::gguf_format

@@ -88,6 +88,9 @@ void AddGemma4Extras(const ModelConfig& config, const std::string& at, GgufHeade
   header.AddU32(at + "attention.shared_kv_layers",
                 config.layers.size() - config.first_shared_layer);
   header.AddU32(at + "embedding_length_per_layer_input", config.per_layer_width);
+  if (config.bidirectional_images != (config.per_layer_width == 0)) {
+    header.AddBool(gguf_format::kBidirectionalImages, config.bidirectional_images);
+  }
   if (config.experts == 0) return;
   header.AddU32(at + "expert_count", config.experts);
   header.AddU32(at + "expert_used_count", config.active_experts);

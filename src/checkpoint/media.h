@@ -77,7 +77,7 @@ const MediaConfig& MediaConfigOf(const Checkpoint& checkpoint);
 const VisionConfig& VisionConfigOf(const Checkpoint& checkpoint);
 const AudioConfig& AudioConfigOf(const Checkpoint& checkpoint);
 
-// False if it has no such encoder, or no projector. A damaged or foreign projector is an error.
+// False if it has no such encoder, or no projector. A damaged projector is an error.
 bool CanSee(const Checkpoint& checkpoint);
 bool CanHear(const Checkpoint& checkpoint);
 
@@ -89,7 +89,7 @@ const EncoderWeights& AudioWeightsOf(const Checkpoint& checkpoint);
 // beside them. The file is opened at once, and refused if it was made for another model.
 void UseProjector(Checkpoint& checkpoint, const std::filesystem::path& path);
 
-// `fetch` is called when a GGUF model first needs its projector, before one is looked for beside
+// `fetch` is called when a GGUF model first needs its projector, if none lies beside
 // it. It returns the file, or nothing if the model's repository has none.
 void SetProjectorFetcher(Checkpoint& checkpoint,
                          std::function<std::optional<std::filesystem::path>()> fetch);

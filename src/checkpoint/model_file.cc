@@ -50,6 +50,30 @@ bool IsPresent(const std::filesystem::path& path) {
   return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
 }
 
+std::string LowerName(const std::filesystem::path& path) {
+  std::string name = path.filename().string();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  return name;
+}
+
+std::vector<std::filesystem::path> FilesEndingIn(const std::filesystem::path& folder,
+                                                 std::string_view extension) {
+  std::vector<std::filesystem::path> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = LowerName(entry->path());
+    if (name.ends_with(extension) && !name.starts_with('.')) files.push_back(entry->path());
+  }
+  if (error) Fail("cannot list {}: {}", folder.string(), error.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+bool IsProjectorName(const std::filesystem::path& path) {
+  return LowerName(path).find("mmproj") != std::string::npos;
+}
+
 std::string Excerpt(std::string_view text) {
   std::string excerpt(text.substr(0, kMaxExcerptBytes));
   std::ranges::replace_if(

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
@@ -18,6 +19,15 @@ std::shared_ptr<const MappedFile> OpenModelFile(const std::filesystem::path& pat
 
 // True also of a link that leads nowhere, so that a missing blob is reported and not passed over.
 bool IsPresent(const std::filesystem::path& path);
+
+// The last part of a path, in lower case.
+std::string LowerName(const std::filesystem::path& path);
+
+bool IsProjectorName(const std::filesystem::path& path);
+
+// Sorted. Hidden files, such as the "._" twins that macOS leaves on other disks, do not count.
+std::vector<std::filesystem::path> FilesEndingIn(const std::filesystem::path& folder,
+                                                 std::string_view extension);
 
 // Runs `read`, and puts the file's name before the message of any Error.
 template <typename Read>

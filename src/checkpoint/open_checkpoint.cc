@@ -1,7 +1,6 @@
 // From the path that a user gives to the files of one model. Links are never resolved: in a Hugging
 // Face cache only the link has the file's name and its neighbours.
 #include <algorithm>
-#include <cctype>
 #include <set>
 #include <string>
 #include <system_error>
@@ -19,26 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kIndexName = "model.safetensors.index.json";
 
-std::string LowerName(const fs::path& path) {
-  std::string name = path.filename().string();
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
-  return name;
-}
-
-// Sorted. Hidden files, such as the "._" twins that macOS leaves on other disks, do not count.
-std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view extension) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = LowerName(entry->path());
-    if (name.ends_with(extension) && !name.starts_with('.')) files.push_back(entry->path());
-  }
-  if (error) Fail("cannot list {}: {}", folder.string(), error.message());
-  std::ranges::sort(files);
-  return files;
-}
-
 // The model in a folder's GGUF files: one part of it, if it is split.
 fs::path ChooseGguf(const fs::path& folder, const std::vector<fs::path>& files) {
   std::vector<fs::path> models;
@@ -46,7 +25,7 @@ fs::path ChooseGguf(const fs::path& folder, const std::vector<fs::path>& files) 
   std::string names;
   for (const fs::path& file : files) {
     const std::string name = LowerName(file);
-    if (name.find("mmproj") != std::string::npos || name.starts_with("mtp-")) continue;
+    if (IsProjectorName(file) || name.starts_with("mtp-")) continue;
     const auto part = PartName::Parse(file);
     if (!seen.insert(part ? part->WithNumber(1) : file.filename().string()).second) continue;
     models.push_back(file);
@@ -109,12 +88,20 @@ std::vector<fs::path> WeightsIn(const fs::path& folder, const std::vector<fs::pa
 }
 
 Checkpoint Open(const fs::path& path, bool needs_weights) {
+  const ModelFiles files = LocateModel(path, needs_weights);
+  return files.gguf.empty() ? OpenFolderCheckpoint(files.folder, files.weights)
+                            : OpenGgufCheckpoint(files.gguf);
+}
+
+}  // namespace
+
+ModelFiles LocateModel(const fs::path& path, bool needs_weights) {
   std::error_code ignored;
   if (!IsPresent(path)) Fail("there is no model at {}: no such file or folder", path.string());
   const bool is_folder = fs::is_directory(path, ignored);
   const bool is_weights = !is_folder && LowerName(path).ends_with(".safetensors");
   const bool is_json = LowerName(path) == "config.json" || LowerName(path) == kIndexName;
-  if (!is_folder && !is_weights && !is_json) return OpenGgufCheckpoint(path);
+  if (!is_folder && !is_weights && !is_json) return {.gguf = path};
 
   const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
   const fs::path& folder = is_folder ? path : parent;
@@ -122,18 +109,16 @@ Checkpoint Open(const fs::path& path, bool needs_weights) {
   const bool has_config = IsPresent(folder / "config.json");
   if (!is_weights && (weights.empty() || !has_config)) {
     const std::vector<fs::path> ggufs = FilesEndingIn(folder, ".gguf");
-    if (!ggufs.empty()) return OpenGgufCheckpoint(ChooseGguf(folder, ggufs));
+    if (!ggufs.empty()) return {.gguf = ChooseGguf(folder, ggufs)};
   }
   if (!has_config) {
     Fail("{} is not a model's folder: it holds no config.json{}", folder.string(),
          weights.empty() ? " and no .gguf file" : " to go with its .safetensors files");
   }
-  if (!needs_weights) return OpenFolderCheckpoint(folder, {});
-  return OpenFolderCheckpoint(
-      folder, is_weights ? WeightsAround(folder, path) : WeightsIn(folder, weights));
+  if (!needs_weights) return {.folder = folder};
+  return {.folder = folder,
+          .weights = is_weights ? WeightsAround(folder, path) : WeightsIn(folder, weights)};
 }
-
-}  // namespace
 
 Checkpoint OpenCheckpoint(const fs::path& path) { return Open(path, true); }
 
