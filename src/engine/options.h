@@ -12,6 +12,13 @@ namespace culet {
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kMaxChunk = 8192;
 
+// What stays in the KV cache for later requests, until its memory is wanted.
+enum class Retention : uint8_t {
+  kNothing,     // For one-shot runs: a page is reused as soon as its request is past it.
+  kLatestTurn,  // For one user: only what the next turn of a conversation is likely to need.
+  kEverything,
+};
+
 struct EngineOptions {
   int threads = 0;          // 0: the fast physical cores, within the cgroup's quota.
   int context = 0;          // Limit on one request's prompt plus output. 0: the model's.
@@ -25,6 +32,10 @@ struct EngineOptions {
   std::filesystem::path cache_folder;  // For packed weights, which start faster. Empty: none.
   bool profile = false;                // Time each kind of operation.
   int replay_cores = 0;  // Profile on one thread, and work out the time on this many cores.
+  Retention retention = Retention::kNothing;
+  int output_reserve = 1024;  // Most tokens of output for which a request holds room in advance.
+  std::filesystem::path disk_cache_folder;  // For conversations to outlast eviction. Empty: none.
+  size_t disk_cache_bytes = size_t{16} << 30;
 };
 
 }  // namespace culet
