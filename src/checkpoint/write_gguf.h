@@ -1,4 +1,4 @@
-// Saves a checkpoint's text tower as one GGUF file.
+// Saves a checkpoint's text tower as one GGUF file, and its encoders as another.
 #pragma once
 
 #include <cstdint>
@@ -31,5 +31,13 @@ using WriteProgress = std::function<void(uint64_t done, uint64_t total)>;
 std::vector<WrittenTensor> WriteGguf(const Checkpoint& checkpoint,
                                      const std::filesystem::path& path, ThreadPool& pool,
                                      const WriteProgress& progress);
+
+// Whether the checkpoint has encoders. Fails if they are damaged, or GGUF cannot describe them.
+bool PrepareProjector(const Checkpoint& checkpoint);
+
+// The same for the encoders, as a projector that llama.cpp reads too. Nothing is quantised.
+std::vector<WrittenTensor> WriteProjector(const Checkpoint& checkpoint,
+                                          const std::filesystem::path& path, ThreadPool& pool,
+                                          const WriteProgress& progress);
 
 }  // namespace culet

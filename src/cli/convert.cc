@@ -40,22 +40,45 @@ Checkpoint OpenSource(const Arguments& arguments) {
   // Refuses a vocabulary with which the new file would not open.
   if (checkpoint.vocabulary) const Tokenizer trial(*checkpoint.vocabulary);
   if (arguments.quantize) Quantise(checkpoint, *arguments.quantize);
-  if (checkpoint.has_media_towers) {
-    Notice("the image and audio towers of {} are left out; only its text model is converted",
-           checkpoint.path.string());
-  }
   return checkpoint;
 }
 
-std::vector<WrittenTensor> Convert(const Checkpoint& checkpoint, const std::string& output,
-                                   int threads) {
+// Faulty encoders do not stop the text model from being converted.
+bool HasEncodersToWrite(const Checkpoint& checkpoint) {
+  std::string reason = "Culet does not read them";
+  try {
+    if (PrepareProjector(checkpoint)) return true;
+    if (!checkpoint.has_media_towers) return false;
+  } catch (const Error& error) {
+    reason = error.what();
+  }
+  Warn("the image and audio towers of {} are left out: {}", checkpoint.path.string(), reason);
+  return false;
+}
+
+struct WrittenFile {
+  std::string path;
+  std::vector<WrittenTensor> tensors;
+};
+
+// The text model, and then its projector if it has one.
+std::vector<WrittenFile> Convert(const Checkpoint& checkpoint, const fs::path& output,
+                                 int threads) {
+  const fs::path projector = output.parent_path() / ("mmproj-" + output.filename().string());
+  const bool has_encoders = HasEncodersToWrite(checkpoint);
+  if (has_encoders) CheckOutputPath(projector);
   ThreadPool pool(threads > 0 ? threads : DefaultThreadCount());
   ProgressBar bar(ProgressBar::Unit::kBytes);
   const InterruptScope interrupt;
-  return WriteGguf(checkpoint, output, pool, [&](uint64_t done, uint64_t total) {
-    if (Interrupted()) Fail("stopped; {} was not written", output);
-    bar.Update(output, done, total);
-  });
+  const auto write = [&](const auto& writer, const std::string& path) {
+    return WrittenFile{path, writer(checkpoint, path, pool, [&](uint64_t done, uint64_t total) {
+                         if (Interrupted()) Fail("stopped; {} was not written", path);
+                         bar.Update(path, done, total);
+                       })};
+  };
+  std::vector<WrittenFile> files = {write(WriteGguf, output.string())};
+  if (has_encoders) files.push_back(write(WriteProjector, projector.string()));
+  return files;
 }
 
 Json TensorsJson(const std::vector<WrittenTensor>& tensors) {
@@ -69,6 +92,12 @@ Json TensorsJson(const std::vector<WrittenTensor>& tensors) {
                     {"error", error.Relative()}});
   }
   return list;
+}
+
+Json FileJson(const WrittenFile& file) {
+  return {{"path", file.path},
+          {"bytes", fs::file_size(file.path)},
+          {"tensors", TensorsJson(file.tensors)}};
 }
 
 // The tensors of one name and format in all layers.
@@ -118,24 +147,29 @@ std::string Verdict(const Kind& kind) {
   return fmt::format("{} exact; largest {} in {}", kind.exact, error, kind.worst_name);
 }
 
+void PrintSummary(const WrittenFile& file) {
+  Print("{}: {} in {} tensors\n", file.path, HumanBytes(fs::file_size(file.path)),
+        file.tensors.size());
+}
+
 }  // namespace
 
 int RunConvert(const Arguments& arguments) {
-  const std::string& output = *arguments.output;
-  CheckOutputPath(output);
-  const std::vector<WrittenTensor> tensors =
-      Convert(OpenSource(arguments), output, arguments.engine.threads);
-  const uint64_t bytes = fs::file_size(output);
+  CheckOutputPath(*arguments.output);
+  const std::vector<WrittenFile> files =
+      Convert(OpenSource(arguments), *arguments.output, arguments.engine.threads);
   if (arguments.json) {
-    Print("{}\n",
-          DumpJson({{"path", output}, {"bytes", bytes}, {"tensors", TensorsJson(tensors)}}));
+    Json json = FileJson(files.front());
+    json["projector"] = files.size() > 1 ? FileJson(files.back()) : Json();
+    Print("{}\n", DumpJson(json));
     return kExitSuccess;
   }
-  Print("{}: {} in {} tensors\n", output, HumanBytes(bytes), tensors.size());
-  for (const Kind& kind : Summarise(tensors)) {
+  PrintSummary(files.front());
+  for (const Kind& kind : Summarise(files.front().tensors)) {
     Print("  {:4} {:21} {:5} {:>10}  {}\n", kind.count, kind.name, FormatName(kind.format),
           HumanBytes(kind.bytes), Verdict(kind));
   }
+  if (files.size() > 1) PrintSummary(files.back());
   return kExitSuccess;
 }
 

@@ -4,6 +4,8 @@
 #include <mach-o/dyld.h>
 #endif
 
+#include <utility>
+
 #include "base/error.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
@@ -38,6 +40,14 @@ bool LooksLikePath(const std::string& name) {
   const fs::path path = name;
   return path.extension() == ".gguf" || path.extension() == ".safetensors" ||
          Exists(path.parent_path());
+}
+
+FetchOptions WithProgress(FetchOptions options, ProgressBar& bar) {
+  options.cancelled = Interrupted;
+  options.progress = [&bar](std::string_view file, uint64_t done, uint64_t total) {
+    bar.Update(file, done, total);
+  };
+  return options;
 }
 
 }  // namespace
@@ -80,11 +90,12 @@ fs::path ResolveModel(const std::optional<std::string>& name, bool metadata_only
 fs::path Download(std::string_view name, FetchOptions options) {
   const InterruptScope interrupt;
   ProgressBar bar(ProgressBar::Unit::kBytes);
-  options.cancelled = Interrupted;
-  options.progress = [&](std::string_view file, uint64_t done, uint64_t total) {
-    bar.Update(file, done, total);
-  };
-  return FetchModel(name, options);
+  return FetchModel(name, WithProgress(std::move(options), bar));
+}
+
+std::optional<fs::path> DownloadProjector(const fs::path& model) {
+  ProgressBar bar(ProgressBar::Unit::kBytes);
+  return FetchProjector(model, WithProgress({}, bar));
 }
 
 }  // namespace culet

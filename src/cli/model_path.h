@@ -22,4 +22,7 @@ std::filesystem::path ResolveModel(const std::optional<std::string>& name,
 // FetchModel() with a progress bar and Ctrl-C.
 std::filesystem::path Download(std::string_view name, FetchOptions options);
 
+// FetchProjector() with a progress bar. A server may call it, so it leaves signals as they are.
+std::optional<std::filesystem::path> DownloadProjector(const std::filesystem::path& model);
+
 }  // namespace culet

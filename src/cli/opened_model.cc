@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "checkpoint/media.h"
+#include "cli/model_path.h"
 
 namespace culet {
 namespace {
@@ -33,6 +35,7 @@ void ReportSampledErrors(const Checkpoint& checkpoint, Recipe recipe) {
 
 Checkpoint OpenToRun(const std::filesystem::path& path, std::optional<Recipe> quantize) {
   Checkpoint checkpoint = OpenCheckpoint(path);
+  SetProjectorFetcher(checkpoint, [model = checkpoint.path] { return DownloadProjector(model); });
   if (quantize) {
     Quantise(checkpoint, *quantize);
     ReportSampledErrors(checkpoint, *quantize);

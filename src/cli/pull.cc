@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
 #include "cli/model_path.h"
 #include "cli/terminal.h"
 
@@ -13,8 +14,12 @@ int RunPull(const Arguments& arguments) {
                   kDefaultModel, name);
   }
   const std::string path = Download(name, {.refresh = true}).string();
+  const InterruptScope interrupt;
+  const std::optional<std::filesystem::path> projector = DownloadProjector(path);
   if (arguments.json) {
-    Print("{}\n", DumpJson({{"model", name}, {"path", path}}));
+    Print("{}\n", DumpJson({{"model", name},
+                            {"path", path},
+                            {"projector", projector ? Json(projector->string()) : Json()}}));
   } else {
     Print("{}\n", path);
   }

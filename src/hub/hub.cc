@@ -41,6 +41,34 @@ void CheckDiskSpace(const RepoCache& cache, const std::vector<RepoFile>& files) 
   }
 }
 
+struct CachedFile {
+  fs::path cache;
+  std::string repository;
+  std::string commit;
+};
+
+// Reads CACHE/models--ORG--NAME/snapshots/COMMIT/FILE.
+std::optional<CachedFile> ParseCachePath(const fs::path& file) {
+  constexpr std::string_view kPrefix = "models--";
+  for (fs::path at = fs::absolute(file).lexically_normal(); at.has_relative_path();
+       at = at.parent_path()) {
+    if (!IsSha1(at.filename().string()) || at.parent_path().filename() != "snapshots") continue;
+    const fs::path folder = at.parent_path().parent_path();
+    std::string name = folder.filename().string();
+    const size_t slash = name.find("--", kPrefix.size());
+    if (!name.starts_with(kPrefix) || slash == std::string::npos) break;
+    name.replace(slash, 2, "/").erase(0, kPrefix.size());
+    if (IsRepositoryName(name))
+      return CachedFile{folder.parent_path(), name, at.filename().string()};
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void RefuseCache(const fs::filesystem_error& error) {
+  Fail("cannot use {} for the model cache: {}; HF_HOME chooses another place for downloads",
+       error.path1().string(), error.code().message());
+}
+
 class Fetcher {
  public:
   Fetcher(ModelName name, const FetchOptions& options)
@@ -64,6 +92,35 @@ class Fetcher {
       if (!path) FailWithWaysForward(error.what());
       Warn("using another cached revision, {}, because {}", path->string(), error.what());
       return *path;
+    }
+  }
+
+  std::optional<fs::path> FetchProjector(const CachedFile& model) const {
+    std::error_code absent;
+    if (!fs::equivalent(model.cache, settings_.cache, absent)) return std::nullopt;
+    const RepoCache cache(settings_.cache, name_.repository);
+    Revision revision = {name_.repository, model.commit, cache.Files(model.commit)};
+    // Without a noted list, which has sizes, only the hub knows what else it holds.
+    const bool listed = !revision.files.empty() && revision.files.front().size.has_value();
+    std::optional<RepoFile> file = SelectProjector(revision.files);
+    if (file && cache.HasFile(model.commit, *file))
+      return cache.Snapshot(model.commit) / file->name;
+    if (!file && listed) return std::nullopt;
+    try {
+      if (settings_.offline) throw HubError("HF_HUB_OFFLINE is set and the cache has no copy");
+      Client client(settings_, cancellation_);
+      if (!listed) {
+        revision = client.NewestRevision(name_.repository);
+        file = SelectProjector(revision.files);
+        if (!file) return std::nullopt;
+      }
+      DownloadMissing(client, revision, {*file}, cache);
+      return cache.Snapshot(revision.commit) / file->name;
+    } catch (const HubError& error) {
+      Fail(
+          "cannot get the projector of {0} from {1}, which images, video and audio need: {2}; run "
+          "'culet pull {0}' when the hub can be reached, or name a local file with --mmproj",
+          name_.repository, settings_.endpoint, error.what());
     }
   }
 
@@ -115,20 +172,22 @@ class Fetcher {
     const Revision revision = client.NewestRevision(name_.repository);
     const Selection selection = SelectFiles(name_, revision.files, options_.metadata_only);
     const RepoCache cache = CacheFor(revision);
-
-    std::vector<RepoFile> missing = selection.files;
-    std::erase_if(missing, [&](const RepoFile& f) { return cache.HasFile(revision.commit, f); });
-    if (!missing.empty()) {
-      for (RepoFile& file : missing) client.Describe(revision, file);
-      fs::create_directories(cache.Blobs());
-      fs::create_directories(cache.Snapshot(revision.commit));
-      CheckDiskSpace(cache, missing);
-      cache.NoteFiles(revision);
-      for (const RepoFile& file : missing) DownloadFile(client, revision, file, cache);
-    }
+    DownloadMissing(client, revision, selection.files, cache);
     // Last, so that an interrupted update leaves the older revision in use.
     cache.SetMainCommit(revision.commit);
     return ModelPath(cache, revision.commit, selection);
+  }
+
+  void DownloadMissing(Client& client, const Revision& revision, std::vector<RepoFile> files,
+                       const RepoCache& cache) const {
+    std::erase_if(files, [&](const RepoFile& f) { return cache.HasFile(revision.commit, f); });
+    if (files.empty()) return;
+    for (RepoFile& file : files) client.Describe(revision, file);
+    fs::create_directories(cache.Blobs());
+    fs::create_directories(cache.Snapshot(revision.commit));
+    CheckDiskSpace(cache, files);
+    cache.NoteFiles(revision);
+    for (const RepoFile& file : files) DownloadFile(client, revision, file, cache);
   }
 
   void DownloadFile(Client& client, const Revision& revision, const RepoFile& file,
@@ -181,8 +240,18 @@ std::filesystem::path FetchModel(std::string_view name, const FetchOptions& opti
   try {
     return hub::Fetcher(std::move(*parsed), options).Fetch();
   } catch (const std::filesystem::filesystem_error& error) {
-    Fail("cannot use {} for the model cache: {}; HF_HOME chooses another place for downloads",
-         error.path1().string(), error.code().message());
+    hub::RefuseCache(error);
+  }
+}
+
+std::optional<std::filesystem::path> FetchProjector(const std::filesystem::path& model,
+                                                    const FetchOptions& options) {
+  try {
+    const std::optional<hub::CachedFile> cached = hub::ParseCachePath(model);
+    if (!cached || std::filesystem::is_directory(model)) return std::nullopt;
+    return hub::Fetcher({.repository = cached->repository}, options).FetchProjector(*cached);
+  } catch (const std::filesystem::filesystem_error& error) {
+    hub::RefuseCache(error);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string_view>
 
 namespace culet {
@@ -28,5 +29,10 @@ bool IsHubName(std::string_view name);
 
 // Returns the snapshot folder of a safetensors or MLX model, or the (first) file of a GGUF model.
 std::filesystem::path FetchModel(std::string_view name, const FetchOptions& options = {});
+
+// Returns the projector that is published with `model`, a GGUF file in the cache. Returns nothing
+// if there is none. For a model outside the cache, no server is asked.
+std::optional<std::filesystem::path> FetchProjector(const std::filesystem::path& model,
+                                                    const FetchOptions& options = {});
 
 }  // namespace culet

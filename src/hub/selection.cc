@@ -17,6 +17,7 @@ constexpr std::array<std::string_view, 8> kMetadataFiles = {
     "tokenizer_config.json", "chat_template.jinja",         "chat_template.json",
     "tokenizer.json",        "model.safetensors.index.json"};
 constexpr std::array<std::string_view, 3> kPreferredQuants = {"q4_k_m", "q4_0", "q8_0"};
+constexpr std::array<std::string_view, 4> kPreferredProjectors = {"bf16", "f16", "f32", "q8_0"};
 constexpr size_t kMaxNamesShown = 40;
 
 // One set of weights: a file, or the parts STEM-00001-of-0000N.EXTENSION.
@@ -185,6 +186,20 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
     for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
   }
   return selection;
+}
+
+std::optional<RepoFile> SelectProjector(const std::vector<RepoFile>& files) {
+  std::vector<Weights> projectors = GroupWeights(files, ".gguf");
+  std::erase_if(projectors, [](const Weights& w) {
+    return w.expected_parts > 1 || Lower(w.name).find("mmproj") == std::string::npos;
+  });
+  if (projectors.empty()) return std::nullopt;
+  for (const std::string_view type : kPreferredProjectors) {
+    for (const Weights& projector : projectors) {
+      if (MatchWord(Lower(projector.name), type) != Match::kNone) return projector.parts.front();
+    }
+  }
+  return projectors.front().parts.front();
 }
 
 }  // namespace culet::hub

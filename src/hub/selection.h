@@ -1,6 +1,7 @@
 // Chooses, from the names of a repository's files, those that running the model needs.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,5 +18,8 @@ struct Selection {
 // Throws if the files hold no whole model of that name, or several.
 Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
                       bool metadata_only);
+
+// The projector among a GGUF repository's files: at full width, in the fewest bytes.
+std::optional<RepoFile> SelectProjector(const std::vector<RepoFile>& files);
 
 }  // namespace culet::hub

@@ -20,7 +20,7 @@ def test_the_default_model_is_pulled_and_then_runs_with_no_network(culet, hub, t
 
     pulled = Path(culet.run("pull", env=env).stdout.strip())
     assert pulled.read_bytes() == local.read_bytes()
-    assert [request.file for request in hub.downloads()] == [pulled.name]
+    assert [request.file for request in hub.downloads()] == list(files)
     hub.requests.clear()
     assert culet.json(*command, env=env)["tokens"] == expected
     assert hub.requests == []
