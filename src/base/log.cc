@@ -8,6 +8,7 @@ namespace {
 
 std::mutex sink_mutex;
 LogSink current_sink;
+thread_local const LogSink* captured = nullptr;
 
 }  // namespace
 
@@ -16,7 +17,13 @@ LogSink SetLogSink(LogSink sink) {
   return std::exchange(current_sink, std::move(sink));
 }
 
+LogCapture::LogCapture(LogSink sink)
+    : sink_(std::move(sink)), outer_(std::exchange(captured, &sink_)) {}
+
+LogCapture::~LogCapture() { captured = outer_; }
+
 void Log(LogLevel level, std::string_view message) {
+  if (captured != nullptr) return (*captured)(level, message);
   const std::lock_guard lock(sink_mutex);
   if (current_sink) {
     current_sink(level, message);

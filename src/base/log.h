@@ -19,6 +19,20 @@ LogSink SetLogSink(LogSink sink);
 
 void Log(LogLevel level, std::string_view message);
 
+// While one exists, what its thread logs goes to `sink` alone. A server thus gives each client the
+// notices about its own request, and keeps them out of its log.
+class LogCapture {
+ public:
+  explicit LogCapture(LogSink sink);
+  ~LogCapture();
+  LogCapture(const LogCapture&) = delete;
+  LogCapture& operator=(const LogCapture&) = delete;
+
+ private:
+  LogSink sink_;
+  const LogSink* outer_;
+};
+
 template <typename... Args>
 void Notice(fmt::format_string<Args...> format, Args&&... args) {
   Log(LogLevel::kNotice, fmt::format(format, std::forward<Args>(args)...));
