@@ -12,6 +12,7 @@
 
 #include "base/token.h"
 #include "engine/logprobs.h"
+#include "media/media_input.h"
 
 namespace culet {
 
@@ -82,6 +83,7 @@ struct Delta {
 
 struct Request {
   std::vector<TokenId> prompt;
+  std::vector<PlacedMedia> media;  // By position. PromptBuilder makes both.
   SamplingOptions sampling;
   // Unset: until the context or the memory budget ends. 0: only run the prompt.
   std::optional<int> max_tokens;
