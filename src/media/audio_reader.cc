@@ -1,0 +1,179 @@
+#include "media/audio_reader.h"
+
+#include <cmath>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "media/demuxer.h"
+#include "media/limits.h"
+#include "media/media_input.h"
+
+namespace culet {
+namespace {
+
+template <typename Sample>
+void MixAs(const AVFrame& frame, bool packed, double zero, double full, std::vector<float>& mono) {
+  const int channels = frame.ch_layout.nb_channels;
+  for (size_t i = 0; i < mono.size(); ++i) {
+    double sum = 0;
+    for (int channel = 0; channel < channels; ++channel) {
+      const auto* plane =
+          reinterpret_cast<const Sample*>(frame.extended_data[packed ? 0 : channel]);
+      sum += static_cast<double>(plane[packed ? i * channels + channel : i]) - zero;
+    }
+    mono[i] = static_cast<float>(sum / (full * channels));
+  }
+}
+
+// swresample would weigh channels by their places, and the reference does not.
+void Mix(const AVFrame& frame, std::vector<float>& mono) {
+  mono.resize(frame.nb_samples);
+  const AVSampleFormat type =
+      Av().av_get_packed_sample_fmt(static_cast<AVSampleFormat>(frame.format));
+  const bool packed = type == frame.format;
+  switch (type) {
+    case AV_SAMPLE_FMT_U8:
+      return MixAs<uint8_t>(frame, packed, 128, 128, mono);
+    case AV_SAMPLE_FMT_S16:
+      return MixAs<int16_t>(frame, packed, 0, 0x1p15, mono);
+    case AV_SAMPLE_FMT_S32:
+      return MixAs<int32_t>(frame, packed, 0, 0x1p31, mono);
+    case AV_SAMPLE_FMT_S64:
+      return MixAs<int64_t>(frame, packed, 0, 0x1p63, mono);
+    case AV_SAMPLE_FMT_DBL:
+      return MixAs<double>(frame, packed, 0, 1, mono);
+    default:
+      return MixAs<float>(frame, packed, 0, 1, mono);
+  }
+}
+
+}  // namespace
+
+class AudioReader::State {
+ public:
+  explicit State(const MediaFile& file)
+      : demuxer_(file, AVMEDIA_TYPE_AUDIO),
+        decoder_(demuxer_.MakeDecoder(/*threads=*/1)),
+        frame_(Own(Av().av_frame_alloc())) {
+    const AVFormatContext& format = demuxer_.format();
+    if (format.duration > 0 && format.duration_estimation_method != AVFMT_DURATION_FROM_BITRATE) {
+      stated_seconds = static_cast<double>(format.duration) / AV_TIME_BASE;
+    }
+  }
+
+  bool Read(std::vector<float>& out) {
+    if (ended_) return false;
+    const AVPacket* packet = demuxer_.NextPacket();
+    ended_ = packet == nullptr;
+    if (!ended_) damaged_packets_ += std::exchange(last_was_damaged_, false) ? 1 : 0;
+    int status = Av().avcodec_send_packet(decoder_.get(), packet);
+    while (status >= 0 &&
+           (status = Av().avcodec_receive_frame(decoder_.get(), frame_.get())) >= 0) {
+      Append(*frame_, out);
+    }
+    if (status != AVERROR(EAGAIN) && status != AVERROR_EOF) last_was_damaged_ = true;
+    if (ended_) {
+      Resample({}, out);
+      CheckEnd();
+    }
+    return !ended_;
+  }
+
+  double stated_seconds = 0;
+
+ private:
+  const std::string& name() const { return demuxer_.file().name(); }
+
+  void Append(const AVFrame& frame, std::vector<float>& out) {
+    if (frame.nb_samples <= 0) return;
+    if (frame.sample_rate != rate_ || rate_ == 0) {  // Joined MP3 files can change it.
+      Resample({}, out);
+      SetRate(frame.sample_rate);
+    }
+    Mix(frame, mono_);
+    for (const float sample : mono_) {
+      if (!std::isfinite(sample)) Fail("{}: the sound is damaged: a sample is {}", name(), sample);
+    }
+    seconds_ += static_cast<double>(frame.nb_samples) / rate_;
+    Resample(mono_, out);
+  }
+
+  void SetRate(int rate) {
+    if (rate < kMinSampleRate || rate > kMaxSampleRate) {
+      Fail("{}: expected {} to {} samples a second, found {}", name(), kMinSampleRate,
+           kMaxSampleRate, rate);
+    }
+    rate_ = rate;
+    resampler_.reset();
+    if (rate == kAudioSampleRate) return;
+    AVChannelLayout mono = {};
+    mono.order = AV_CHANNEL_ORDER_NATIVE;
+    mono.nb_channels = 1;
+    mono.u.mask = AV_CH_LAYOUT_MONO;
+    SwrContext* made = nullptr;
+    Av().swr_alloc_set_opts2(&made, &mono, AV_SAMPLE_FMT_FLT, kAudioSampleRate, &mono,
+                             AV_SAMPLE_FMT_FLT, rate, 0, nullptr);
+    resampler_ = Own(made);
+    Check(Av().swr_init(made));
+  }
+
+  // No samples: gives what the filter still holds.
+  void Resample(std::span<const float> samples, std::vector<float>& out) {
+    if (!resampler_) {
+      out.insert(out.end(), samples.begin(), samples.end());
+      return;
+    }
+    const auto count = static_cast<int>(samples.size());
+    const int room = Check(Av().swr_get_out_samples(resampler_.get(), count));
+    const size_t start = out.size();
+    out.resize(start + room);
+    auto* to = reinterpret_cast<uint8_t*>(out.data() + start);
+    const auto* from = reinterpret_cast<const uint8_t*>(samples.data());
+    const int made =
+        Av().swr_convert(resampler_.get(), &to, room, count > 0 ? &from : nullptr, count);
+    out.resize(start + Check(made));
+  }
+
+  int Check(int status) const {
+    if (status < 0) Fail("{}: cannot resample the sound: {}", name(), AvErrorText(status));
+    return status;
+  }
+
+  // FLAC and MP3 state their length in samples, and nowhere in bytes.
+  void CheckEnd() {
+    constexpr double kPaddingSeconds = 0.3;  // An MP3 encoder's, at the lowest rate.
+    const std::string_view format = demuxer_.format().iformat->name;
+    if ((format == "flac" || format == "mp3") && seconds_ < stated_seconds - kPaddingSeconds) {
+      Fail("{}: the file is truncated or damaged: it should last {:.1f} s, but holds {:.1f} s",
+           name(), stated_seconds, seconds_);
+    }
+    if (seconds_ == 0) Fail("{}: it holds no sound that can be decoded", name());
+    if (damaged_packets_ > 0) {
+      Warn("{}: {} damaged packets of its sound were passed over", name(), damaged_packets_);
+    }
+  }
+
+  Demuxer demuxer_;
+  AvPointer<AVCodecContext> decoder_;
+  AvPointer<AVFrame> frame_;
+  AvPointer<SwrContext> resampler_;  // Null if the rate is ours already.
+  std::vector<float> mono_;
+  int rate_ = 0;
+  double seconds_ = 0;  // Decoded so far.
+  int64_t damaged_packets_ = 0;
+  bool last_was_damaged_ = false;  // Not counted yet: the very last packet is often a tag.
+  bool ended_ = false;
+};
+
+AudioReader::AudioReader(const MediaFile& file) : state_(std::make_unique<State>(file)) {}
+
+AudioReader::~AudioReader() = default;
+
+bool AudioReader::Read(std::vector<float>& out) { return state_->Read(out); }
+
+double AudioReader::stated_seconds() const { return state_->stated_seconds; }
+
+}  // namespace culet

@@ -1,0 +1,149 @@
+#include "media/demuxer.h"
+
+#include <cstdio>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "media/limits.h"
+#include "media/picture_header.h"
+#include "media/truncation.h"
+
+namespace culet {
+namespace {
+
+constexpr int kBufferBytes = 1 << 16;
+constexpr char kAllowedDemuxers[] =
+    "mov,matroska,gif,apng,avi,mpegts,flv,ogg,wav,w64,mp3,flac,aac,aiff,caf,amr";
+
+// A demuxer's name is a list, such as "matroska,webm".
+bool IsAllowed(std::string_view name) {
+  return fmt::format(",{},", kAllowedDemuxers)
+             .find(fmt::format(",{},", name.substr(0, name.find(',')))) != std::string::npos;
+}
+
+}  // namespace
+
+Demuxer::Demuxer(MediaFile file, AVMediaType type) : file_(std::move(file)) {
+  RefuseIfTruncated(file_);
+  packet_ = Own(Av().av_packet_alloc());
+  auto* buffer = static_cast<unsigned char*>(Av().av_malloc(kBufferBytes));
+  if (buffer == nullptr) throw std::bad_alloc();
+  input_ = Own(Av().avio_alloc_context(buffer, kBufferBytes, /*write_flag=*/0, this, ReadBytes,
+                                       nullptr, SeekBytes));
+  const AVInputFormat* demuxer = Probe(type);
+
+  AVFormatContext* format = Own(Av().avformat_alloc_context()).release();
+  format->pb = input_.get();
+  format->io_open = [](auto...) -> int { return AVERROR(EPERM); };
+  Av().av_opt_set(format, "format_whitelist", kAllowedDemuxers, 0);  // For nested ones.
+  Av().av_opt_set(format, "protocol_whitelist", "none", 0);
+  const int status = Av().avformat_open_input(&format, "", demuxer, nullptr);
+  format_.reset(format);  // Null if that failed.
+  Check(status);
+  FindStreamInfo();
+
+  stream_ = FindStream(type);
+  if (stream_ == nullptr) {
+    Fail("{}: it has no {}", file_.name(), type == AVMEDIA_TYPE_VIDEO ? "video" : "sound");
+  }
+  for (AVStream* other : std::span(format->streams, format->nb_streams)) {
+    if (other != stream_) other->discard = AVDISCARD_ALL;
+  }
+}
+
+const AVInputFormat* Demuxer::Probe(AVMediaType type) {
+  const AVInputFormat* demuxer = nullptr;
+  const int status = Av().av_probe_input_buffer2(input_.get(), &demuxer, "", nullptr, 0, 0);
+  if (read_error_) std::rethrow_exception(read_error_);
+  if (status >= 0 && IsAllowed(demuxer->name)) return demuxer;
+  ByteReader bytes(file_);
+  const std::string found = SniffPicture(bytes) ? "a picture (see --image)"
+                            : status >= 0       ? fmt::format("the format {}", demuxer->name)
+                                                : "something else";
+  Fail("{}: expected {}, found {}", file_.name(),
+       type == AVMEDIA_TYPE_VIDEO ? "a video such as MP4, MOV, WebM, MKV or GIF"
+                                  : "a recording such as WAV, MP3, FLAC, Ogg or M4A",
+       found);
+}
+
+// This decodes a frame or two of each stream, so the limit on pixels must hold already.
+void Demuxer::FindStreamInfo() {
+  std::vector<AVDictionary*> options(format_->nb_streams);
+  for (AVDictionary*& option : options) {
+    Av().av_dict_set_int(&option, "max_pixels", kMaxFramePixels, 0);
+  }
+  const int status =
+      Av().avformat_find_stream_info(format_.get(), options.empty() ? nullptr : options.data());
+  for (AVDictionary*& option : options) Av().av_dict_free(&option);
+  Check(status);
+}
+
+AVStream* Demuxer::FindStream(AVMediaType type) const {
+  AVStream* chosen = nullptr;
+  for (AVStream* stream : std::span(format_->streams, format_->nb_streams)) {
+    if (stream->codecpar->codec_type != type) continue;
+    if ((stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0) continue;
+    if ((stream->disposition & AV_DISPOSITION_DEFAULT) != 0) return stream;
+    if (chosen == nullptr) chosen = stream;
+  }
+  return chosen;
+}
+
+AvPointer<AVCodecContext> Demuxer::MakeDecoder(int threads) const {
+  AvPointer<AVCodecContext> decoder = NewDecoder(stream_->codecpar->codec_id, file_);
+  Check(Av().avcodec_parameters_to_context(decoder.get(), stream_->codecpar));
+  decoder->pkt_timebase = stream_->time_base;
+  decoder->max_pixels = kMaxFramePixels;
+  decoder->thread_count = threads;
+  OpenDecoder(*decoder, file_);
+  return decoder;
+}
+
+const AVPacket* Demuxer::NextPacket() {
+  while (true) {
+    Av().av_packet_unref(packet_.get());
+    const int status = Av().av_read_frame(format_.get(), packet_.get());
+    // Several demuxers meet the end, or a tag after it, with an error of their own.
+    if (!read_error_ && (status == AVERROR_EOF || (status < 0 && input_->eof_reached != 0))) {
+      return nullptr;
+    }
+    Check(status);
+    if (packet_->stream_index == stream_->index && packet_->size > 0) return packet_.get();
+  }
+}
+
+bool Demuxer::Seek(int64_t timestamp) {
+  return Av().av_seek_frame(format_.get(), stream_->index, timestamp, AVSEEK_FLAG_BACKWARD) >= 0;
+}
+
+int Demuxer::ReadBytes(void* self, uint8_t* out, int size) {
+  Demuxer& demuxer = *static_cast<Demuxer*>(self);
+  try {
+    const auto count = static_cast<int>(demuxer.file_.ReadInto(
+        demuxer.position_, {reinterpret_cast<char*>(out), static_cast<size_t>(size)}));
+    demuxer.position_ += count;
+    return count > 0 ? count : AVERROR_EOF;
+  } catch (...) {
+    demuxer.read_error_ = std::current_exception();
+    return AVERROR(EIO);
+  }
+}
+
+// FFmpeg makes every other kind of seek absolute itself.
+int64_t Demuxer::SeekBytes(void* self, int64_t offset, int whence) {
+  Demuxer& demuxer = *static_cast<Demuxer*>(self);
+  if (whence == AVSEEK_SIZE) return demuxer.file_.size();
+  if ((whence & ~AVSEEK_FORCE) != SEEK_SET || offset < 0) return AVERROR(EINVAL);
+  return demuxer.position_ = offset;
+}
+
+void Demuxer::Check(int status) const {
+  if (read_error_) std::rethrow_exception(read_error_);
+  if (status < 0)
+    Fail("{}: the file is truncated or damaged: {}", file_.name(), AvErrorText(status));
+}
+
+}  // namespace culet

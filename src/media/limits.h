@@ -1,0 +1,24 @@
+// What is refused as too large. docs/media.md lists these.
+#pragma once
+
+#include <cstdint>
+
+namespace culet {
+
+inline constexpr int64_t kMaxPicturePixels = 210'000'000;  // Phones' cameras reach 200 million.
+inline constexpr int64_t kMaxFramePixels = int64_t{8192} * 8192;
+inline constexpr int64_t kMaxPictureBytes = int64_t{512} << 20;
+inline constexpr int64_t kMaxPipedBytes = int64_t{1} << 30;
+
+inline constexpr int kMaxVideoHours = 24;
+inline constexpr int kMaxPromptAudioMinutes = 30;  // Of one recording. A transcription has none.
+inline constexpr int kMinSampleRate = 1000;
+inline constexpr int kMaxSampleRate = 768'000;
+
+inline constexpr int kMaxDocumentPages = 100;
+inline constexpr int64_t kMaxDocumentBytes = int64_t{512} << 20;
+inline constexpr int kMaxPopplerSeconds = 60;  // For each run of one of its programs.
+
+inline constexpr int kMaxMediaParts = 512;  // In one prompt.
+
+}  // namespace culet

@@ -1,0 +1,149 @@
+#include "media/media_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "media/limits.h"
+
+namespace culet {
+
+// A file is not mapped: what was read of a film would stay resident, and a file that shrinks would
+// raise a signal.
+struct MediaFile::Content {
+  Content() = default;
+  ~Content() {
+    if (descriptor >= 0) close(descriptor);
+  }
+  Content(const Content&) = delete;
+  Content& operator=(const Content&) = delete;
+
+  std::string name;
+  int64_t size = 0;
+  int descriptor = -1;
+  std::string bytes;  // If there is no descriptor.
+};
+
+namespace {
+
+std::string ReadPipe(int descriptor, const std::string& name) {
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (true) {
+    const ssize_t count = read(descriptor, block.data(), block.size());
+    if (count == 0) return bytes;
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) Fail("{}: cannot read it: {}", name, std::strerror(errno));
+    if (std::ssize(bytes) + count > kMaxPipedBytes) {
+      Fail("{}: a pipe may hold at most {}; save it as a file", name, HumanBytes(kMaxPipedBytes));
+    }
+    bytes.append(block.data(), count);
+  }
+}
+
+// Takes both alphabets, with or without padding and line breaks, as clients send all of these.
+std::string DecodeBase64(std::string_view text, const std::string& name) {
+  static constexpr std::array<int8_t, 256> kValues = [] {
+    constexpr std::string_view kDigits =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    std::array<int8_t, 256> values{};
+    values.fill(-1);
+    for (int i = 0; i < 64; ++i) values[static_cast<uint8_t>(kDigits[i])] = static_cast<int8_t>(i);
+    values['-'] = values['+'];
+    values['_'] = values['/'];
+    return values;
+  }();
+  text = text.substr(0, text.find_last_not_of("= \t\r\n") + 1);
+  std::string bytes;
+  bytes.reserve(text.size() / 4 * 3 + 2);
+  uint32_t bits = 0;
+  int held = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto digit = static_cast<uint8_t>(text[i]);
+    if (kValues[digit] < 0) {
+      if (std::isspace(digit) != 0) continue;
+      Fail("{}: expected base64, but its character {} is not", name, i + 1);
+    }
+    bits = bits << 6 | kValues[digit];
+    if ((held += 6) >= 8) bytes.push_back(static_cast<char>(bits >> (held -= 8)));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+MediaFile::MediaFile(std::shared_ptr<const Content> content) : content_(std::move(content)) {
+  if (size() == 0) Fail("{}: the file is empty", name());
+}
+
+MediaFile MediaFile::Open(const std::filesystem::path& path) {
+  if (path == "-") return FromBytes(ReadPipe(STDIN_FILENO, "standard input"), "standard input");
+  auto content = std::make_shared<Content>();
+  content->name = path.string();
+  content->descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  struct stat status = {};
+  if (content->descriptor < 0 || fstat(content->descriptor, &status) != 0) {
+    Fail("{}: cannot open it: {}", content->name, std::strerror(errno));
+  }
+  if (S_ISDIR(status.st_mode)) Fail("{}: expected a file, found a folder", content->name);
+  if (!S_ISREG(status.st_mode)) {
+    return FromBytes(ReadPipe(content->descriptor, content->name), content->name);
+  }
+  content->size = status.st_size;
+  return MediaFile(std::move(content));
+}
+
+MediaFile MediaFile::FromBytes(std::string bytes, std::string name) {
+  auto content = std::make_shared<Content>();
+  content->name = std::move(name);
+  content->size = std::ssize(bytes);
+  content->bytes = std::move(bytes);
+  return MediaFile(std::move(content));
+}
+
+MediaFile MediaFile::FromDataUrl(std::string_view url, std::string name) {
+  const size_t comma = url.find(',');
+  if (comma == std::string_view::npos || !url.substr(0, comma).ends_with(";base64")) {
+    Fail("{}: expected the form data:TYPE;base64,DATA", name);
+  }
+  std::string bytes = DecodeBase64(url.substr(comma + 1), name);
+  return FromBytes(std::move(bytes), std::move(name));
+}
+
+const std::string& MediaFile::name() const { return content_->name; }
+
+int64_t MediaFile::size() const { return content_->size; }
+
+size_t MediaFile::ReadInto(int64_t offset, std::span<char> out) const {
+  if (offset < 0 || offset >= size()) return 0;
+  const size_t wanted = std::min<uint64_t>(out.size(), size() - offset);
+  if (content_->descriptor < 0) return content_->bytes.copy(out.data(), wanted, offset);
+  for (size_t done = 0; done < wanted;) {
+    const ssize_t count = pread(content_->descriptor, out.data() + done, wanted - done,
+                                static_cast<off_t>(offset + done));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) Fail("{}: cannot read it: {}", name(), std::strerror(errno));
+    if (count == 0) Fail("{}: the file shrank while it was being read", name());
+    done += count;
+  }
+  return wanted;
+}
+
+std::string MediaFile::Read(int64_t offset, size_t count) const {
+  std::string bytes(std::min<uint64_t>(count, size()), '\0');
+  bytes.resize(ReadInto(offset, bytes));
+  return bytes;
+}
+
+bool IsDataUrl(std::string_view text) { return text.starts_with("data:"); }
+
+}  // namespace culet

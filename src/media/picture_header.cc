@@ -1,0 +1,241 @@
+#include "media/picture_header.h"
+
+#include <cstdlib>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "media/limits.h"
+
+namespace culet {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kExifPrefix = "Exif\0\0"sv;
+
+// A header as it is written: its sides are not yet known to be sane.
+struct Found : PictureHeader {
+  int64_t width = 0;
+  int64_t height = 0;
+};
+
+// The first directory of a TIFF file, which is also the form of EXIF data. libexif reads only the
+// first 64 KiB, and a TIFF's directory often follows its pixels.
+std::optional<Found> ReadDirectory(ByteReader& bytes, int64_t start, int64_t end) {
+  constexpr int kEntryBytes = 12;
+  constexpr int kShort = 3;
+  enum : uint16_t { kWidth = 256, kHeight = 257, kOrientation = 274 };
+  const bool little = bytes.Has(start, "II");
+  if (start + 8 > end || (!little && !bytes.Has(start, "MM"))) return std::nullopt;
+  const auto number = [&](int64_t at, int size) {
+    return little ? bytes.Little(at, size) : bytes.Big(at, size);
+  };
+  int64_t at = start + number(start + 4, 4) + 2;
+  if (at > end) return std::nullopt;
+  Found found;
+  for (int64_t entries = number(at - 2, 2); entries > 0; --entries, at += kEntryBytes) {
+    if (at + kEntryBytes > end) return found;
+    const int64_t tag = number(at, 2);
+    const int64_t value = number(at + 8, number(at + 2, 2) == kShort ? 2 : 4);
+    if (tag == kWidth) found.width = value;
+    if (tag == kHeight) found.height = value;
+    if (tag == kOrientation) found.orientation = Orientation::FromExif(value);
+  }
+  found.has_more = at + 4 <= end && number(at, 4) != 0;
+  return found;
+}
+
+// Damaged EXIF data is common, and viewers show such a picture as it is stored.
+Orientation ReadExif(ByteReader& bytes, int64_t start, int64_t end) {
+  bytes.RequireSize(end);
+  if (bytes.Has(start, kExifPrefix)) start += std::ssize(kExifPrefix);
+  return ReadDirectory(bytes, start, end).value_or(Found()).orientation;
+}
+
+Found ReadJpeg(ByteReader& bytes) {
+  enum : uint8_t { kHuffman = 0xC4, kArithmetic = 0xCC, kScan = 0xDA, kApp1 = 0xE1 };
+  Found found;
+  bool has_exif = false;
+  for (int64_t at = 2;;) {
+    const int marker = bytes.Byte(at) == 0xFF ? bytes.Byte(at + 1) : 0;
+    if (marker == kScan) return found;
+    if (marker < 0xC0 || marker == 0xFF || (marker >= 0xD0 && marker < kScan)) {
+      ++at;  // Padding, stray bytes, or a marker with no segment.
+      continue;
+    }
+    const int64_t end = at + 2 + bytes.Big(at + 2, 2);
+    if (marker < 0xD0 && marker != kHuffman && marker != kArithmetic) {
+      found.height = bytes.Big(at + 5, 2);
+      found.width = bytes.Big(at + 7, 2);
+    } else if (marker == kApp1 && !has_exif && bytes.Has(at + 4, kExifPrefix)) {
+      found.orientation = ReadExif(bytes, at + 4, end);
+      has_exif = true;
+    }
+    at = end;
+  }
+}
+
+// Before the rest is read, so that the header of a huge picture is refused as that.
+void CheckSides(const MediaFile& file, const Found& found) {
+  if (found.width <= 0 || found.height <= 0) {
+    Fail("{}: the picture is damaged: its header gives no size", file.name());
+  }
+  if (found.width > kMaxPicturePixels / found.height) {
+    Fail("{}: the picture has {}x{} pixels, over the limit of {} million; scale it down",
+         file.name(), found.width, found.height, kMaxPicturePixels / 1'000'000);
+  }
+}
+
+Found ReadPng(ByteReader& bytes) {
+  Found found;
+  found.width = bytes.Big(16, 4);
+  found.height = bytes.Big(20, 4);
+  CheckSides(bytes.file(), found);
+  for (int64_t at = 8; !bytes.Has(at + 4, "IEND");) {
+    const int64_t end = at + 8 + bytes.Big(at, 4);
+    if (bytes.Has(at + 4, "eXIf")) found.orientation = ReadExif(bytes, at + 8, end);
+    if (bytes.Has(at + 4, "acTL")) found.has_more = bytes.Big(at + 8, 4) > 1;
+    at = end + 4;
+  }
+  return found;
+}
+
+Found ReadWebp(ByteReader& bytes) {
+  constexpr int kSideMask = 0x3FFF;
+  constexpr int kFrameHeaderBytes = 16;
+  const int64_t file_end = 8 + bytes.Little(4, 4);
+  bytes.RequireSize(file_end);
+  Found found;
+  for (int64_t at = 12; at + 8 <= file_end;) {
+    const int64_t data = at + 8;
+    const int64_t end = data + bytes.Little(at + 4, 4);
+    if (bytes.Has(at, "ANMF") && found.width == 0) {
+      found.frame_offset = at = data + kFrameHeaderBytes;  // The frame's own chunks follow.
+      continue;
+    }
+    const bool lossy = bytes.Has(at, "VP8 ");
+    if (found.width == 0 && (lossy || bytes.Has(at, "VP8L"))) {
+      const int64_t sides = bytes.Little(data + (lossy ? 6 : 1), 4);
+      found.width = (sides & kSideMask) + (lossy ? 0 : 1);
+      found.height = (sides >> (lossy ? 16 : 14) & kSideMask) + (lossy ? 0 : 1);
+      if (found.frame_offset != 0) {
+        found.frame_offset = at;
+        found.frame_bytes = end - at;
+      }
+    }
+    if (bytes.Has(at, "ANMF")) found.has_more = true;
+    if (bytes.Has(at, "EXIF")) found.orientation = ReadExif(bytes, data, end);
+    at = end + end % 2;
+  }
+  return found;
+}
+
+Found ReadGif(ByteReader& bytes) {
+  const auto palette_bytes = [](int flags) { return (flags & 0x80) != 0 ? 6 << (flags & 7) : 0; };
+  Found found;
+  found.width = bytes.Little(6, 2);
+  found.height = bytes.Little(8, 2);
+  CheckSides(bytes.file(), found);
+  int64_t frames = 0;
+  int64_t at = 13 + palette_bytes(bytes.Byte(10));
+  while (frames == 0 || at < bytes.size()) {  // Some writers leave out the trailer.
+    if (bytes.Byte(at) == ',') {
+      at += 11 + palette_bytes(bytes.Byte(at + 9));
+      ++frames;
+    } else if (bytes.Byte(at) == '!') {
+      at += 2;
+    } else {
+      break;
+    }
+    while (const int length = bytes.Byte(at++)) at += length;
+  }
+  found.has_more = frames > 1;
+  return found;
+}
+
+Found ReadBmp(ByteReader& bytes) {
+  constexpr int kOldHeaderBytes = 12;
+  Found found;
+  if (bytes.Little(14, 4) == kOldHeaderBytes) {
+    found.width = bytes.Little(18, 2);
+    found.height = bytes.Little(20, 2);
+    return found;
+  }
+  found.width = static_cast<int32_t>(bytes.Little(18, 4));
+  found.height = std::abs(int64_t{static_cast<int32_t>(bytes.Little(22, 4))});  // < 0: top first.
+  CheckSides(bytes.file(), found);
+  const int64_t compression = bytes.Little(30, 4);
+  const int64_t row_bytes = (found.width * bytes.Little(28, 2) + 7) / 8;
+  const bool run_length = compression == 1 || compression == 2;
+  bytes.RequireSize(bytes.Little(10, 4) +
+                    (run_length ? bytes.Little(34, 4) : row_bytes * found.height));
+  return found;
+}
+
+Found ReadTiff(ByteReader& bytes) {
+  const std::optional<Found> found = ReadDirectory(bytes, 0, bytes.size());
+  if (!found) FailTruncated(bytes.file());
+  return *found;
+}
+
+std::string_view DescribeOther(ByteReader& bytes) {
+  if (bytes.Has(0, "%PDF")) return "a PDF, which is given as a document (--pdf)";
+  for (const std::string_view brand : {"ftyphei", "ftypmif1", "ftypavi"}) {
+    if (bytes.Has(4, brand)) return "HEIC or AVIF; convert it to JPEG";
+  }
+  if (bytes.Has(4, "ftyp") || bytes.Has(0, "\x1A\x45\xDF\xA3")) return "a video (see --video)";
+  if (bytes.Has(0, "<")) return "markup, such as SVG or a web page";
+  return "something else";
+}
+
+Found ReadFormat(PictureFormat format, ByteReader& bytes) {
+  switch (format) {
+    case PictureFormat::kJpeg:
+      return ReadJpeg(bytes);
+    case PictureFormat::kPng:
+      return ReadPng(bytes);
+    case PictureFormat::kWebp:
+      return ReadWebp(bytes);
+    case PictureFormat::kGif:
+      return ReadGif(bytes);
+    case PictureFormat::kBmp:
+      return ReadBmp(bytes);
+    case PictureFormat::kTiff:
+      break;
+  }
+  return ReadTiff(bytes);
+}
+
+}  // namespace
+
+std::optional<PictureFormat> SniffPicture(ByteReader& bytes) {
+  if (bytes.Has(0, "\xFF\xD8\xFF")) return PictureFormat::kJpeg;
+  if (bytes.Has(0, "\x89PNG\r\n\x1A\n")) return PictureFormat::kPng;
+  if (bytes.Has(0, "RIFF") && bytes.Has(8, "WEBP")) return PictureFormat::kWebp;
+  if (bytes.Has(0, "GIF87a") || bytes.Has(0, "GIF89a")) return PictureFormat::kGif;
+  if (bytes.Has(0, "BM") && bytes.Has(15, "\0\0\0"sv)) return PictureFormat::kBmp;
+  if (bytes.Has(0, "II*\0"sv) || bytes.Has(0, "MM\0*"sv)) return PictureFormat::kTiff;
+  return std::nullopt;
+}
+
+PictureHeader ReadPictureHeader(const MediaFile& file) {
+  ByteReader bytes(file);
+  const std::optional<PictureFormat> format = SniffPicture(bytes);
+  if (!format) {
+    Fail("{}: expected a JPEG, PNG, WebP, GIF, BMP or TIFF picture, found {}", file.name(),
+         DescribeOther(bytes));
+  }
+  if (file.size() > kMaxPictureBytes) {
+    Fail("{}: the picture takes {}, over the limit of {}; scale it down", file.name(),
+         HumanBytes(file.size()), HumanBytes(kMaxPictureBytes));
+  }
+  const Found found = ReadFormat(*format, bytes);
+  CheckSides(file, found);
+  PictureHeader header = static_cast<const PictureHeader&>(found);
+  header.format = *format;
+  header.stored = {static_cast<int>(found.width), static_cast<int>(found.height)};
+  return header;
+}
+
+}  // namespace culet

@@ -1,0 +1,39 @@
+// Runs another program, with no shell between, on a file's bytes.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "media/media_file.h"
+
+namespace culet {
+
+struct ProgramResult {
+  enum class Ending : uint8_t { kSucceeded, kFailed, kNotInstalled, kTooSlow, kTooMuchOutput };
+
+  Ending ending = Ending::kFailed;
+  std::string output;
+  std::string errors;
+};
+
+// Keeps a private, nameless copy of the input, which each run reads as its standard input.
+class ProgramRunner {
+ public:
+  explicit ProgramRunner(const MediaFile& input);
+  ~ProgramRunner();
+  ProgramRunner(const ProgramRunner&) = delete;
+  ProgramRunner& operator=(const ProgramRunner&) = delete;
+
+  // `words[0]` is looked for on the PATH. The program is killed at either limit.
+  ProgramResult Run(std::vector<std::string> words, std::chrono::milliseconds time_limit,
+                    int64_t max_output_bytes);
+
+ private:
+  class TemporaryFile;
+  std::unique_ptr<TemporaryFile> input_;
+};
+
+}  // namespace culet

@@ -1,0 +1,88 @@
+#include "media/truncation.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "media/byte_reader.h"
+#include "media/picture_header.h"
+
+namespace culet {
+namespace {
+
+// Other boxes may be junk that a phone has appended.
+void CheckBoxes(ByteReader& bytes) {
+  for (int64_t at = 0; at + 16 <= bytes.size();) {
+    int64_t size = bytes.Big(at, 4);
+    if (size == 1) size = bytes.Big(at + 9, 7);
+    if (size < 8) return;  // 0: to the end of the file.
+    if (bytes.Has(at + 4, "mdat") || bytes.Has(at + 4, "moov") || bytes.Has(at + 4, "moof")) {
+      bytes.RequireSize(at + size);
+    }
+    at += size;
+  }
+}
+
+// The header and the segment: each is an id of 4 bytes, and a size whose first bits give its width.
+void CheckMatroska(ByteReader& bytes) {
+  int64_t at = 0;
+  for (int element = 0; element < 2; ++element) {
+    const uint8_t first = bytes.Byte(at + 4);
+    const int width = std::countl_zero(first) + 1;
+    if (width > 8) return;
+    const int64_t size =
+        int64_t{first & 0xFF >> width} << 8 * (width - 1) | bytes.Big(at + 5, width - 1);
+    if (size == (int64_t{1} << 7 * width) - 1) return;  // Unknown.
+    at += 4 + width + size;
+    bytes.RequireSize(at);
+    if (!bytes.Has(at, "\x18\x53\x80\x67")) return;
+  }
+}
+
+// Programs that write to a pipe put a size near 2^31 or 2^32.
+void CheckRiffChunk(ByteReader& bytes, int64_t at) {
+  constexpr int64_t kOpenSize = 0x7FFF0000;
+  const int64_t size = bytes.Little(at + 4, 4);
+  if (size < kOpenSize) bytes.RequireSize(at + 8 + size);
+}
+
+void CheckWave(ByteReader& bytes) {
+  for (int64_t at = 12; at + 8 <= bytes.size();) {
+    if (bytes.Has(at, "data")) return CheckRiffChunk(bytes, at);
+    at += 8 + bytes.Little(at + 4, 4);
+    at += at % 2;
+  }
+}
+
+// The last page must be whole.
+void CheckOgg(ByteReader& bytes) {
+  constexpr int64_t kMaxPageBytes = 65307;
+  constexpr int kHeaderBytes = 27;
+  const int64_t start = std::max<int64_t>(bytes.size() - kMaxPageBytes, 0);
+  const size_t found = bytes.file().Read(start, kMaxPageBytes).rfind(std::string("OggS\0", 5));
+  if (found == std::string::npos) return;
+  const int64_t table = start + static_cast<int64_t>(found) + kHeaderBytes;
+  const int segments = bytes.Byte(table - 1);
+  int64_t end = table + segments;
+  for (int i = 0; i < segments; ++i) end += bytes.Byte(table + i);
+  bytes.RequireSize(end);
+}
+
+}  // namespace
+
+void RefuseIfTruncated(const MediaFile& file) {
+  ByteReader bytes(file);
+  if (SniffPicture(bytes)) {
+    ReadPictureHeader(file);
+  } else if (bytes.Has(4, "ftyp") || bytes.Has(4, "moov") || bytes.Has(4, "wide")) {
+    CheckBoxes(bytes);
+  } else if (bytes.Has(0, "\x1A\x45\xDF\xA3")) {
+    CheckMatroska(bytes);
+  } else if (bytes.Has(0, "RIFF")) {
+    bytes.Has(8, "WAVE") ? CheckWave(bytes) : CheckRiffChunk(bytes, 0);
+  } else if (bytes.Has(0, "OggS")) {
+    CheckOgg(bytes);
+  }
+}
+
+}  // namespace culet

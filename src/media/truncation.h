@@ -1,0 +1,12 @@
+// FFmpeg takes the early end of a file for its end, which would lose the rest without a word.
+#pragma once
+
+#include "media/media_file.h"
+
+namespace culet {
+
+// For MP4 and its kin, Matroska, WAV, AVI, Ogg and animated pictures: fails if the file is shorter
+// than its own structure says. A size that a live recorder left open is no such claim.
+void RefuseIfTruncated(const MediaFile& file);
+
+}  // namespace culet

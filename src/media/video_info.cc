@@ -1,0 +1,161 @@
+#include "media/video_info.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <span>
+
+#include "base/error.h"
+#include "media/demuxer.h"
+#include "media/limits.h"
+
+namespace culet {
+namespace {
+
+constexpr int64_t kMaxScannedBytes = int64_t{16} << 20;
+constexpr size_t kMaxListedFrames = 1024;
+constexpr double kAssumedRate = 24;  // The reference's, where none is known.
+
+// In the stream's unit, which a double holds exactly for any real film.
+struct Timestamps {
+  int64_t count = 0;
+  double first = std::numeric_limits<double>::max();
+  double last = std::numeric_limits<double>::lowest();
+  double last_duration = 0;
+  std::vector<double> listed;  // At most kMaxListedFrames, in the order of decoding.
+};
+
+Timestamps ScanToEnd(Demuxer& demuxer) {
+  constexpr double kMaxTimestamp = 0x1p53;
+  Timestamps found;
+  while (const AVPacket* packet = demuxer.NextPacket()) {
+    const auto time =
+        static_cast<double>(packet->pts != AV_NOPTS_VALUE ? packet->pts : packet->dts);
+    // An edit list hides the frames that were trimmed off.
+    if (std::abs(time) > kMaxTimestamp || (packet->flags & AV_PKT_FLAG_DISCARD) != 0) continue;
+    ++found.count;
+    found.first = std::min(found.first, time);
+    if (time > found.last) {
+      found.last = time;
+      found.last_duration = static_cast<double>(packet->duration);
+    }
+    if (found.listed.size() < kMaxListedFrames) found.listed.push_back(time);
+  }
+  return found;
+}
+
+// The stated duration serves only to find the end: it may be the sound's, or simply wrong.
+bool SeekToEnd(Demuxer& demuxer) {
+  const AVStream& stream = demuxer.stream();
+  const AVFormatContext& format = demuxer.format();
+  if (demuxer.file().size() <= kMaxScannedBytes || format.duration <= 0 ||
+      format.duration_estimation_method == AVFMT_DURATION_FROM_BITRATE ||
+      stream.start_time == AV_NOPTS_VALUE) {
+    return false;
+  }
+  const double seconds = static_cast<double>(format.duration) / AV_TIME_BASE - 1;
+  const double end = static_cast<double>(stream.start_time) + seconds / av_q2d(stream.time_base);
+  return std::abs(end) < 0x1p53 && demuxer.Seek(static_cast<int64_t>(end));
+}
+
+// The nearest quarter turn, with or without a mirror.
+Orientation ReadOrientation(const AVStream& stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 102)
+  const std::span all(stream.codecpar->coded_side_data, stream.codecpar->nb_coded_side_data);
+#else
+  const std::span all(stream.side_data, stream.nb_side_data);
+#endif
+  for (const AVPacketSideData& side : all) {
+    std::array<int32_t, 9> m;  // Shows (x, y) at (m0 x + m3 y, m1 x + m4 y).
+    if (side.type != AV_PKT_DATA_DISPLAYMATRIX || side.size < sizeof(m)) continue;
+    std::memcpy(m.data(), side.data, sizeof(m));
+    const bool transpose = std::abs(int64_t{m[1]}) > std::abs(int64_t{m[0]});
+    return {transpose, m[transpose ? 3 : 0] < 0, m[transpose ? 1 : 4] < 0};
+  }
+  return {};
+}
+
+Size ShownSize(Demuxer& demuxer) {
+  constexpr double kMaxPixelAspect = 10;
+  AVStream& stream = demuxer.stream();
+  Size size = {stream.codecpar->width, stream.codecpar->height};
+  if (size.width <= 0 || size.height <= 0 || size.pixels() > kMaxFramePixels) {
+    Fail("{}: expected frames of at most {} million pixels, found {}; scale it down, if it plays",
+         demuxer.file().name(), kMaxFramePixels / 1'000'000,
+         size.pixels() > 0 ? fmt::format("{}x{}", size.width, size.height) : "none that is so");
+  }
+  const double aspect =
+      av_q2d(Av().av_guess_sample_aspect_ratio(&demuxer.format(), &stream, nullptr));
+  if (aspect >= 1 / kMaxPixelAspect && aspect <= kMaxPixelAspect) {
+    size.width = std::max(1, static_cast<int>(std::lround(size.width * aspect)));
+  }
+  return size;
+}
+
+}  // namespace
+
+VideoInfo InspectVideo(const MediaFile& file) {
+  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO);
+  AVStream& stream = demuxer.stream();
+  VideoInfo info = {.orientation = ReadOrientation(stream),
+                    .has_sound = demuxer.FindStream(AVMEDIA_TYPE_AUDIO) != nullptr};
+  info.size = info.orientation.Apply(ShownSize(demuxer));
+
+  bool whole = !SeekToEnd(demuxer);
+  Timestamps times = ScanToEnd(demuxer);
+  if (times.count == 0) {  // The seek may have passed the last frame.
+    Demuxer again(file, AVMEDIA_TYPE_VIDEO);
+    times = ScanToEnd(again);
+    whole = true;
+  }
+  if (times.count == 0) Fail("{}: the video has no frames", file.name());
+  if (!whole) times.first = std::min(times.first, static_cast<double>(stream.start_time));
+  const auto to_seconds = [&](double ticks) {
+    return ticks * stream.time_base.num / stream.time_base.den;
+  };
+
+  const AVRational guessed = Av().av_guess_frame_rate(&demuxer.format(), &stream, nullptr);
+  const double rate = guessed.num > 0 && guessed.den > 0 ? av_q2d(guessed) : kAssumedRate;
+  const double span = to_seconds(times.last - times.first);
+  const double last_duration = times.last_duration > 0 ? to_seconds(times.last_duration) : 1 / rate;
+  info.seconds = span + last_duration;
+  if (!(info.seconds <= kMaxVideoHours * 3600)) {
+    Fail("{}: the video lasts {:.1f} hours, over the limit of {}; cut it", file.name(),
+         info.seconds / 3600, kMaxVideoHours);
+  }
+  const int64_t frames_if_steady = std::llround(span * rate) + 1;
+  info.frames = whole ? times.count : stream.nb_frames > 0 ? stream.nb_frames : frames_if_steady;
+  if (info.frames == frames_if_steady && last_duration * rate < 1.5) {
+    info.steady_rate = rate;
+    info.seconds = static_cast<double>(info.frames) / rate;
+  }
+  info.first_timestamp = static_cast<int64_t>(times.first);
+  if (whole && std::ssize(times.listed) == times.count) {
+    std::ranges::sort(times.listed);
+    for (const double time : times.listed)
+      info.frame_times.push_back(to_seconds(time - times.first));
+  }
+  return info;
+}
+
+int SampledFrameCount(double seconds, int64_t frames, double fps, int max_frames) {
+  constexpr double kSlack = 1 + 1e-6;  // 0.7 x 10 is 7, though neither is a binary fraction.
+  const auto most = static_cast<double>(std::min<int64_t>(max_frames, frames));
+  return static_cast<int>(std::max(1.0, std::min(seconds * fps * kSlack, most)));
+}
+
+std::vector<double> SampleTimes(const VideoInfo& info, double fps, int max_frames) {
+  const int count = SampledFrameCount(info.seconds, info.frames, fps, max_frames);
+  if (count == std::ssize(info.frame_times)) return info.frame_times;
+  std::vector<double> times(count);
+  for (int k = 0; k < count; ++k) {
+    const int64_t frame = k * info.frames / count;
+    times[k] = info.steady_rate > 0 ? static_cast<double>(frame) / info.steady_rate
+                                    : k * info.seconds / count;
+  }
+  return times;
+}
+
+}  // namespace culet

@@ -1,0 +1,173 @@
+#include "media/video_reader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "media/demuxer.h"
+#include "media/rgb_converter.h"
+
+namespace culet {
+namespace {
+
+constexpr int kMaxDecoderThreads = 4;  // Each holds frames of its own.
+constexpr double kMinSeekSeconds = 0.5;
+constexpr double kMinBlindSeekSeconds = 3;
+constexpr double kTimeSlack = 1e-6;
+
+struct TimedFrame {
+  AvPointer<AVFrame> frame;
+  double seconds = 0;
+};
+
+}  // namespace
+
+class VideoReader::State {
+ public:
+  State(const MediaFile& file, const VideoInfo& info) : file_(file), info_(info) { Rewind(); }
+
+  VideoFrame FrameAt(double seconds) {
+    // Half a frame absorbs the rounding of timestamps, which Matroska keeps in milliseconds.
+    const double rate = info_.steady_rate;
+    const double target = seconds + (rate > 0 ? 0.5 / rate : kTimeSlack);
+    if (SeekingSavesWork(target)) SeekBefore(target);
+    while (ahead_.frame || DecodeAhead(target)) {
+      if (shown_.frame && ahead_.seconds > target) break;
+      shown_ = std::exchange(ahead_, {});
+    }
+    if (!shown_.frame) Fail("{}: the video is damaged: no frame can be decoded", file_.name());
+
+    const bool again = std::exchange(taken_, shown_.seconds) == shown_.seconds;
+    const double own = rate > 0 ? std::round(shown_.seconds * rate) / rate : shown_.seconds;
+    return {info_.orientation.Apply(converter_.Convert(*shown_.frame, file_)),
+            again ? seconds : std::clamp(own, 0.0, info_.seconds)};
+  }
+
+  int64_t decoded_frames = 0;
+  int64_t damaged_packets = 0;
+
+ private:
+  double ToSeconds(int64_t timestamp) const {
+    const double ticks =
+        static_cast<double>(timestamp) - static_cast<double>(info_.first_timestamp);
+    return ticks * time_base_.num / time_base_.den;
+  }
+
+  int64_t ToTimestamp(double seconds) const {
+    return info_.first_timestamp + static_cast<int64_t>(seconds * time_base_.den / time_base_.num);
+  }
+
+  // Opening the file again is the one way to its start that every format has.
+  void Rewind() {
+    demuxer_.emplace(file_, AVMEDIA_TYPE_VIDEO);
+    time_base_ = demuxer_->stream().time_base;
+    decoder_ = demuxer_->MakeDecoder(std::min(DefaultThreadCount(), kMaxDecoderThreads));
+    // These paint each frame over the last, though they call them all key frames.
+    if (decoder_->codec_id == AV_CODEC_ID_GIF || decoder_->codec_id == AV_CODEC_ID_APNG) {
+      seekable_ = false;
+    }
+    shown_ = {};
+    ahead_ = {};
+    position_ = 0;
+    needs_key_frame_ = false;
+  }
+
+  // An index may be absent, or cover only what has been read so far.
+  bool SeekingSavesWork(double target) {
+    if (!seekable_) return false;
+    const auto key_frame = [&](int direction) {
+      return Av().avformat_index_get_entry_from_timestamp(&demuxer_->stream(), ToTimestamp(target),
+                                                          direction);
+    };
+    const AVIndexEntry* before = key_frame(AVSEEK_FLAG_BACKWARD);
+    if (before != nullptr && ToSeconds(before->timestamp) > position_ + kMinSeekSeconds)
+      return true;
+    return key_frame(0) == nullptr && target > position_ + blind_seek_seconds_;
+  }
+
+  // A seek can land late, since indexes go by the order of decoding. Then it tries further back.
+  void SeekBefore(double target) {
+    const double left = position_;
+    for (double back = 0; back < target; back = std::max(1.0, 4 * back)) {
+      seekable_ = demuxer_->Seek(ToTimestamp(target - back));
+      if (!seekable_) break;
+      Av().avcodec_flush_buffers(decoder_.get());
+      shown_ = {};
+      ahead_ = {};
+      needs_key_frame_ = true;
+      if (DecodeAhead(target) && ahead_.seconds <= target) {
+        // With key frames this far apart, seeking only repeats work.
+        if (ahead_.seconds <= left) blind_seek_seconds_ = 2 * (target - ahead_.seconds);
+        return;
+      }
+    }
+    blind_seek_seconds_ = 2 * target;
+    Rewind();
+  }
+
+  // Returns false at the end of the film.
+  bool DecodeAhead(double target) {
+    AvPointer<AVFrame> frame = Own(Av().av_frame_alloc());
+    for (bool ended = false;;) {
+      const int status = Av().avcodec_receive_frame(decoder_.get(), frame.get());
+      if (status >= 0) break;
+      if (status == AVERROR_EOF) return false;
+      if (status != AVERROR(EAGAIN)) ++damaged_packets;
+      if (ended) return false;
+      ended = !SendPacket(target);
+    }
+    ++decoded_frames;
+    const int64_t timestamp = frame->best_effort_timestamp;
+    const double interval = info_.seconds / static_cast<double>(info_.frames);
+    position_ = timestamp != AV_NOPTS_VALUE ? ToSeconds(timestamp) : position_ + interval;
+    ahead_ = {std::move(frame), position_};
+    return true;
+  }
+
+  // Returns false if none is left.
+  bool SendPacket(double target) {
+    const AVPacket* packet = demuxer_->NextPacket();
+    while (packet != nullptr && needs_key_frame_ && (packet->flags & AV_PKT_FLAG_KEY) == 0) {
+      packet = demuxer_->NextPacket();
+    }
+    needs_key_frame_ = false;
+    // H.264 marks exactly the frames that no other needs, often half of them.
+    const bool unwanted = packet != nullptr && decoder_->codec_id == AV_CODEC_ID_H264 &&
+                          info_.steady_rate > 0 && packet->pts != AV_NOPTS_VALUE &&
+                          ToSeconds(packet->pts) < target - 2 / info_.steady_rate;
+    decoder_->skip_frame = unwanted ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    if (Av().avcodec_send_packet(decoder_.get(), packet) < 0 && packet != nullptr)
+      ++damaged_packets;
+    return packet != nullptr;
+  }
+
+  MediaFile file_;
+  VideoInfo info_;
+  std::optional<Demuxer> demuxer_;
+  AVRational time_base_ = {};
+  AvPointer<AVCodecContext> decoder_;
+  RgbConverter converter_;
+  TimedFrame shown_;             // The latest frame that is not after the target.
+  TimedFrame ahead_;             // The one after it, if it has been decoded.
+  double position_ = 0;          // Of the frame decoded last.
+  std::optional<double> taken_;  // Of the frame returned last.
+  double blind_seek_seconds_ = kMinBlindSeekSeconds;
+  bool seekable_ = true;
+  bool needs_key_frame_ = false;
+};
+
+VideoReader::VideoReader(const MediaFile& file, const VideoInfo& info)
+    : state_(std::make_unique<State>(file, info)) {}
+
+VideoReader::~VideoReader() = default;
+
+VideoFrame VideoReader::FrameAt(double seconds) { return state_->FrameAt(seconds); }
+
+int64_t VideoReader::decoded_frames() const { return state_->decoded_frames; }
+
+int64_t VideoReader::damaged_packets() const { return state_->damaged_packets; }
+
+}  // namespace culet
