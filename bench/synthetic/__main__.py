@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from bench.process import BenchError, run_main
-from bench.synthetic.gguf_file import RECIPES, start_gguf
+from bench.synthetic.gguf_file import RECIPES, start_gguf, start_projector
 from bench.synthetic.mlx_folder import start_mlx
 from bench.synthetic.variants import VARIANTS, load_variant, read_tokenizer
 
@@ -14,7 +14,12 @@ def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.synthetic", description=__doc__)
     add = parser.add_argument
     add("variant", type=str.upper, choices=VARIANTS)
-    add("type", type=str.upper, choices=[*RECIPES, "MLX4"])
+    add(
+        "type",
+        type=str.upper,
+        choices=[*RECIPES, "MLX4", "MMPROJ"],
+        help="MMPROJ: the encoders, which a GGUF model lacks",
+    )
     add("output", type=Path, help="a new GGUF file, or for MLX4 a new folder")
     add(
         "--drop-shared-tail",
@@ -29,10 +34,12 @@ def main() -> int:
     output: Path = options.output
     if output.exists():
         raise BenchError(f"{output} exists, and may hold real weights; remove it first")
-    variant = load_variant(options.variant, options.drop_shared_tail)
+    variant = load_variant(options.variant, options.drop_shared_tail, media=True)
     try:
         if options.type == "MLX4":
             body = start_mlx(variant, read_tokenizer(), output)
+        elif options.type == "MMPROJ":
+            body = start_projector(variant, output)
         else:
             body = start_gguf(variant, options.type, read_tokenizer(), output)
         body.write()

@@ -9,16 +9,20 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from bench.synthetic.body import Body, Piece, exact, gain_values, matrix_piece
+from bench.synthetic.body import SEED, Body, Piece, exact, gain_values, matrix_piece
 from bench.synthetic.variants import Variant
 from tools.fixtures.blocks import block_elements
 from tools.fixtures.draws import Shape
-from tools.fixtures.geometry import Gain, Geometry
+from tools.fixtures.encoders import encoder_tensors
+from tools.fixtures.geometry import Gain, Geometry, Matrix
 from tools.fixtures.gguf_file import Gguf
+from tools.fixtures.projector import projector_name, projector_writer, to_gguf_layout
 
 _STOPPED_PAIR = 1e30
 # For rows that hold no whole blocks of 256, as 26B-A4B's of 2,112 and 704.
 _SMALL_BLOCKS = {"Q4_K": "Q5_0", "Q6_K": "Q8_0"}
+
+_Stored = tuple[str, Shape, str, Piece]  # The name, the shape and the type, as in the header.
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,32 @@ def start_gguf(variant: Variant, recipe: str, tokenizer: bytes | None, path: Pat
     if tokenizer:
         _add_tokenizer(writer, tokenizer)
         writer.add_chat_template(variant.chat_template)
+    return _write_header(writer, path, _tensors(variant.geometry, RECIPES[recipe]))
+
+
+def start_projector(variant: Variant, path: Path) -> Body:
+    """Likewise. Its linears are F16, which llama.cpp multiplies faster than BF16 on most CPUs."""
+    writer = projector_writer(path, variant.geometry)
+    return _write_header(writer, path, _encoder_tensors(variant.geometry))
+
+
+def _encoder_tensors(g: Geometry) -> Iterator[_Stored]:
+    for tensor in encoder_tensors(g):
+        name = projector_name(tensor.name)
+        if isinstance(tensor, Matrix) and "patch_embedder" not in tensor.name:
+            yield name, tensor.shape, "F16", matrix_piece(tensor, "F16")
+            continue
+        values = gain_values(tensor) if isinstance(tensor, Gain) else tensor.draw(SEED)
+        values = to_gguf_layout(tensor.name, values)
+        if name == "v.patch_embd.weight":
+            yield name, values.shape, "F16", exact(values.astype(np.float16).tobytes())
+        else:
+            yield name, values.shape, "F32", exact(values.tobytes())
+
+
+def _write_header(writer: gguf.GGUFWriter, path: Path, tensors: Iterator[_Stored]) -> Body:
     pieces = []
-    for name, shape, type_name, piece in _tensors(variant.geometry, RECIPES[recipe]):
+    for name, shape, type_name, piece in tensors:
         kind = gguf.GGMLQuantizationType[type_name]
         writer.add_tensor_info(name, shape, np.dtype(np.float32), piece.size, kind)
         pieces += [piece, exact(bytes(-piece.size % writer.data_alignment))]
@@ -59,7 +87,7 @@ def start_gguf(variant: Variant, recipe: str, tokenizer: bytes | None, path: Pat
     return Body(path, [exact(bytes(-path.stat().st_size % writer.data_alignment)), *pieces])
 
 
-def _tensors(g: Geometry, recipe: Recipe) -> Iterator[tuple[str, Shape, str, Piece]]:
+def _tensors(g: Geometry, recipe: Recipe) -> Iterator[_Stored]:
     # Global layers rotate a quarter of the pairs.
     divisors = np.full(g.global_head_dim // 2, _STOPPED_PAIR, np.float32)
     divisors[: len(divisors) // 4] = 1

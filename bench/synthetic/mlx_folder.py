@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import gguf
+import numpy as np
 
 from bench.synthetic.body import (
     POOL_ELEMENTS,
@@ -22,6 +23,7 @@ from bench.synthetic.body import (
 from bench.synthetic.variants import Variant
 from tools.fixtures.configs import write_json
 from tools.fixtures.draws import Draws, Floats, Shape
+from tools.fixtures.encoders import encoder_tensors
 from tools.fixtures.geometry import Gain, Geometry, Matrix, tensors
 
 _PREFIX = "language_model.model."
@@ -43,9 +45,10 @@ def start_mlx(variant: Variant, tokenizer: bytes | None, folder: Path) -> Body:
         (folder / "chat_template.jinja").write_text(variant.chat_template, encoding="utf-8")
     header: dict[str, object] = {"__metadata__": {"format": "mlx"}}
     pieces, offset = [], 0
-    for name, shape, dtype, piece in _tensors(variant.geometry):
+    text_tower = [(_PREFIX + stored[0], *stored[1:]) for stored in _tensors(variant.geometry)]
+    for name, shape, dtype, piece in [*text_tower, *_encoder_tensors(variant.geometry)]:
         offsets = [offset, offset + piece.size]
-        header[_PREFIX + name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
         pieces.append(piece)
         offset += piece.size
     text = json.dumps(header).encode()
@@ -64,6 +67,20 @@ def _tensors(g: Geometry) -> Iterator[_Stored]:
         else:
             for matrix in _split_experts(tensor):
                 yield from _quantised(matrix)
+
+
+def _encoder_tensors(g: Geometry) -> Iterator[_Stored]:
+    """As mlx-vlm converts them: what is not inside a tower is quantised."""
+    for tensor in encoder_tensors(g):
+        if not isinstance(tensor, Matrix):
+            values = gain_values(tensor) if isinstance(tensor, Gain) else tensor.draw(SEED)
+            if tensor.name.endswith(("conv.weight", "conv1d.weight")):
+                values = np.moveaxis(values, 1, -1)
+            yield tensor.name, values.shape, "BF16", exact(_bfloat16(values.ravel()))
+        elif "_tower." in tensor.name:
+            yield tensor.name, tensor.shape, "BF16", matrix_piece(tensor, "BF16")
+        else:
+            yield from _quantised(tensor)
 
 
 def _split_experts(matrix: Matrix) -> Iterator[Matrix]:

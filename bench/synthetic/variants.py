@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.process import BenchError
-from tools.fixtures.geometry import Geometry
+from tools.fixtures.geometry import Audio, Geometry, Vision
 from tools.fixtures.tokenizer import GOOGLE_CONFIGS
 
 VARIANTS = ["E2B", "E4B", "12B", "26B-A4B", "31B"]
@@ -15,7 +15,7 @@ VARIANTS = ["E2B", "E4B", "12B", "26B-A4B", "31B"]
 @dataclass(frozen=True)
 class Variant:
     name: str
-    config: dict[str, Any]  # config.json, without the vision and audio towers.
+    config: dict[str, Any]  # config.json
 
     @property
     def context(self) -> int:
@@ -48,12 +48,45 @@ class Variant:
             experts=text.get("num_experts") or 0,
             active_experts=text.get("top_k_experts") or 0,
             expert_width=text.get("moe_intermediate_size") or 0,
+            vision=_vision(self.config["vision_config"]),
+            audio=_audio(self.config["audio_config"]),
         )
 
 
-def load_variant(name: str, drop_shared_tail: bool = False) -> Variant:
+def _vision(config: dict[str, Any] | None) -> Vision | None:
+    if config is None:
+        return None
+    if "mm_embed_dim" in config:
+        return Vision(config["mm_embed_dim"], config["mm_posemb_size"])
+    return Vision(
+        width=config["hidden_size"],
+        positions=config["position_embedding_size"],
+        layers=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        ffn=config["intermediate_size"],
+        clipped=config["use_clipped_linears"],
+        standardise=config["standardize"],
+    )
+
+
+def _audio(config: dict[str, Any] | None) -> Audio | None:
+    if config is None:
+        return None
+    if "audio_embed_dim" in config:
+        return Audio()
+    return Audio(
+        width=config["hidden_size"],
+        layers=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        output=config["output_proj_dims"],
+        channels=tuple(config["subsampling_conv_channels"]),
+    )
+
+
+def load_variant(name: str, drop_shared_tail: bool = False, media: bool = False) -> Variant:
     config = json.loads((GOOGLE_CONFIGS / name / "config.json").read_bytes())
-    config |= {"vision_config": None, "audio_config": None}
+    if not media:
+        config |= {"vision_config": None, "audio_config": None}
     if drop_shared_tail:
         text = config["text_config"]
         if not text.get("num_kv_shared_layers"):

@@ -72,7 +72,7 @@ AudioConfig ReadAudio(const Settings& from, bool unified) {
     RequireUsual(from, "attention_context_left", config.attention_keys + 1);
     config.output_width = from.Int("output_proj_dims", kWidths, 1536);
     config.width = from.Int("hidden_size", kWidths, 1024);
-    config.layers = from.Int("num_hidden_layers", {1, kMaxLayers}, 12);
+    config.layers = from.Int("num_hidden_layers", {0, kMaxLayers}, 12);
     config.heads = from.Int("num_attention_heads", {1, kMaxHeads}, 8);
     config.ffn_width = 4 * config.width;
     constexpr std::string_view kChannels = "subsampling_conv_channels";

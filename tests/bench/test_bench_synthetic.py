@@ -62,6 +62,11 @@ def test_headers_have_googles_geometry(culet, tmp_path, name, kind):
     assert ours["parameters"] / 1e9 == pytest.approx(billions[name], abs=0.05)
 
 
+def test_the_mlx_12b_has_the_size_of_the_published_one(tmp_path):
+    body = start_mlx(load_variant("12B", media=True), None, tmp_path / "mlx")
+    assert sum(piece.size for piece in body.pieces) == 6_740_867_168
+
+
 def test_the_cut_file_ends_where_the_shared_layers_begin(culet, tmp_path):
     path = write_sparse(load_variant("E2B", drop_shared_tail=True), "Q4_0", tmp_path)
     layers = culet.json("info", "-m", path)["layers"]

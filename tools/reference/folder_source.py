@@ -40,6 +40,21 @@ def open_folder(folder: Path) -> Source:
     return Source(text_config, is_f32, weights)
 
 
+def encoder_weights(folder: Path) -> dict[str, torch.Tensor]:
+    """Dequantised, in the layouts of Google's files and under their names less "model."."""
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    files = _files_by_tensor(folder)
+    weights = {}
+    for name in files:
+        if "language_model." in name or name.endswith((".scales", ".biases")):
+            continue
+        values = _read(files, name, config)
+        if "quantization" in config and name.endswith(("conv.weight", "conv1d.weight")):
+            values = values.movedim(-1, 1)
+        weights[name.removeprefix("model.")] = values
+    return weights
+
+
 def _files_by_tensor(folder: Path) -> dict[str, Any]:
     index = folder / "model.safetensors.index.json"
     names = {"model.safetensors"}
