@@ -101,6 +101,7 @@ struct Request {
   std::optional<int> max_tool_calls;  // The reply ends with the call that reaches this number.
   std::optional<int> draft_width;     // Most tokens drafted for one step. Unset: the engine's.
 
+  std::string cache_salt;  // Requests share cached work only if theirs are equal.
   // Keeps the KV cache from one request to the next; see Engine::NewConversation().
   std::shared_ptr<Conversation> conversation;
 
@@ -137,7 +138,8 @@ struct Reply {
   int drafted_tokens = 0;
   int accepted_tokens = 0;
   int prompt_tokens = 0;
-  int cached_tokens = 0;      // Of the prompt, taken from the conversation.
+  int cached_tokens = 0;      // Of the prompt, taken from the cache.
+  double queue_seconds = 0;   // From its submission to its first step.
   double prompt_seconds = 0;  // From the request's first step to its first token.
   double decode_seconds = 0;  // From the first token to the last.
 };
