@@ -22,7 +22,7 @@ struct PreparedPrompt {
   std::vector<PlacedMedia> media;  // By position.
 };
 
-// Keeps a conversation's decoded media from one turn to the next, by source. Not thread-safe.
+// Keeps a conversation's decoded media from one turn to the next. Not thread-safe.
 class MediaMemo;
 std::shared_ptr<MediaMemo> NewMediaMemo();
 
@@ -34,6 +34,8 @@ struct PromptOptions {
   std::optional<int> max_tokens;
   std::function<bool()> is_cancelled;  // Polled between pictures; true makes Build() throw.
   std::shared_ptr<MediaMemo> memo;
+  // False for ids alone: pictures are then counted without looking for a projector.
+  bool check_encoder = true;
 };
 
 // Reads no weights. Immutable, so safe to share between threads.

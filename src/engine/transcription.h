@@ -40,7 +40,6 @@ class Transcription {
 
  private:
   const PromptBuilder& builder_;
-  std::string name_;
   std::string instruction_;
   std::unique_ptr<AudioCutter> cutter_;
 };

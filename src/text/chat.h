@@ -29,6 +29,8 @@ struct ContentPart {
   std::vector<std::string> frames;   // In place of `text`, a video as the sources of its pictures.
   std::optional<double> frame_rate;  // Of `frames`. Unset: the rate at which videos are sampled.
   std::string field;                 // "messages[0].content[1]", if it was read from a body.
+
+  bool operator==(const ContentPart&) const = default;
 };
 
 // The soft tokens of one picture that the models were trained with.
@@ -44,6 +46,8 @@ struct MediaOptions {
   std::optional<double> fps;
   std::optional<int> max_frames;
   bool video_audio = false;  // Adds each video's sound track at the end of its message.
+
+  bool operator==(const MediaOptions&) const = default;
 };
 
 struct Tool {
