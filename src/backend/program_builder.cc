@@ -14,7 +14,22 @@ void RequireMultiple(const char* what, int64_t actual, int64_t of) {
     Fail("{} is {}, but should be a multiple of {}", what, actual, of);
 }
 
+std::vector<float> Repeated(const std::vector<float>& run, int width) {
+  if (run.empty()) return {};
+  RequireMultiple("the width of a shifted or scaled value", width, std::ssize(run));
+  std::vector<float> all;
+  while (std::ssize(all) < width) all.insert(all.end(), run.begin(), run.end());
+  return all;
+}
+
+void RequireOrder(Bounds bounds) {
+  if (!(bounds.min <= bounds.max)) Fail("cannot clamp between {} and {}", bounds.min, bounds.max);
+}
+
 }  // namespace
+
+ProgramBuilder::ProgramBuilder(float norm_epsilon, std::string name)
+    : program_{.name = std::move(name)}, norm_epsilon_(norm_epsilon) {}
 
 template <typename Op>
 Value ProgramBuilder::Append(Op operation, RowSet out_rows, int64_t out_width) {
@@ -32,13 +47,21 @@ void ProgramBuilder::RequireSameShape(const char* operation, Value a, Value b) c
   }
 }
 
+void ProgramBuilder::RequireAllRows(const char* operation, Value x) const {
+  if (rows(x) != RowSet::kAll) Fail("{} needs every row, but got only the wanted ones", operation);
+}
+
+Value ProgramBuilder::Input(RowSet out_rows, int out_width) {
+  return Append(op::Input{inputs_++}, out_rows, out_width);
+}
+
 Value ProgramBuilder::Lookup(RowSet out_rows, const Tensor& table, int first_col, int out_width,
-                             float scale) {
+                             float scale, LookupKey key) {
   if (first_col < 0 || first_col + out_width > table.cols) {
     Fail("a lookup of columns {} to {} does not fit a table of {}", first_col,
          first_col + out_width, table.cols);
   }
-  return Append(op::Lookup{table, first_col, scale}, out_rows, out_width);
+  return Append(op::Lookup{table, first_col, scale, key}, out_rows, out_width);
 }
 
 Value ProgramBuilder::Norm(Value x, std::vector<float> gain, float input_scale) {
@@ -54,16 +77,45 @@ Value ProgramBuilder::NormWithoutGain(Value x, int run) {
   return Append(op::Norm{x, {}, run, norm_epsilon_}, rows(x), width(x));
 }
 
-Value ProgramBuilder::Linear(Value x, const Tensor& weight) {
+Value ProgramBuilder::LayerNorm(Value x, std::vector<float> gain, float epsilon) {
+  const int run = static_cast<int>(gain.size());
+  RequireMultiple("the width of a norm's input", width(x), run);
+  return Append(op::Norm{x, std::move(gain), run, epsilon, true}, rows(x), width(x));
+}
+
+Value ProgramBuilder::Affine(Value x, const std::vector<float>& shift,
+                             const std::vector<float>& scale) {
+  return Append(op::Affine{x, Repeated(shift, width(x)), Repeated(scale, width(x))}, rows(x),
+                width(x));
+}
+
+Value ProgramBuilder::Clamp(Value x, Bounds bounds) {
+  RequireOrder(bounds);
+  if (bounds == Bounds{}) return x;
+  for (const Operation& operation : program_.operations) {
+    const auto* clamp = std::get_if<op::Clamp>(&operation);
+    if (clamp != nullptr && clamp->x.id == x.id && clamp->bounds == bounds) return clamp->out;
+  }
+  return Append(op::Clamp{x, bounds}, rows(x), width(x));
+}
+
+Value ProgramBuilder::Linear(Value x, const Tensor& weight, bool eight_bits_suffice) {
   RequireEqual("the width of a linear layer's input", width(x), weight.cols);
-  return Append(op::Linear{x, weight}, rows(x), weight.rows);
+  return Append(op::Linear{x, weight, eight_bits_suffice}, rows(x), weight.rows);
 }
 
 Value ProgramBuilder::GatedLinear(Value x, const Tensor& gate, const Tensor& up) {
-  RequireEqual("the width of a gate matrix", gate.cols, width(x));
-  RequireEqual("the width of an up matrix", up.cols, width(x));
-  RequireEqual("the height of an up matrix", up.rows, gate.rows);
-  return Append(op::GatedLinear{x, gate, up}, rows(x), gate.rows);
+  return GatedLinear({x, gate, up});
+}
+
+Value ProgramBuilder::GatedLinear(op::GatedLinear operation) {
+  RequireEqual("the width of a gate matrix", operation.gate.cols, width(operation.x));
+  RequireEqual("the width of an up matrix", operation.up.cols, width(operation.x));
+  RequireEqual("the height of an up matrix", operation.up.rows, operation.gate.rows);
+  for (const Bounds bounds : {operation.gate_bounds, operation.up_bounds, operation.out_bounds}) {
+    RequireOrder(bounds);
+  }
+  return Append(operation, rows(operation.x), operation.gate.rows);
 }
 
 Value ProgramBuilder::GeluGate(Value gate, Value x) {
@@ -77,21 +129,22 @@ Value ProgramBuilder::Add(Value a, Value b, float scale) {
 }
 
 Value ProgramBuilder::Rotate(Value x, const Rope& rope) {
-  RequireMultiple("the width of a rotation's input", width(x), rope.head_dim);
+  RequireMultiple("the width of a rotation's input", width(x), int64_t{rope.axes} * rope.head_dim);
   RequireMultiple("the size of a rotated head", rope.head_dim, 2);
   if (2 * rope.pairs > rope.head_dim) {
     Fail("a head of {} channels cannot turn {} pairs", rope.head_dim, rope.pairs);
   }
   if (rope.pairs == 0) return x;
   const auto [entry, is_new] = angles_.try_emplace({rows(x), rope});
-  if (is_new) entry->second = Append(op::Angles{rope}, rows(x), 2 * rope.pairs);
-  return Append(op::Rotate{x, entry->second, rope.head_dim}, rows(x), width(x));
+  if (is_new)
+    entry->second = Append(op::Angles{rope}, rows(x), int64_t{2} * rope.pairs * rope.axes);
+  return Append(op::Rotate{x, entry->second, rope.head_dim, rope.axes}, rows(x), width(x));
 }
 
 Kv ProgramBuilder::StoreKv(Value k, Value v, KvKind kind, int head_dim) {
   RequireSameShape("the KV cache", k, v);
   RequireMultiple("the width of the keys", width(k), head_dim);
-  if (rows(k) != RowSet::kAll) Fail("the KV cache needs every row, but got only the wanted ones");
+  RequireAllRows("the KV cache", k);
   const Kv kv{static_cast<int>(program_.kv.size())};
   program_.kv.push_back({kind, width(k) / head_dim, head_dim});
   program_.operations.emplace_back(op::StoreKv{k, v, kv});
@@ -107,10 +160,32 @@ Kv ProgramBuilder::StoreKeysEqualToValues(Value k, Value v, KvKind kind,
   return kv;
 }
 
+void ProgramBuilder::BorrowKv(std::vector<KvShape> slots) { program_.kv = std::move(slots); }
+
+Kv ProgramBuilder::LastKv(KvKind kind) const {
+  for (int slot = static_cast<int>(program_.kv.size()) - 1; slot >= 0; --slot) {
+    if (program_.kv[slot].kind == kind) return {slot};
+  }
+  Fail("the model has no {} attention layer", kind == KvKind::kSliding ? "sliding" : "global");
+}
+
 Value ProgramBuilder::Attention(Value q, Kv kv, float scale) {
   const KvShape& shape = program_.kv.at(kv.slot);
   RequireMultiple("the width of the queries", width(q), shape.heads * shape.head_dim);
   return Append(op::Attention{q, kv, scale}, rows(q), width(q));
+}
+
+Value ProgramBuilder::MutualAttention(Value q, Value k, Value v, int head_dim) {
+  for (const Value other : {k, v}) RequireSameShape("attention", q, other);
+  RequireAllRows("attention", q);
+  RequireMultiple("the width of the queries", width(q), head_dim);
+  RequireMultiple("the size of a head", head_dim, 2);
+  return Append(op::MutualAttention{q, k, v, head_dim}, RowSet::kAll, width(q));
+}
+
+Value ProgramBuilder::PoolRows(Value x, int count, float scale) {
+  RequireAllRows("pooling", x);
+  return Append(op::PoolRows{x, count, scale}, RowSet::kWanted, width(x));
 }
 
 Value ProgramBuilder::SelectRows(Value x) {
@@ -136,8 +211,54 @@ Value ProgramBuilder::RoutedExperts(Value x, Value scores, std::vector<op::Exper
   return Append(op::RoutedExperts{x, scores, std::move(experts), active}, rows(x), width(x));
 }
 
+Value ProgramBuilder::Activate(Value x, op::Activation function) {
+  const int parts = function == op::Activation::kGlu ? 2 : 1;
+  RequireMultiple("the width of a gated unit's input", width(x), parts);
+  return Append(op::Activate{x, function}, rows(x), width(x) / parts);
+}
+
+Value ProgramBuilder::MaskedRelu(Value x, Value mask) {
+  for (const Value value : {x, mask}) RequireAllRows("a mask", value);
+  RequireMultiple("the width of a masked value", width(x), width(mask));
+  return Append(op::MaskedRelu{x, mask}, RowSet::kAll, width(x));
+}
+
+Value ProgramBuilder::StridedConvolution(Value x, std::vector<float> kernel, int frequencies,
+                                         int channels) {
+  RequireAllRows("a convolution", x);
+  RequireMultiple("the number of frequencies", frequencies, 2);
+  RequireMultiple("the width of a convolution's input", width(x),
+                  int64_t{2} * frequencies * channels);
+  RequireMultiple("the size of a convolution's kernel", std::ssize(kernel), int64_t{9} * channels);
+  const int64_t out_width = width(x) / channels / 4 * (std::ssize(kernel) / 9 / channels);
+  return Append(op::StridedConvolution{x, std::move(kernel), frequencies, channels}, RowSet::kAll,
+                out_width);
+}
+
+Value ProgramBuilder::CausalConvolution(Value x, std::vector<float> taps) {
+  RequireAllRows("a convolution", x);
+  RequireMultiple("the size of a convolution's kernel", std::ssize(taps), width(x));
+  return Append(op::CausalConvolution{x, std::move(taps)}, RowSet::kAll, width(x));
+}
+
+Value ProgramBuilder::BandedAttention(op::BandedAttention operation) {
+  for (const Value other : {operation.k, operation.v, operation.relative}) {
+    RequireSameShape("attention", operation.q, other);
+  }
+  RequireAllRows("attention", operation.q);
+  RequireMultiple("the width of the queries", width(operation.q), operation.head_dim);
+  if (operation.band < 1 || !(operation.cap > 0)) {
+    Fail("attention cannot have {} keys and a cap of {}", operation.band, operation.cap);
+  }
+  return Append(operation, RowSet::kAll, width(operation.q));
+}
+
 Program ProgramBuilder::Finish(Value output) && {
-  program_.output = SelectRows(output);
+  return std::move(*this).Finish(std::vector{output});
+}
+
+Program ProgramBuilder::Finish(const std::vector<Value>& outputs) && {
+  for (const Value output : outputs) program_.outputs.push_back(SelectRows(output));
   return std::move(program_);
 }
 

@@ -16,10 +16,14 @@ struct Interval {
 };
 
 struct StepRow {
-  TokenId token = 0;  // Within every table that the program looks up.
+  TokenId token = 0;  // Within every table that the program looks up, unless the row is soft.
   int position = 0;
   int sequence = 0;  // Index into Step::page_tables.
+  // May reach past the row itself, as far as its sequence's last row in this step.
   PerKind<Interval> visible;
+  const float* soft_token = nullptr;  // [hidden]: the embedding of a row that stands for media.
+  int x = 0;                          // The column and row of a picture's patch.
+  int y = 0;
 };
 
 // A sequence's pages by position / kPagePositions. Those that a row writes or sees all exist.
@@ -30,6 +34,17 @@ struct Step {
   std::vector<StepRow> rows;
   std::vector<PerKind<PageTable>> page_tables;
   std::vector<int> wanted;  // Ascending indices of the rows whose output is wanted.
+  // By op::Input::index: [the rows of that value's RowSet, its width].
+  std::vector<std::span<const float>> inputs;
+};
+
+// The most that a step may hold.
+struct StepSize {
+  int rows = 0;
+  int wanted = 0;
+  int sequences = 1;
+
+  bool operator==(const StepSize&) const = default;
 };
 
 }  // namespace culet

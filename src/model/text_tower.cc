@@ -21,12 +21,16 @@ class TextTower {
 
   Program Build() && {
     const Tensor& embedding = checkpoint_.Get("embed_tokens");
-    embedded_ = ops_.Lookup(RowSet::kAll, embedding, 0, config_.hidden, config_.embedding_scale);
+    embedded_ = ops_.Lookup(RowSet::kAll, embedding, 0, config_.hidden, config_.embedding_scale,
+                            LookupKey::kEmbedding);
     Value x = embedded_;
-    for (layer_ = 0; layer_ < std::ssize(config_.layers); ++layer_) x = Layer(x);
+    for (layer_ = 0; layer_ < std::ssize(config_.layers); ++layer_) {
+      x = Layer(x);
+      ops_.EndLayer();
+    }
     const Value h = ops_.Norm(x, checkpoint_.NormGain("norm"));
     const Tensor& head = checkpoint_.Has("lm_head") ? checkpoint_.Get("lm_head") : embedding;
-    return std::move(ops_).Finish(ops_.Linear(h, head));
+    return std::move(ops_).Finish({ops_.Linear(h, head), h});
   }
 
  private:

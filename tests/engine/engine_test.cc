@@ -158,12 +158,20 @@ class CrampedBackend : public Backend {
   std::string Name() const override { return "cramped"; }
   Requirements Measure() const override { return {}; }
   void Load(PerKind<int> /*page_capacity*/) override {}
-  void Run(const Step& step) override {
+  void Start(const Step& step) override {
     for (const PerKind<PageTable>& tables : step.page_tables) {
       if (tables.global.size() > 2) Fail("out of memory");
     }
   }
-  std::span<float> Output(int /*index*/) override { return logits_; }
+  bool Continue(Deadline /*deadline*/) override { return true; }
+  std::span<float> OutputRow(int /*row*/, int /*output*/) override { return logits_; }
+  std::unique_ptr<Companion> MakeCompanion(Program, std::string) override { return nullptr; }
+  std::unique_ptr<Companion> MakeTwin() override { return nullptr; }
+  void ProvidePage(KvKind, PageId) override {}
+  void CopyPage(KvKind, PageId, PageId) override {}
+  void ReadPage(KvKind, PageId, std::span<std::byte>) override {}
+  void WritePage(KvKind, PageId, std::span<const std::byte>) override {}
+  std::string PageFormat() const override { return Name(); }
   void DiscardPage(KvKind /*kind*/, PageId /*page*/) override {}
   AttentionCounters attention_counters() const override { return {}; }
   std::vector<ProfileEntry> TakeProfile() override { return {}; }

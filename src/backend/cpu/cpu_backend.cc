@@ -1,188 +1,99 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <chrono>
-#include <map>
-#include <numeric>
-#include <optional>
 #include <utility>
 
-#include "backend/cpu/attention.h"
 #include "backend/cpu/isa.h"
-#include "backend/cpu/plan.h"
-#include "backend/cpu/profile.h"
-#include "backend/cpu/row_task.h"
+#include "backend/cpu/program_runner.h"
+#include "base/error.h"
 
 namespace culet::cpu {
 namespace {
 
+// Raise it with any change to a page's layout, or to the bits of a kernel's results.
+constexpr int kArithmeticVersion = 1;
+
+Workshop MakeWorkshop(const Program& program, const BackendOptions& options) {
+  const KernelTable& kernels = KernelsFor(options.isa);
+  const AttentionKernels& attention = AttentionRunner::KernelsOf(kernels, options.precision);
+  return {options, kernels, attention, KvPages(program.kv, attention, options.eight_bit_kv),
+          Profile(options.replay_cores)};
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Program program, const BackendOptions& options)
-      : program_(std::move(program)),
-        options_(options),
-        kernels_(KernelsFor(options.isa)),
-        attention_kernels_(AttentionRunner::KernelsOf(kernels_, options.precision)),
-        weights_(kernels_.strip_rows),
-        plan_(MakePlan(program_, options, weights_)),
-        pages_(program_.kv, attention_kernels_, options.eight_bit_kv),
-        products_(kernels_, options.precision),
-        experts_(kernels_, options.precision, products_),
-        attention_(kernels_, pages_, options),
-        profile_(options.replay_cores),
-        all_rows_(options.max_rows) {
-    std::iota(all_rows_.begin(), all_rows_.end(), 0);
-    thread_bytes_ = plan_.thread_bytes;
-    for (const Phase& phase : plan_.phases) {
-      std::visit([this](const auto& work) { Prepare(work); }, phase.work);
-    }
-    thread_bytes_ = RoundUp(thread_bytes_, 4096);
-  }
+      : workshop_(MakeWorkshop(program, options)),
+        kv_(program.kv),
+        size_{options.max_rows, options.max_wanted, options.max_sequences},
+        main_(workshop_, std::move(program), options.packed_copy) {}
 
-  std::string Name() const override { return kernels_.name; }
+  std::string Name() const override { return workshop_.kernels.name; }
 
   Requirements Measure() const override {
-    return {weights_.bytes(), plan_.shared_bytes + phase_bytes_ + thread_bytes_ * options_.threads,
-            pages_.page_bytes()};
+    return {main_.WeightBytes(), main_.ScratchBytes(size_), workshop_.pages.page_bytes()};
   }
 
   void Load(PerKind<int> /*page_capacity*/) override {
-    weights_.Load(pool_.emplace(options_.threads), options_.packed_copy);
-    if (options_.replay_cores > 0) pool_->TimeTasks(&profile_.task_times());
-    scratch_ = Region(Measure().scratch_bytes);
+    ThreadPool& pool = workshop_.pool.emplace(workshop_.options.threads);
+    main_.Load();
+    if (workshop_.options.replay_cores > 0) pool.TimeTasks(&workshop_.profile.task_times());
+    main_.Reserve(size_);
   }
 
-  void Run(const Step& step) override {
-    pages_.Provide(step);
-    for (const Phase& phase : plan_.phases) {
-      const std::span<const int> rows = phase.rows == RowSet::kAll
-                                            ? std::span(all_rows_).first(step.rows.size())
-                                            : std::span<const int>(step.wanted);
-      if (rows.empty()) continue;
-      const auto run = [&](const auto& work) { RunPhase(work, step, rows); };
-      if (!options_.profile) {
-        std::visit(run, phase.work);
-        continue;
-      }
-      const auto start = std::chrono::steady_clock::now();
-      std::visit(run, phase.work);
-      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      profile_.Record(program_, phase, static_cast<int>(rows.size()), experts_.experts_used(),
-                      elapsed.count());
+  std::unique_ptr<Companion> MakeCompanion(Program program, std::string source_identity) override {
+    if (!program.kv.empty() && program.kv != kv_) {
+      Fail("the program '{}' was written for another model's KV cache", program.name);
     }
+    PackedCopy copy = workshop_.options.packed_copy;
+    copy.source_identity = std::move(source_identity);
+    return std::make_unique<ProgramRunner>(workshop_, std::move(program), std::move(copy));
   }
 
-  std::span<float> Output(int index) override {
-    return {RowAt(Floats(program_.output), index),
-            static_cast<size_t>(program_.shape(program_.output).width)};
+  std::unique_ptr<Companion> MakeTwin() override { return main_.MakeTwin(); }
+
+  void Start(const Step& step) override { main_.Start(step); }
+  bool Continue(Deadline deadline) override { return main_.Continue(deadline); }
+
+  void ProvidePage(KvKind kind, PageId page) override { workshop_.pages.Provide(kind, page); }
+  void DiscardPage(KvKind kind, PageId page) override { workshop_.pages.Discard(kind, page); }
+
+  void CopyPage(KvKind kind, PageId from, PageId to) override {
+    if (from != to) WritePage(kind, to, workshop_.pages.Bytes(kind, from));
   }
 
-  void DiscardPage(KvKind kind, PageId page) override { pages_.Discard(kind, page); }
-  AttentionCounters attention_counters() const override { return attention_.counters(); }
-  std::vector<ProfileEntry> TakeProfile() override { return profile_.Take(); }
+  void ReadPage(KvKind kind, PageId page, std::span<std::byte> bytes) override {
+    std::ranges::copy(PageOfSize(kind, page, bytes.size()), bytes.begin());
+  }
+
+  void WritePage(KvKind kind, PageId page, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, PageOfSize(kind, page, bytes.size()).begin());
+  }
+
+  std::string PageFormat() const override {
+    const BackendOptions& options = workshop_.options;
+    return fmt::format("cpu {} {}{} {}{}", kArithmeticVersion, Name(),
+                       workshop_.kernels.multiply_bf16 != nullptr ? "+bf16" : "",
+                       options.precision == Precision::kExact ? "exact" : "fast",
+                       options.eight_bit_kv ? " 8-bit" : "");
+  }
+
+  AttentionCounters attention_counters() const override { return main_.attention_counters(); }
+  std::vector<ProfileEntry> TakeProfile() override { return workshop_.profile.Take(); }
 
  private:
-  int QueryHeads(const op::Attention& op) const {
-    return program_.shape(op.q).width / program_.kv[op.kv.slot].head_dim;
+  std::span<float> OutputRow(int row, int output) override { return main_.Output(row, output); }
+
+  std::span<std::byte> PageOfSize(KvKind kind, PageId page, size_t size) const {
+    const std::span<std::byte> bytes = workshop_.pages.Bytes(kind, page);
+    if (size != bytes.size()) Fail("a KV page has {} bytes, not {}", bytes.size(), size);
+    return bytes;
   }
 
-  void ReserveFor(const PackedMatrix* matrix) {
-    if (matrix == nullptr) return;
-    thread_bytes_ = std::max(thread_bytes_, products_.ThreadScratchBytes(*matrix));
-  }
-
-  void Prepare(const RowPhase& phase) {
-    for (const RowPhase::Op& op : phase.ops) {
-      if (const auto* angles = std::get_if<const op::Angles*>(&op)) {
-        frequencies_[(*angles)->rope] = Frequencies((*angles)->rope);
-      }
-    }
-  }
-
-  void Prepare(const ProductPhase& phase) {
-    for (const ProductPhase::Op& op : phase.ops) {
-      ReserveFor(op.matrix);
-      ReserveFor(op.up);
-    }
-  }
-
-  void Prepare(const AttentionPhase& phase) {
-    const op::Attention& op = *phase.op;
-    thread_bytes_ = std::max(thread_bytes_, attention_.ThreadScratchBytes(op.kv));
-    phase_bytes_ = std::max(phase_bytes_, attention_.SharedScratchBytes(op.kv, QueryHeads(op)));
-  }
-
-  void Prepare(const ExpertPhase& phase) {
-    for (const PackedExpert& expert : phase.set.experts) {
-      for (const PackedMatrix* matrix : {expert.gate, expert.up, expert.down}) ReserveFor(matrix);
-    }
-    phase_bytes_ =
-        std::max(phase_bytes_, experts_.SharedScratchBytes(phase.set, options_.max_rows));
-  }
-
-  // Scratch is each thread's own, then what one phase at a time may use, then the plan's buffers.
-  RowSpan ThreadScratch() const { return {scratch_.data(), thread_bytes_}; }
-  std::byte* PhaseScratch() const { return scratch_.data() + thread_bytes_ * options_.threads; }
-  std::byte* Buffers() const { return PhaseScratch() + phase_bytes_; }
-
-  RowSpan Rows(const Buffer& buffer) const {
-    return {buffer.stride != 0 ? Buffers() + buffer.offset : nullptr, buffer.stride};
-  }
-  RowSpan Floats(Value value) const { return Rows(plan_.buffers[value.id].floats); }
-  Activations Forms(Value value) const {
-    return {Floats(value), Rows(plan_.buffers[value.id].blocks)};
-  }
-
-  void RunPhase(const RowPhase& phase, const Step& step, std::span<const int> rows) {
-    const RowContext context{program_, plan_,        kernels_, attention_kernels_,
-                             pages_,   frequencies_, step,     Buffers()};
-    pool_->Run(static_cast<int>(rows.size()), [&](int row, int thread) {
-      RunRowTask(context, phase, row, rows[row], RowAt<std::byte>(ThreadScratch(), thread));
-    });
-  }
-
-  void RunPhase(const ProductPhase& phase, const Step& /*step*/, std::span<const int> rows) {
-    batch_.clear();
-    for (const ProductPhase::Op& op : phase.ops) {
-      batch_.push_back(
-          {op.matrix, op.up, Forms(op.x), static_cast<int>(rows.size()), Forms(op.out)});
-    }
-    products_.Run(batch_, *pool_, ThreadScratch());
-  }
-
-  void RunPhase(const AttentionPhase& phase, const Step& step, std::span<const int> rows) {
-    const op::Attention& op = *phase.op;
-    attention_.Run({step, rows, op.kv, QueryHeads(op), op.scale, Floats(op.q), Floats(op.out),
-                    PhaseScratch(), ThreadScratch()},
-                   *pool_);
-  }
-
-  void RunPhase(const ExpertPhase& phase, const Step& /*step*/, std::span<const int> rows) {
-    const op::RoutedExperts& op = *phase.op;
-    experts_.Run({phase.set, Floats(op.x), Floats(op.scores), Floats(op.out),
-                  static_cast<int>(rows.size()), PhaseScratch(), ThreadScratch()},
-                 *pool_);
-  }
-
-  const Program program_;
-  const BackendOptions options_;
-  const KernelTable& kernels_;
-  const AttentionKernels& attention_kernels_;
-  Weights weights_;
-  const Plan plan_;
-  KvPages pages_;
-  ProductRunner products_;
-  ExpertRunner experts_;
-  AttentionRunner attention_;
-  Profile profile_;
-  std::map<Rope, std::vector<double>> frequencies_;
-
-  std::vector<int> all_rows_;  // 0, 1, 2, ...
-  std::vector<Product> batch_;
-  size_t thread_bytes_ = 0;
-  size_t phase_bytes_ = 0;
-  Region scratch_;
-  std::optional<ThreadPool> pool_;
+  Workshop workshop_;
+  const std::vector<KvShape> kv_;
+  const StepSize size_;
+  ProgramRunner main_;
 };
 
 }  // namespace

@@ -20,6 +20,12 @@ struct AttentionKernels {
   void (*attend_page)(const HeadLayout& layout, const std::byte* head, const std::byte* upcoming,
                       int first_position, const Query* queries, int count, RowSpan sums,
                       std::byte* scratch);
+
+  // For attention with no cache. The spans point at one head of their rows.
+  void (*pack_keys)(RowSpan k, RowSpan v, int count, int head_dim, KeyBlock* block);
+  // `scratch` has kMutualQueries * (2 head_dim + 3) floats. Touches exactly `head_dim` of each row.
+  void (*attend_blocks)(RowSpan q, int count, int head_dim, RowSpan blocks, int block_count,
+                        RowSpan out, std::byte* scratch);
 };
 
 // Float rows may be read and written up to their width rounded up to kBlock; what lies past the
@@ -50,10 +56,16 @@ struct KernelTable {
   // sum += x * weight
   void (*accumulate)(const float* x, float weight, int width, float* sum);
   void (*gelu_gate)(const float* gate, const float* x, int width, float* out);
+  // x * sigmoid(gate); touches exactly `width` floats.
+  void (*sigmoid_gate)(const float* gate, const float* x, int width, float* out);
+  // Keeps NaN.
+  void (*clamp)(const float* x, float min, float max, int width, float* out);
+  // sum += x . matrix, which is [count][width]; touches exactly `width` floats.
+  void (*accumulate_product)(const float* x, int count, const float* matrix, int width, float* sum);
   // gelu(gate) * up for [tokens][32] values, written to whichever of `floats` and `blocks` is not
-  // null. Overwrites `gate`.
-  void (*finish_gated_unit)(float* gate, const float* up, int tokens, RowSpan floats,
-                            RowSpan blocks);
+  // null. Overwrites `gate`. `bounds` may be null.
+  void (*finish_gated_unit)(float* gate, const float* up, const GateBounds* bounds, int tokens,
+                            RowSpan floats, RowSpan blocks);
   // One head; touches exactly `head_dim` floats.
   void (*rotate)(const float* x, const float* angles, int pairs, int head_dim, float* out);
 

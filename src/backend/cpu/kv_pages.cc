@@ -72,20 +72,36 @@ KvPages::KvPages(const std::vector<KvShape>& shapes, const AttentionKernels& ker
     LayOutHead(layer, kernels.numbers_per_word, eight_bit);
     page_bytes_[layer.shape.kind] += layer.shape.heads * layer.layout.bytes;
   }
-}
-
-void KvPages::Provide(const Step& step) {
   constexpr size_t kSlabBytes = size_t{64} << 20;
   for (const KvKind kind : kKvKinds) {
     if (page_bytes_[kind] == 0) continue;
     slab_pages_[kind] = static_cast<int>(DivideUp(kSlabBytes, page_bytes_[kind]));
-    for (const StepRow& row : step.rows) {
-      const PageId page = step.page_tables[row.sequence][kind][row.position / kPagePositions];
-      while (page / slab_pages_[kind] >= std::ssize(slabs_[kind])) {
-        slabs_[kind].emplace_back(slab_pages_[kind] * page_bytes_[kind]);
-      }
+  }
+}
+
+void KvPages::Provide(const Step& step) {
+  for (const PerKind<PageTable>& tables : step.page_tables) {
+    for (const KvKind kind : kKvKinds) {
+      for (const PageId page : tables[kind]) Provide(kind, page);
     }
   }
+}
+
+void KvPages::Provide(KvKind kind, PageId page) {
+  if (page_bytes_[kind] == 0) return;
+  while (page / slab_pages_[kind] >= std::ssize(slabs_[kind])) {
+    slabs_[kind].emplace_back(slab_pages_[kind] * page_bytes_[kind]);
+  }
+}
+
+std::span<std::byte> KvPages::Bytes(KvKind kind, PageId page) const {
+  if (page_bytes_[kind] == 0) return {};
+  if (page < 0 || page / slab_pages_[kind] >= std::ssize(slabs_[kind])) {
+    Fail("KV page {} was never provided", page);
+  }
+  return {
+      slabs_[kind][page / slab_pages_[kind]].data() + page % slab_pages_[kind] * page_bytes_[kind],
+      page_bytes_[kind]};
 }
 
 void KvPages::Discard(KvKind kind, PageId page) {

@@ -1,6 +1,7 @@
 // The bytes of the KV cache. A page holds, for each layer of its kind, each KV head's HeadLayout.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "backend/cpu/kernel_table.h"
@@ -26,7 +27,10 @@ class KvPages {
 
   // Makes sure that the pages which a step writes exist.
   void Provide(const Step& step);
+  void Provide(KvKind kind, PageId page);
   void Discard(KvKind kind, PageId page);
+  // Fails for a page that was never provided.
+  std::span<std::byte> Bytes(KvKind kind, PageId page) const;
 
   std::byte* Head(const Layer& layer, PageId page, int head) const {
     const KvKind kind = layer.shape.kind;

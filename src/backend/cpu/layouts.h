@@ -131,4 +131,24 @@ struct alignas(64) Query {
 
 inline constexpr int kMaxQueries = 96;  // In one call of attend_page.
 
+// One head's keys and values for up to kBlockKeys rows that all see one another. They follow it, as
+// int16 or, with `exact`, as floats:
+//   keys   [kBlockKeys][head_dim]
+//   values [head_dim][kBlockKeys]
+struct alignas(64) KeyBlock {
+  float key_scale;  // Either is NaN if any of its numbers is not finite.
+  float value_scale;
+  int keys;
+};
+
+inline constexpr int kBlockKeys = 96;      // Part of the arithmetic.
+inline constexpr int kMutualQueries = 64;  // In one call of attend_blocks.
+
+// What a gated product clamps its two factors and its result to: each a minimum and a maximum.
+struct GateBounds {
+  float gate[2];
+  float up[2];
+  float out[2];
+};
+
 }  // namespace culet::cpu

@@ -6,6 +6,14 @@
 namespace culet::cpu {
 namespace {
 
+std::optional<GateBounds> BoundsOf(const op::GatedLinear& op) {
+  const Bounds none;
+  if (op.gate_bounds == none && op.up_bounds == none && op.out_bounds == none) return std::nullopt;
+  return GateBounds{{op.gate_bounds.min, op.gate_bounds.max},
+                    {op.up_bounds.min, op.up_bounds.max},
+                    {op.out_bounds.min, op.out_bounds.max}};
+}
+
 // Groups operations into phases, and notes the phases in which each buffer is alive.
 class Planner {
  public:
@@ -16,17 +24,29 @@ class Planner {
 
   Plan Finish() && {
     for (const Operation& operation : program_.operations) std::visit(*this, operation);
-    Use(Floats(program_.output), program_.output, Current() + 1);
+    for (const Value output : program_.outputs) Use(Floats(output), output, Current() + 1);
     return std::move(plan_);
   }
 
+  void operator()(const op::Input& op) { AddRowOp(&op, {}, op.out); }
   void operator()(const op::Lookup& op) { AddRowOp(&op, {}, op.out); }
   void operator()(const op::Angles& op) { AddRowOp(&op, {}, op.out); }
   void operator()(const op::Norm& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::Affine& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::Clamp& op) { AddRowOp(&op, {op.x}, op.out); }
   void operator()(const op::GeluGate& op) { AddRowOp(&op, {op.gate, op.x}, op.out); }
   void operator()(const op::Add& op) { AddRowOp(&op, {op.a, op.b}, op.out); }
   void operator()(const op::Rotate& op) { AddRowOp(&op, {op.x, op.angles}, op.out); }
   void operator()(const op::SelectRows& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::PoolRows& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::Activate& op) { AddRowOp(&op, {op.x}, op.out); }
+  void operator()(const op::MaskedRelu& op) { AddRowOp(&op, {op.x, op.mask}, op.out); }
+  void operator()(const op::StridedConvolution& op) { AddLookingBack(&op, {op.x}, op.out); }
+  void operator()(const op::CausalConvolution& op) { AddLookingBack(&op, {op.x}, op.out); }
+
+  void operator()(const op::BandedAttention& op) {
+    AddLookingBack(&op, {op.q, op.k, op.v, op.relative}, op.out);
+  }
 
   void operator()(const op::StoreKv& op) {
     Continue<RowPhase>(RowSet::kAll).ops.emplace_back(&op);
@@ -34,19 +54,34 @@ class Planner {
   }
 
   void operator()(const op::Linear& op) {
-    AddProduct({weights_.Add(op.weight), nullptr, op.x, op.out});
+    AddProduct({weights_.Add(op.weight, Rounds(op)), nullptr, op.x, op.out});
     UseFloats({op.out});
   }
 
   void operator()(const op::GatedLinear& op) {
-    const auto [gate, up] = weights_.AddPair(op.gate, op.up);
-    AddProduct({gate, up, op.x, op.out});
+    const auto [gate, up] = weights_.AddPair(op.gate, op.up, Rounds(op));
+    AddProduct({gate, up, op.x, op.out, BoundsOf(op)});
   }
 
   void operator()(const op::Attention& op) {
     plan_.phases.push_back({RowsOf(op.out), AttentionPhase{&op}});
     Define(op.out);
     UseFloats({op.q, op.out});
+  }
+
+  void operator()(const op::MutualAttention& op) {
+    plan_.phases.push_back({RowSet::kAll, MutualAttentionPhase{&op}});
+    Define(op.out);
+    UseFloats({op.q, op.k, op.v, op.out});
+  }
+
+  void operator()(const op::Call& op) {
+    plan_.phases.push_back({RowSet::kAll, CallPhase{&op}});
+    for (const Value input : op.inputs) UseFloats({input});
+    for (const Value output : op.outputs) {
+      Define(output);
+      UseFloats({output});
+    }
   }
 
   void operator()(const op::RoutedExperts& op) {
@@ -65,6 +100,12 @@ class Planner {
   RowSet RowsOf(Value value) const { return program_.shape(value).rows; }
   Buffer& Floats(Value value) { return plan_.buffers[value.id].floats; }
   Buffer& Blocks(Value value) { return plan_.buffers[value.id].blocks; }
+
+  template <typename Op>
+  Rounding Rounds(const Op& op) const {
+    return op.eight_bits_suffice && precision_ == Precision::kFast ? Rounding::kToEightBits
+                                                                   : Rounding::kNone;
+  }
 
   // The current phase if it is of this kind, else a new one.
   template <typename Work>
@@ -93,6 +134,12 @@ class Planner {
     Define(out);
     UseFloats(inputs);
     UseFloats({out});
+  }
+
+  // For an operation that reads earlier rows too, which must all be done.
+  void AddLookingBack(RowPhase::Op op, std::initializer_list<Value> inputs, Value out) {
+    plan_.phases.push_back({RowsOf(out), RowPhase{}});
+    AddRowOp(op, inputs, out);
   }
 
   // Has a value's blocks made where the value is, if that phase can, and else in a row phase now.
@@ -160,12 +207,22 @@ class Arena {
   size_t bytes_ = 0;
 };
 
-void PlaceBuffers(const Program& program, const BackendOptions& options, Plan& plan) {
+double Size(const PackedMatrix* matrix) {
+  return matrix != nullptr ? static_cast<double>(matrix->rows) * matrix->cols : 0;
+}
+
+}  // namespace
+
+Plan MakePlan(const Program& program, Precision precision, Weights& weights) {
+  return Planner(program, precision, weights).Finish();
+}
+
+Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size) {
+  Placement placed{plan.buffers};
   std::vector<std::pair<Buffer*, int>> buffers;  // With their rows.
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
-    const int rows =
-        program.values[id].rows == RowSet::kAll ? options.max_rows : options.max_wanted;
-    for (Buffer* buffer : {&plan.buffers[id].floats, &plan.buffers[id].blocks}) {
+    const int rows = program.values[id].rows == RowSet::kAll ? size.rows : size.wanted;
+    for (Buffer* buffer : {&placed.buffers[id].floats, &placed.buffers[id].blocks}) {
       if (buffer->stride != 0) buffers.emplace_back(buffer, rows);
     }
   }
@@ -183,16 +240,25 @@ void PlaceBuffers(const Program& program, const BackendOptions& options, Plan& p
       shared.Place(*buffer, buffer->stride * rows);
     }
   }
-  plan.shared_bytes = shared.bytes();
-  plan.thread_bytes = per_thread.bytes();
+  placed.shared_bytes = shared.bytes();
+  placed.thread_bytes = per_thread.bytes();
+  return placed;
 }
 
-}  // namespace
-
-Plan MakePlan(const Program& program, const BackendOptions& options, Weights& weights) {
-  Plan plan = Planner(program, options.precision, weights).Finish();
-  PlaceBuffers(program, options, plan);
-  return plan;
+double MultiplyAddsPerRow(const Program& program, const Phase& phase, const Step& step) {
+  double total = 0;
+  if (const auto* products = std::get_if<ProductPhase>(&phase.work)) {
+    for (const ProductPhase::Op& op : products->ops) total += Size(op.matrix) + Size(op.up);
+  } else if (const auto* routed = std::get_if<ExpertPhase>(&phase.work)) {
+    const PackedExpert& expert = routed->set.experts.front();
+    total = routed->set.active * (Size(expert.gate) + Size(expert.up) + Size(expert.down));
+  } else if (const auto* paged = std::get_if<AttentionPhase>(&phase.work)) {
+    const Interval seen = step.rows.back().visible[program.kv[paged->op->kv.slot].kind];
+    total = 2.0 * program.shape(paged->op->q).width * (seen.end - seen.begin);
+  } else if (const auto* mutual = std::get_if<MutualAttentionPhase>(&phase.work)) {
+    total = 2.0 * program.shape(mutual->op->q).width * static_cast<double>(step.rows.size());
+  }
+  return total;
 }
 
 }  // namespace culet::cpu

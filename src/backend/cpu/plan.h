@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -34,9 +35,12 @@ struct Quantize {
 
 // Row-wise operations that follow one another: a task takes one row through them all.
 struct RowPhase {
-  using Op = std::variant<const op::Lookup*, const op::Angles*, const op::Norm*,
-                          const op::GeluGate*, const op::Add*, const op::Rotate*,
-                          const op::StoreKv*, const op::SelectRows*, Quantize>;
+  using Op = std::variant<const op::Input*, const op::Lookup*, const op::Angles*, const op::Norm*,
+                          const op::Affine*, const op::Clamp*, const op::GeluGate*, const op::Add*,
+                          const op::Rotate*, const op::StoreKv*, const op::PoolRows*,
+                          const op::SelectRows*, const op::Activate*, const op::MaskedRelu*,
+                          const op::StridedConvolution*, const op::CausalConvolution*,
+                          const op::BandedAttention*, Quantize>;
   std::vector<Op> ops;
 };
 
@@ -47,12 +51,21 @@ struct ProductPhase {
     const PackedMatrix* up = nullptr;
     Value x;
     Value out;
+    std::optional<GateBounds> bounds;
   };
   std::vector<Op> ops;
 };
 
 struct AttentionPhase {
   const op::Attention* op = nullptr;
+};
+
+struct MutualAttentionPhase {
+  const op::MutualAttention* op = nullptr;
+};
+
+struct CallPhase {
+  const op::Call* op = nullptr;
 };
 
 struct ExpertPhase {
@@ -62,18 +75,29 @@ struct ExpertPhase {
 
 struct Phase {
   RowSet rows = RowSet::kAll;
-  std::variant<RowPhase, ProductPhase, AttentionPhase, ExpertPhase> work;
+  std::variant<RowPhase, ProductPhase, AttentionPhase, MutualAttentionPhase, ExpertPhase, CallPhase>
+      work;
 };
 
 // It points into its program.
 struct Plan {
   std::vector<Phase> phases;
+  std::vector<ValueBuffers> buffers;  // By Value::id; not yet placed.
+};
+
+// Adds the program's matrices to `weights`.
+Plan MakePlan(const Program& program, Precision precision, Weights& weights);
+
+// Where a plan's buffers lie, for steps up to some size.
+struct Placement {
   std::vector<ValueBuffers> buffers;  // By Value::id.
   size_t shared_bytes = 0;
   size_t thread_bytes = 0;
 };
 
-// Adds the program's matrices to `weights`.
-Plan MakePlan(const Program& program, const BackendOptions& options, Weights& weights);
+Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size);
+
+// For one row of a phase; in paged attention, for the step's last. 0 for row operations.
+double MultiplyAddsPerRow(const Program& program, const Phase& phase, const Step& step);
 
 }  // namespace culet::cpu

@@ -69,8 +69,8 @@ void ProductRunner::RunTask(const Product& product, int unit, int first, int tok
   Multiply(*product.matrix, unit, in, tokens, {scratch, kUnitRowBytes}, scratch, rounded);
   Multiply(*product.up, unit, in, tokens, {scratch + kUnitBytes, kUnitRowBytes}, scratch, rounded);
   kernels_.finish_gated_unit(reinterpret_cast<float*>(scratch),
-                             reinterpret_cast<const float*>(scratch + kUnitBytes), tokens,
-                             out.floats, out.blocks);
+                             reinterpret_cast<const float*>(scratch + kUnitBytes), product.bounds,
+                             tokens, out.floats, out.blocks);
 }
 
 void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch) {

@@ -18,6 +18,7 @@ struct Product {
   Activations in;
   int tokens = 0;
   Activations out;
+  const GateBounds* bounds = nullptr;
 };
 
 // Which form of its input a matrix reads.

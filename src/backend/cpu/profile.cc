@@ -10,12 +10,10 @@ namespace {
 
 struct Describer {
   const Program& program;
-  int rows;
   int experts_used;
 
-  static void Count(const PackedMatrix* matrix, double tokens, double reads, ProfileEntry& entry) {
+  static void Count(const PackedMatrix* matrix, double reads, ProfileEntry& entry) {
     if (matrix == nullptr) return;
-    entry.multiply_adds += tokens * matrix->rows * matrix->cols;
     entry.weight_bytes += reads * static_cast<double>(matrix->bytes);
   }
 
@@ -25,8 +23,8 @@ struct Describer {
     ProfileEntry entry{phase.ops.front().up != nullptr ? "gated product" : "product"};
     for (const ProductPhase::Op& op : phase.ops) {
       entry.operation += fmt::format(" {}x{}", op.matrix->rows, op.matrix->cols);
-      Count(op.matrix, rows, 1, entry);
-      Count(op.up, rows, 1, entry);
+      Count(op.matrix, 1, entry);
+      Count(op.up, 1, entry);
     }
     return entry;
   }
@@ -36,11 +34,14 @@ struct Describer {
     return {sliding ? "sliding attention" : "global attention"};
   }
 
+  ProfileEntry operator()(const MutualAttentionPhase& /*phase*/) const { return {"attention"}; }
+  ProfileEntry operator()(const CallPhase& /*phase*/) const { return {"another device"}; }
+
   ProfileEntry operator()(const ExpertPhase& phase) const {
     ProfileEntry entry{"routed experts"};
     const PackedExpert& expert = phase.set.experts.front();
     for (const PackedMatrix* matrix : {expert.gate, expert.up, expert.down}) {
-      Count(matrix, rows * phase.set.active, experts_used, entry);
+      Count(matrix, experts_used, entry);
     }
     return entry;
   }
@@ -48,9 +49,14 @@ struct Describer {
 
 }  // namespace
 
-void Profile::Record(const Program& program, const Phase& phase, int rows, int experts_used,
-                     double seconds) {
-  const ProfileEntry work = std::visit(Describer{program, rows, experts_used}, phase.work);
+void Profile::Record(const Program& program, const Phase& phase, const Step& step, int rows,
+                     int experts_used, double seconds) {
+  ProfileEntry work = std::visit(Describer{program, experts_used}, phase.work);
+  if (!program.name.empty()) work.operation = program.name + ": " + work.operation;
+  // In paged attention, each row sees a different number of keys.
+  if (!std::holds_alternative<AttentionPhase>(phase.work)) {
+    work.multiply_adds = rows * MultiplyAddsPerRow(program, phase, step);
+  }
   ProfileEntry& entry = entries_[work.operation];
   entry.operation = work.operation;
   entry.calls += 1;

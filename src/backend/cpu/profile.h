@@ -19,8 +19,8 @@ class Profile {
   TaskTimes& task_times() { return task_times_; }
 
   // `experts_used` counts only for a phase of experts.
-  void Record(const Program& program, const Phase& phase, int rows, int experts_used,
-              double seconds);
+  void Record(const Program& program, const Phase& phase, const Step& step, int rows,
+              int experts_used, double seconds);
 
   // The slowest first.
   std::vector<ProfileEntry> Take();

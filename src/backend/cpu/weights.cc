@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/mapped_copy.h"
+#include "tensor/quantise.h"
 
 namespace culet::cpu {
 namespace {
@@ -35,22 +36,47 @@ void Save(const MappedCopy& copy, std::span<const std::byte> data) {
   }
 }
 
-}  // namespace
-
-PackedMatrix& Weights::Place(const Tensor& source, size_t offset) {
-  return entries_.emplace_back(Entry{source, DescribePacking(source, strip_rows_), offset}).packed;
+// [rows, cols] floats as Q8_0, with cols rounded up to whole blocks.
+Tensor EightBitView(int64_t rows, int64_t cols, const float* floats) {
+  return QuantisedView(
+      {Format::kF32, rows, RoundUp(cols, kBlock), reinterpret_cast<const std::byte*>(floats)},
+      Format::kQ8_0);
 }
 
-const PackedMatrix* Weights::Add(const Tensor& source) {
-  const PackedMatrix& matrix = Place(source, bytes_);
+// `floats` has room for a strip, whose rows it pads with zeros.
+void PackRounded(const Tensor& source, PackedMatrix matrix, int first_row, int strip_rows,
+                 StripPacker& packer, std::vector<float>& floats) {
+  matrix.data += first_row / kBlock * matrix.unit_stride +
+                 first_row % kBlock / strip_rows * matrix.strip_bytes;
+  matrix.rows = std::min(strip_rows, matrix.rows - first_row);
+  for (int row = 0; row < matrix.rows; ++row) {
+    const std::span padded = std::span(floats).subspan(size_t{1} * row * matrix.cols, matrix.cols);
+    DecodeRow(source, first_row + row, 0, padded.first(source.cols));
+    std::ranges::fill(padded.subspan(source.cols), 0.0F);
+  }
+  packer.Pack(EightBitView(matrix.rows, matrix.cols, floats.data()), matrix, 0);
+}
+
+}  // namespace
+
+PackedMatrix& Weights::Place(const Tensor& source, Rounding rounding, size_t offset) {
+  const bool rounded = rounding == Rounding::kToEightBits && IsFloat(source.format);
+  const Tensor shape = rounded ? EightBitView(source.rows, source.cols, nullptr) : source;
+  return entries_.emplace_back(Entry{source, DescribePacking(shape, strip_rows_), offset, rounded})
+      .packed;
+}
+
+const PackedMatrix* Weights::Add(const Tensor& source, Rounding rounding) {
+  const PackedMatrix& matrix = Place(source, rounding, bytes_);
   bytes_ += RoundUp(matrix.bytes, 64);
   return &matrix;
 }
 
 std::pair<const PackedMatrix*, const PackedMatrix*> Weights::AddPair(const Tensor& gate,
-                                                                     const Tensor& up) {
-  PackedMatrix& first = Place(gate, bytes_);
-  PackedMatrix& second = Place(up, bytes_ + first.unit_stride);
+                                                                     const Tensor& up,
+                                                                     Rounding rounding) {
+  PackedMatrix& first = Place(gate, rounding, bytes_);
+  PackedMatrix& second = Place(up, rounding, bytes_ + first.unit_stride);
   first.unit_stride = second.unit_stride = first.unit_stride + second.unit_stride;
   bytes_ += RoundUp(first.bytes + second.bytes, 64);
   return {&first, &second};
@@ -63,7 +89,8 @@ void Weights::PointAt(std::byte* data) {
 // Each matrix's first bytes stand for which of the file's tensors it is.
 std::string Weights::Describe(const std::string& source_identity) const {
   std::string matrices;
-  for (const auto& [source, packed, offset] : entries_) {
+  for (const auto& [source, packed, offset, rounded] : entries_) {
+    if (rounded) matrices += fmt::format("rounded {} ", kQuantiserVersion);
     matrices += fmt::format("{} {} {} {} ", FormatName(source), source.rows, source.cols, offset);
     std::byte opening[32] = {};
     const std::span bytes(source.data, std::min(source.RowBytes(), sizeof opening));
@@ -76,6 +103,7 @@ std::string Weights::Describe(const std::string& source_identity) const {
 }
 
 void Weights::Load(ThreadPool& pool, const PackedCopy& options) {
+  if (entries_.empty()) return;
   if (options.folder.empty() || options.source_identity.empty() || bytes_ < options.min_bytes) {
     return Pack(pool);
   }
@@ -104,20 +132,27 @@ void Weights::Pack(ThreadPool& pool) {
   PointAt(memory_.data());
   std::vector<Task> tasks;
   int max_cols = 0;
+  size_t max_rounded_cols = 0;
   for (const Entry& entry : entries_) {
     const PackedMatrix& matrix = entry.packed;
     max_cols = std::max(max_cols, matrix.cols);
+    if (entry.rounded) max_rounded_cols = std::max<size_t>(max_rounded_cols, matrix.cols);
     const int rows = static_cast<int>(DivideUp(kTaskBytes, matrix.strip_bytes)) * strip_rows_;
     for (int first = 0; first < matrix.rows; first += rows) {
       tasks.push_back({&entry, first, std::min(rows, matrix.rows - first)});
     }
   }
   std::vector<StripPacker> packers(pool.threads(), StripPacker(strip_rows_, max_cols));
+  std::vector floats(pool.threads(), std::vector<float>(strip_rows_ * max_rounded_cols));
   pool.Run(static_cast<int>(tasks.size()), [&](int index, int thread) {
     const Task& task = tasks[index];
     const Entry& entry = *task.entry;
     for (int row = task.first_row; row < task.first_row + task.rows; row += strip_rows_) {
-      packers[thread].Pack(entry.source, entry.packed, row);
+      if (entry.rounded) {
+        PackRounded(entry.source, entry.packed, row, strip_rows_, packers[thread], floats[thread]);
+      } else {
+        packers[thread].Pack(entry.source, entry.packed, row);
+      }
     }
     entry.source.Rows(task.first_row, task.rows).DropPages();
   });

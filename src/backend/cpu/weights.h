@@ -1,6 +1,7 @@
 // Packing a checkpoint's matrices into the kernels' layout.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <string>
@@ -18,20 +19,23 @@ namespace culet::cpu {
 // Of the packed bytes, which outlive a run as a copy on disk. Raise it with any change to them.
 inline constexpr int kPackedFormatVersion = 1;
 
+// What packing may do to a matrix of floats.
+enum class Rounding : uint8_t { kNone, kToEightBits };
+
 // All of a model's matrices, one after another in the order they are read.
 class Weights {
  public:
   explicit Weights(int strip_rows) : strip_rows_(strip_rows) {}
 
   // The matrix stays where it is, and gets its data from Load().
-  const PackedMatrix* Add(const Tensor& source);
+  const PackedMatrix* Add(const Tensor& source, Rounding rounding = Rounding::kNone);
   // Two matrices of one height whose units alternate, so that a gated product reads one stream.
-  std::pair<const PackedMatrix*, const PackedMatrix*> AddPair(const Tensor& gate, const Tensor& up);
+  std::pair<const PackedMatrix*, const PackedMatrix*> AddPair(const Tensor& gate, const Tensor& up,
+                                                              Rounding rounding = Rounding::kNone);
 
   size_t bytes() const { return bytes_; }
 
-  // Maps the copy if there is one, else packs and saves it. Loses nothing, and leaves no mapped
-  // source resident.
+  // Maps the copy if there is one, else packs and saves it. Leaves no mapped source resident.
   void Load(ThreadPool& pool, const PackedCopy& options);
 
  private:
@@ -39,9 +43,10 @@ class Weights {
     Tensor source;
     PackedMatrix packed;
     size_t offset = 0;
+    bool rounded = false;
   };
 
-  PackedMatrix& Place(const Tensor& source, size_t offset);
+  PackedMatrix& Place(const Tensor& source, Rounding rounding, size_t offset);
   void PointAt(std::byte* data);
   void Pack(ThreadPool& pool);
   void DropSources() const;

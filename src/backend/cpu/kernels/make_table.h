@@ -3,6 +3,7 @@
 #include "backend/cpu/kernel_table.h"
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/float_product.h"
+#include "backend/cpu/kernels/mutual_attention.h"
 #include "backend/cpu/kernels/quantized_product.h"
 #include "backend/cpu/kernels/rows.h"
 
@@ -11,7 +12,9 @@ namespace culet::cpu {
 template <class S, bool kExact>
 constexpr AttentionKernels MakeAttentionKernels() {
   using Codec = HeadCodec<S, kExact>;
-  return {Codec::kPerWord, Codec::Store, Codec::PrepareQuery, PageAttention<S, kExact>::AttendPage};
+  using Mutual = MutualAttention<S, kExact>;
+  return {Codec::kPerWord, Codec::Store,  Codec::PrepareQuery, PageAttention<S, kExact>::AttendPage,
+          Mutual::Pack,    Mutual::Attend};
 }
 
 template <class S>
@@ -26,6 +29,9 @@ constexpr KernelTable MakeKernelTable(const char* name) {
       .add = RowKernels<S>::Add,
       .accumulate = RowKernels<S>::Accumulate,
       .gelu_gate = RowKernels<S>::GeluGate,
+      .sigmoid_gate = RowKernels<S>::SigmoidGate,
+      .clamp = RowKernels<S>::Clamp,
+      .accumulate_product = RowKernels<S>::AccumulateProduct,
       .finish_gated_unit = RowKernels<S>::FinishGatedUnit,
       .rotate = RowKernels<S>::Rotate,
       .mix = RowKernels<S>::Mix,

@@ -96,9 +96,58 @@ struct RowKernels {
     }
   }
 
-  static void FinishGatedUnit(float* gate, const float* up, int tokens, RowSpan floats,
-                              RowSpan blocks) {
-    GeluGate(gate, up, tokens * kBlock, gate);
+  static void SigmoidGate(const float* gate, const float* x, int width, float* out) {
+    for (int i = 0; i < width; i += kLanes) {
+      const F denominator = 1.0F + V::Exp(-V::LoadUpTo(gate + i, width - i));
+      V::StoreUpTo(out + i, V::LoadUpTo(x + i, width - i) / denominator, width - i);
+    }
+  }
+
+  static CULET_INLINE F Clamped(F x, float min, float max) {
+    x = V::Splat(min) > x ? V::Splat(min) : x;
+    return V::Splat(max) < x ? V::Splat(max) : x;
+  }
+
+  static void Clamp(const float* x, float min, float max, int width, float* out) {
+    for (int i = 0; i < width; i += kLanes) V::Store(out + i, Clamped(V::Load(x + i), min, max));
+  }
+
+  static void AccumulateProduct(const float* x, int count, const float* matrix, int width,
+                                float* sum) {
+    constexpr int kVectors = kBlock / kLanes;
+    int first = 0;
+    for (; first + kBlock <= width; first += kBlock) {
+      F sums[kVectors];
+      __builtin_memcpy(sums, sum + first, sizeof sums);
+      for (int i = 0; i < count; ++i) {
+        CULET_UNROLL for (int j = 0; j < kVectors; ++j) {
+          sums[j] =
+              S::Fma(V::Load(matrix + i * width + first + j * kLanes), V::Splat(x[i]), sums[j]);
+        }
+      }
+      __builtin_memcpy(sum + first, sums, sizeof sums);
+    }
+    for (int i = 0; i < count && first < width; ++i) {
+      for (int j = first; j < width; ++j) sum[j] += matrix[i * width + j] * x[i];
+    }
+  }
+
+  static CULET_INLINE void ClampedGeluGate(float* gate, const float* up, GateBounds bounds,
+                                           int width) {
+    for (int i = 0; i < width; i += kLanes) {
+      const F product = V::Gelu(Clamped(V::Load(gate + i), bounds.gate[0], bounds.gate[1])) *
+                        Clamped(V::Load(up + i), bounds.up[0], bounds.up[1]);
+      V::Store(gate + i, Clamped(product, bounds.out[0], bounds.out[1]));
+    }
+  }
+
+  static void FinishGatedUnit(float* gate, const float* up, const GateBounds* bounds, int tokens,
+                              RowSpan floats, RowSpan blocks) {
+    if (bounds != nullptr) {
+      ClampedGeluGate(gate, up, *bounds, tokens * kBlock);
+    } else {
+      GeluGate(gate, up, tokens * kBlock, gate);
+    }
     for (int t = 0; t < tokens; ++t, gate += kBlock) {
       if (floats.data != nullptr) {
         __builtin_memcpy(floats.data + t * floats.stride, gate, kBlock * sizeof(float));
