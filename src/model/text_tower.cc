@@ -7,16 +7,17 @@
 
 #include "backend/program_builder.h"
 #include "base/error.h"
+#include "checkpoint/drafter.h"
 
 namespace culet {
 namespace {
 
 class TextTower {
  public:
-  explicit TextTower(const Checkpoint& checkpoint)
+  explicit TextTower(const Checkpoint& checkpoint, std::string name = {})
       : checkpoint_(checkpoint),
         config_(checkpoint.config),
-        ops_(config_.norm_epsilon),
+        ops_(config_.norm_epsilon, std::move(name)),
         kv_(config_.layers.size()) {}
 
   Program Build() && {
@@ -31,6 +32,17 @@ class TextTower {
     const Value h = ops_.Norm(x, checkpoint_.NormGain("norm"));
     const Tensor& head = checkpoint_.Has("lm_head") ? checkpoint_.Get("lm_head") : embedding;
     return std::move(ops_).Finish({ops_.Linear(h, head), h});
+  }
+
+  Program BuildAsDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv) && {
+    ops_.BorrowKv(std::move(target_kv));
+    const Value joined = ops_.Input(RowSet::kWanted, 2 * drafter.target.hidden);
+    Value x = ops_.Linear(joined, checkpoint_.Get("pre_projection"));
+    for (layer_ = 0; layer_ < std::ssize(config_.layers); ++layer_) x = Layer(x);
+    const Value z = ops_.Norm(x, checkpoint_.NormGain("norm"));
+    const Value scores = ops_.Linear(
+        z, drafter.geometry.clusters > 0 ? checkpoint_.Get("centroids") : drafter.head());
+    return std::move(ops_).Finish({scores, ops_.Linear(z, checkpoint_.Get("post_projection")), z});
   }
 
  private:
@@ -55,6 +67,7 @@ class TextTower {
     const LayerConfig& layer = config_.layers[layer_];
     const Rope rope{layer.head_dim, layer.rope.rotated_pairs, layer.rope.theta,
                     layer.rope.position_divisor};
+    const KvKind kind = layer.sliding ? KvKind::kSliding : KvKind::kGlobal;
     // Products of one input stand side by side, so that a back end can run them as one.
     Value q;
     if (!IsLastToWriteKv()) q = Linear(a, "self_attn.q_proj");
@@ -64,13 +77,13 @@ class TextTower {
       if (config_.family == Family::kGemma4) v = ops_.NormWithoutGain(v, layer.head_dim);
       const std::vector<float> gain = checkpoint_.NormGain(Name("self_attn.k_norm"));
       const Value k = ops_.Rotate(ops_.Norm(k0, gain), rope);
-      const KvKind kind = layer.sliding ? KvKind::kSliding : KvKind::kGlobal;
       kv_[layer_] = layer.k_equals_v ? ops_.StoreKeysEqualToValues(k, v, kind, gain, rope)
                                      : ops_.StoreKv(k, v, kind, layer.head_dim);
     }
     if (IsLastToWriteKv()) q = Linear(ops_.SelectRows(a), "self_attn.q_proj");
     q = ops_.Rotate(Norm(q, "self_attn.q_norm"), rope);
-    return Linear(ops_.Attention(q, kv_[layer.kv_source], config_.score_scale), "self_attn.o_proj");
+    const Kv kv = layer.kv_source == kTargetsKv ? ops_.LastKv(kind) : kv_[layer.kv_source];
+    return Linear(ops_.Attention(q, kv, config_.score_scale), "self_attn.o_proj");
   }
 
   Value FeedForward(Value x) {
@@ -140,5 +153,9 @@ class TextTower {
 }  // namespace
 
 Program BuildTextTower(const Checkpoint& checkpoint) { return TextTower(checkpoint).Build(); }
+
+Program BuildDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv) {
+  return TextTower(drafter.stack, "drafter").BuildAsDrafter(drafter, std::move(target_kv));
+}
 
 }  // namespace culet

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <vector>
+
 #include "backend/program.h"
 #include "checkpoint/checkpoint.h"
 
 namespace culet {
+
+struct DrafterCheckpoint;
 
 // The logits before the softcap, which keeps their order and so is left to whoever needs the
 // values.
@@ -13,5 +17,13 @@ inline constexpr int kHiddenOutput = 1;
 
 // The forward pass of every Gemma 4 variant and of Gemma 3 text.
 Program BuildTextTower(const Checkpoint& checkpoint);
+
+// Of a drafter alone: what its head multiplies.
+inline constexpr int kHeadInputOutput = 2;
+
+// One guess. Its input is a token's embedding and then a hidden row, both the target's; its hidden
+// output takes that row's place in the next guess. With a centroid head, its "logits" are the
+// scores of the clusters. `target_kv` is the Program::kv of the target.
+Program BuildDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv);
 
 }  // namespace culet

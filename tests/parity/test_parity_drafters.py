@@ -1,0 +1,53 @@
+"""Drafters against transformers: the logits of random ones, and the rounds of the sample's."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.parity.harness import EXACT_BOUND, expected
+from tools.fixtures import FIXTURES
+from tools.fixtures.drafters import DRAFTERS, PASSES, cache_lengths, write_drafter
+
+RECORDS = Path(__file__).with_name("expected")
+NAMES = [
+    pytest.param(name, marks=[pytest.mark.heavy] if FIXTURES[drafter.target].is_wide else [])
+    for name, drafter in DRAFTERS.items()
+]
+
+
+@pytest.fixture
+def logits(build_dir, checkpoint, tmp_path):
+    """Ours and transformers', as [lengths, passes, vocabulary], with -inf where there is none."""
+
+    def run(name, precision):
+        target = DRAFTERS[name].target
+        ids, drafter = expected(target).ids, write_drafter(name, tmp_path)[0]
+        words = [checkpoint(target), drafter, precision, PASSES, *cache_lengths(len(ids))]
+        printed = subprocess.check_output(
+            [build_dir / "draft_logits", *map(str, words)], input=" ".join(map(str, ids)), text=True
+        )
+        theirs = np.load(RECORDS / "drafters.npz")[name]
+        ours = np.full_like(theirs, -np.inf)
+        for index, line in enumerate(printed.splitlines()):
+            pairs = np.array(line.split(), float).reshape(-1, 2)
+            ours[index % len(ours), index // len(ours), pairs[:, 0].astype(int)] = pairs[:, 1]
+        return ours, theirs
+
+    return run
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_exact_logits_and_clusters_are_transformers(logits, name):
+    ours, theirs = logits(name, "exact")
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=EXACT_BOUND)
+
+
+@pytest.mark.parametrize("name", ["e-centroid-bf16", "e-centroid-ik", "unified-dense-bf16"])
+def test_a_quantised_drafter_stays_close(logits, name):
+    """Q4_0 alone moves a dense head's logits by 9% of their spread; unrelated ones differ by 141%."""
+    ours, theirs = logits(name, "fast")
+    both = np.isfinite(ours) & np.isfinite(theirs)
+    assert both.sum() > 0.8 * np.isfinite(theirs).sum()
+    assert np.std(ours[both] - theirs[both]) < 0.2 * np.std(theirs[both])
