@@ -8,8 +8,14 @@
 
 #include "checkpoint/recipe.h"
 #include "engine/options.h"
+#include "text/chat.h"
 
 namespace culet {
+
+struct MediaArgument {
+  ContentPart::Kind kind;
+  std::string path;
+};
 
 struct PromptArguments {
   std::optional<std::string> text;
@@ -19,6 +25,8 @@ struct PromptArguments {
   std::optional<std::string> request_file;
   bool think = false;
   bool raw = false;
+  std::vector<MediaArgument> media;  // In the order given.
+  MediaOptions media_options;
 };
 
 // Each is unset unless given, so that a request file and then the checkpoint can fill it.
@@ -43,14 +51,25 @@ struct BenchArguments {
   std::optional<std::string> synthetic;
 };
 
+struct TranscribeArguments {
+  std::optional<std::string> file;
+  std::optional<std::string> language;
+  std::optional<std::string> hint;
+  std::optional<int> max_tokens;
+  bool timestamps = false;
+};
+
 struct Arguments {
   std::string program;  // As it was invoked, for printing commands that can be pasted.
   std::optional<std::string> model;
+  std::optional<std::string> projector;
   std::optional<Recipe> quantize;
   EngineOptions engine;
   PromptArguments prompt;
   SamplingArguments sampling;
   BenchArguments bench;
+  TranscribeArguments transcribe;
+  std::optional<std::string> image;      // info
   std::optional<std::string> output;     // convert
   std::optional<std::string> reference;  // verify
   int top = 5;                           // score

@@ -1,12 +1,17 @@
+#include <filesystem>
+#include <functional>
+#include <utility>
+
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/line_reader.h"
-#include "cli/model_path.h"
 #include "cli/prompt.h"
 #include "cli/reply.h"
 #include "cli/terminal.h"
+#include "text/unicode.h"
 
 namespace culet {
 namespace {
@@ -15,6 +20,7 @@ constexpr std::string_view kFence = R"(""")";
 constexpr std::string_view kHelp = R"(/help    Show this
 /clear   Forget the conversation
 /think   Switch reasoning; also /think on, /think off
+/image   /image FILE goes with your next message; also /video, /audio, /pdf
 /exit    Leave; so does Ctrl-D
 Ctrl-C   Stop a reply, or drop what you have typed
 
@@ -45,24 +51,52 @@ bool IsCommand(std::string_view text) {
          word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
 }
 
+constexpr std::pair<std::string_view, ContentPart::Kind> kAttachCommands[] = {
+    {"/image", ContentPart::Kind::kImage},
+    {"/video", ContentPart::Kind::kVideo},
+    {"/audio", ContentPart::Kind::kAudio},
+    {"/pdf", ContentPart::Kind::kDocument}};
+
+// No shell has read it, but a terminal quotes or escapes the name of a file that is dropped on it.
+std::string TypedPath(std::string_view text) {
+  std::error_code error;
+  if (std::filesystem::exists(text, error)) return std::string(text);
+  if (text.size() > 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'')) {
+    return std::string(text.substr(1, text.size() - 2));
+  }
+  std::string path;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\' && i + 1 < text.size()) ++i;
+    path += text[i];
+  }
+  const std::string_view home = Environment("HOME");
+  if (path.starts_with("~/") && !home.empty()) path.replace(0, 1, home);
+  return path;
+}
+
 class Chat {
  public:
   Chat(const Arguments& arguments, OpenedModel model)
       : arguments_(arguments),
         model_(std::move(model)),
-        format_(model_.ChooseChatFormat()),
+        builder_(model_.checkpoint, model_.tokenizer),
+        pending_(AttachAll(arguments.prompt.media)),
         history_(CheckedStart(arguments.prompt.think)),
         engine_(model_.checkpoint, model_.tokenizer, arguments.engine),
         cache_(engine_.NewConversation()) {}
 
-  // If it throws, or is interrupted before any answer, the conversation stays as it was.
+  // If it throws, or is interrupted before any answer, the conversation stays as it was, without
+  // the files that were attached to this message.
   void Answer(const std::string& text) {
     ChatRequest next = history_;
-    next.messages.push_back(TextMessage("user", text));
-    Request request =
-        MakeRequest(EncodeChat(*model_.tokenizer, next, format_), arguments_.sampling);
-    request.conversation = cache_;
+    next.messages.push_back(UserMessage(std::exchange(pending_, {}), text));
     const InterruptScope interrupt(/*second_kills=*/false);
+    PromptOptions options = OptionsToRun(model_, arguments_.engine);
+    options.open = std::cref(files_);
+    options.is_cancelled = Interrupted;
+    options.memo = memo_;
+    Request request = MakeRequest(builder_.Build(next, options), arguments_.sampling);
+    request.conversation = cache_;
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
     if (reply.finish_reason == FinishReason::kCancelled && reply.text.empty()) return;
     next.messages.push_back(TextMessage("assistant", reply.text));
@@ -70,10 +104,17 @@ class Chat {
   }
 
   void Obey(std::string_view command) {
+    const std::string_view word = command.substr(0, command.find(' '));
+    for (const auto& [name, kind] : kAttachCommands) {
+      if (word == name) return Attach(kind, TrimSpace(command.substr(word.size())));
+    }
     if (command == "/help" || command == "/?") {
       Write(Stream::kError, kHelp);
     } else if (command == "/clear") {
       history_ = CheckedStart(history_.enable_thinking);
+      pending_.clear();
+      files_ = {};
+      memo_ = NewMediaMemo();
       Notice("the conversation is cleared");
     } else if (command == "/think" || command == "/think on" || command == "/think off") {
       const bool think = command == "/think" ? !history_.enable_thinking : command == "/think on";
@@ -84,20 +125,39 @@ class Chat {
     }
   }
 
+  bool has_unsent_files() const { return !pending_.empty(); }
+
  private:
-  // Throws now if every turn would: the model has no tokenizer, or cannot think.
+  std::vector<ContentPart> AttachAll(const std::vector<MediaArgument>& media) {
+    std::vector<ContentPart> parts;
+    parts.reserve(media.size());
+    for (const MediaArgument& file : media) parts.push_back(files_.Attach(file));
+    return parts;
+  }
+
+  void Attach(ContentPart::Kind kind, std::string_view typed) {
+    if (typed.empty() || typed == "-") Fail("expected the name of a file after the command");
+    const std::string path = TypedPath(typed);
+    pending_.push_back(files_.Attach({kind, path}));
+    Notice("{} goes with your next message", path);
+  }
+
+  // Throws now if every turn would: the model cannot think.
   ChatRequest CheckedStart(bool think) const {
     ChatRequest start = StartChat(arguments_.prompt);
     start.enable_thinking = think;
     ChatRequest trial = start;
     trial.messages.push_back(TextMessage("user", "?"));
-    EncodeChat(model_.RequireTokenizer(), trial, format_);
+    builder_.Build(trial);
     return start;
   }
 
   const Arguments& arguments_;
   OpenedModel model_;
-  ChatFormat format_;
+  PromptBuilder builder_;
+  AttachedFiles files_;
+  std::vector<ContentPart> pending_;  // For the next message.
+  std::shared_ptr<MediaMemo> memo_ = NewMediaMemo();
   ChatRequest history_;
   Engine engine_;
   std::shared_ptr<Conversation> cache_;
@@ -106,7 +166,7 @@ class Chat {
 }  // namespace
 
 int RunChat(const Arguments& arguments) {
-  Chat chat(arguments, OpenedModel(OpenToRun(ResolveModel(arguments.model), arguments.quantize)));
+  Chat chat(arguments, OpenedModel(OpenToRun(arguments)));
   const std::unique_ptr<LineReader> reader = OpenLineReader();
   std::optional<InterruptScope> between_turns;  // One Ctrl-C too many must not end the chat.
   if (reader->interactive()) {
@@ -135,6 +195,7 @@ int RunChat(const Arguments& arguments) {
     }
     if (!reader->interactive() && Interrupted()) return kExitInterrupted;
   }
+  if (chat.has_unsent_files()) Warn("files were attached, but no message followed them");
   // A person has seen each error and moved on, but a script must be told.
   return failed && !reader->interactive() ? kExitFailure : kExitSuccess;
 }

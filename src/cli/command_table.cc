@@ -23,7 +23,9 @@ void DefineGenerate(OptionTable& command, Arguments& arguments) {
   AddJson(command, arguments);
   General(command).Flag("--logprobs", "With --json: each token's log-probability",
                         arguments.sampling.logprobs);
+  AddProjector(command, arguments);
   AddPrompt(command, arguments.prompt);
+  AddMedia(command, arguments.prompt);
   AddSampling(command, arguments.sampling);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
@@ -33,6 +35,7 @@ void DefineGenerate(OptionTable& command, Arguments& arguments) {
 Examples:
   culet generate -p "Why is the sky blue?"
   culet generate -m mlx-community/gemma-4-12b-it-4bit -f notes.txt -p "Summarise."
+  culet generate --video clip.mp4 -p "Describe this video."
   git diff | culet generate -f - -p "Write a commit message." --think
   culet generate -m model.gguf --raw -p "Once upon a time" -n 100 --seed 1)";
 }
@@ -40,7 +43,9 @@ Examples:
 void DefineChat(OptionTable& command, Arguments& arguments) {
   ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments);
+  AddProjector(command, arguments);
   AddChatFormat(command, arguments.prompt);
+  AddMedia(command, arguments.prompt);
   AddSampling(command, arguments.sampling);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
@@ -55,7 +60,9 @@ void DefineScore(OptionTable& command, Arguments& arguments) {
   AddJson(command, arguments);
   General(command).Integer("--top", "Tokens to list at each position. Default: 5", 1, kMaxInt,
                            arguments.top);
+  AddProjector(command, arguments);
   AddPrompt(command, arguments.prompt);
+  AddMedia(command, arguments.prompt);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer = R"(Examples:
@@ -67,10 +74,36 @@ void DefineTokenize(OptionTable& command, Arguments& arguments) {
   AddModel(command, arguments);
   AddJson(command, arguments);
   General(command).Flag("--pieces", "Show each token's text too", arguments.pieces);
+  AddProjector(command, arguments);
   AddPrompt(command, arguments.prompt);
+  AddMedia(command, arguments.prompt);
   command.footer = R"(Examples:
   culet tokenize -p "Hello" --pieces
   culet tokenize --raw -f book.txt > ids.json)";
+}
+
+void DefineTranscribe(OptionTable& command, Arguments& arguments) {
+  TranscribeArguments& transcribe = arguments.transcribe;
+  ExpectOneStream(command, arguments.engine);
+  Section section = General(command);
+  section.Text("file,--audio", "FILE", "A recording or a video, of any length", transcribe.file);
+  AddModel(command, arguments);
+  AddProjector(command, arguments);
+  AddJson(command, arguments);
+  section.Text("--language", "NAME", "Such as German or de. Default: as spoken",
+               transcribe.language);
+  section.Text("-p,--prompt", "TEXT", "Names and terms that may be said", transcribe.hint);
+  section.Flag("--timestamps", "Start each line with the times of its piece",
+               transcribe.timestamps);
+  section.Integer("-n,--max-tokens", "Longest text of one piece. Default: by its length", 1,
+                  kMaxInt, transcribe.max_tokens);
+  AddQuantize(command, arguments);
+  AddEngine(command, arguments.engine);
+  command.footer = R"(It cuts the sound at pauses into pieces of at most 30 s, and prints a line for
+each.
+
+Example:
+  culet transcribe interview.m4a --timestamps)";
 }
 
 void DefineBench(OptionTable& command, Arguments& arguments) {
@@ -136,10 +169,14 @@ void DefineInfo(OptionTable& command, Arguments& arguments) {
   ExpectOneStream(command, arguments.engine);
   AddModel(command, arguments, "none; it describes this machine alone");
   AddJson(command, arguments);
+  General(command).Text("--image", "FILE", "Only tell this picture's size and tokens",
+                        arguments.image);
+  AddImageTokens(General(command), arguments.prompt.media_options);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
-  command.footer = R"(Example:
-  culet info -m model.gguf --context 32768)";
+  command.footer = R"(Examples:
+  culet info -m model.gguf --context 32768
+  culet info --image photo.jpg --image-tokens 560)";
 }
 
 void DefineVerify(OptionTable& command, Arguments& arguments) {
@@ -163,6 +200,7 @@ constexpr Command kCommands[] = {
     {"chat", "Hold a conversation", DefineChat, RunChat},
     {"score", "Print log-probabilities at every prompt position", DefineScore, RunScore},
     {"tokenize", "Print a prompt's token ids; loads no weights", DefineTokenize, RunTokenize},
+    {"transcribe", "Write down what a recording says", DefineTranscribe, RunTranscribe},
     {"bench", "Measure prefill and decode speed", DefineBench, RunBench},
     {"pull", "Download a model, or bring it up to date", DefinePull, RunPull},
     {"convert", "Write a model as a GGUF file, quantised if asked", DefineConvert, RunConvert},
@@ -183,14 +221,18 @@ std::span<const Command> Commands() { return kCommands; }
 void CheckConflicts(const std::function<bool(const char* option)>& given) {
   const Conflict conflicts[] = {
       {"--ids",
-       {"--prompt", "--file", "--system", "--think", "--raw", "--request"},
+       {"--prompt", "--file", "--system", "--think", "--raw", "--request", "--image", "--video",
+        "--audio", "--pdf"},
        "the ids are the whole prompt"},
       {"--request",
-       {"--prompt", "--file", "--system", "--raw"},
+       {"--prompt", "--file", "--system", "--raw", "--image", "--video", "--audio", "--pdf"},
        "the request's messages are the whole prompt"},
-      {"--raw", {"--system", "--think"}, "a raw prompt has no chat format"},
+      {"--raw",
+       {"--system", "--think", "--image", "--video", "--audio", "--pdf"},
+       "a raw prompt has no chat format"},
       {"--synthetic", {"--model"}, "each names the model to run"},
       {"--synthetic", {"--quantize"}, "synthetic weights are quantised already"},
+      {"--timestamps", {"--json"}, "each chooses the form of the output"},
       {"--pieces", {"--json"}, "each chooses the form of the output"},
   };
   for (const Conflict& conflict : conflicts) {

@@ -22,6 +22,7 @@ int RunInfo(const Arguments& arguments);
 int RunPull(const Arguments& arguments);
 int RunScore(const Arguments& arguments);
 int RunTokenize(const Arguments& arguments);
+int RunTranscribe(const Arguments& arguments);
 int RunVerify(const Arguments& arguments);
 
 // Parses the words that follow the program's name, and runs the command that they give.

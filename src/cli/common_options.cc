@@ -1,5 +1,8 @@
 #include "cli/common_options.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 
 namespace culet {
@@ -12,6 +15,13 @@ Recipe ParseRecipe(std::string_view option, std::string_view text) {
   FailWrongCall("{} must be q4 or q8, not '{}'", option, text);
 }
 
+int ParseImageBudget(std::string_view option, std::string_view text) {
+  for (const int budget : kImageBudgets) {
+    if (text == std::to_string(budget)) return budget;
+  }
+  FailWrongCall("{} must be one of {}, not '{}'", option, fmt::join(kImageBudgets, ", "), text);
+}
+
 }  // namespace
 
 void AddModel(OptionTable& command, Arguments& arguments, std::string_view fallback) {
@@ -20,6 +30,13 @@ void AddModel(OptionTable& command, Arguments& arguments, std::string_view fallb
                                     "Hugging Face hub, or 'sample'. Default:\n{}",
                                     fallback),
                         arguments.model);
+}
+
+void AddProjector(OptionTable& command, Arguments& arguments) {
+  General(command).Text(
+      "--mmproj", "FILE",
+      "A GGUF projector. Default: the model's own encoders,\nor the one beside it",
+      arguments.projector);
 }
 
 void AddQuantize(OptionTable& command, Arguments& arguments) {
@@ -46,6 +63,37 @@ void AddPrompt(OptionTable& command, PromptArguments& prompt) {
   section.Flag("--raw", "No chat format: <bos>, then the text", prompt.raw);
   section.Text("--ids", "FILE", "A JSON array of token ids, used as it is", prompt.ids_file);
   section.Text("--request", "FILE", "A chat-completions body", prompt.request_file);
+}
+
+void AddImageTokens(Section section, MediaOptions& options) {
+  section.Value(
+      "--image-tokens", "N", "Budget of a picture: 70, 140, 280 (default), 560 or 1120",
+      [&](auto& option, auto& value) { options.image_tokens = ParseImageBudget(option, value); });
+}
+
+void AddMedia(OptionTable& command, PromptArguments& prompt) {
+  Section section(command, "Media (before the text in the order given; audio after it)");
+  const auto add_file = [&](const char* name, ContentPart::Kind kind, const char* help) {
+    const auto store = [kind, &prompt](auto& option, auto& value) {
+      if (value.empty()) FailWrongCall("{} needs a file, but its name is empty", option);
+      prompt.media.push_back({kind, value});
+    };
+    section.Value(name, "FILE", help, store).repeatable = true;
+  };
+  add_file("--image", ContentPart::Kind::kImage, "JPEG, PNG, WebP, GIF, BMP or TIFF");
+  add_file("--video", ContentPart::Kind::kVideo, "MP4, MOV, WebM, MKV or GIF");
+  add_file("--audio", ContentPart::Kind::kAudio, "WAV, MP3, FLAC, Ogg or M4A");
+  add_file("--pdf", ContentPart::Kind::kDocument, "Each page's picture and text");
+  MediaOptions& options = prompt.media_options;
+  AddImageTokens(section, options);
+  section.Value("--fps", "X", "Frames taken from each second of a video. Default: 2",
+                [&](auto& option, auto& value) {
+                  options.fps = ParseReal(option, value, {kMinFps, kMaxFps});
+                });
+  section.Integer("--max-frames", "Most frames of a video, spread over all of it. Default: 32", 1,
+                  kMaxVideoFrames, options.max_frames);
+  section.Flag("--video-audio", "Add each video's sound track, if the model hears",
+               options.video_audio);
 }
 
 void AddSampling(OptionTable& command, SamplingArguments& sampling) {

@@ -12,10 +12,13 @@ namespace culet {
 // `fallback` is what the help names as the default.
 void AddModel(OptionTable& command, Arguments& arguments,
               std::string_view fallback = kDefaultModel);
+void AddProjector(OptionTable& command, Arguments& arguments);
 void AddQuantize(OptionTable& command, Arguments& arguments);
 void AddJson(OptionTable& command, Arguments& arguments);
 void AddChatFormat(OptionTable& command, PromptArguments& prompt);
 void AddPrompt(OptionTable& command, PromptArguments& prompt);
+void AddImageTokens(Section section, MediaOptions& options);
+void AddMedia(OptionTable& command, PromptArguments& prompt);
 void AddSampling(OptionTable& command, SamplingArguments& sampling);
 void AddEngine(OptionTable& command, EngineOptions& engine);
 

@@ -2,7 +2,6 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/model_path.h"
 #include "cli/prompt.h"
 #include "cli/reply.h"
 #include "cli/terminal.h"
@@ -37,8 +36,9 @@ int RunGenerate(const Arguments& arguments) {
   SamplingArguments sampling = arguments.sampling;
   const Prompt prompt = ReadPrompt(arguments.prompt, &sampling);
   if (sampling.logprobs && !arguments.json) Warn("the request's logprobs appear only with --json");
-  const OpenedModel model(OpenToRun(ResolveModel(arguments.model), arguments.quantize));
-  Request request = MakeRequest(EncodePrompt(prompt, model), sampling);
+  const OpenedModel model(OpenToRun(arguments));
+  Request request =
+      MakeRequest(EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine)), sampling);
   request.raw = arguments.prompt.raw;
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "checkpoint/synthetic.h"
 #include "cli/commands.h"
+#include "cli/image_info.h"
 #include "cli/model_path.h"
 #include "cli/opened_model.h"
 #include "cli/option_values.h"
@@ -175,6 +177,11 @@ void PrintMachine(const Footprint& footprint) {
 }  // namespace
 
 int RunInfo(const Arguments& arguments) {
+  if (arguments.image) {
+    PrintImageInfo(arguments);
+    return kExitSuccess;
+  }
+  if (arguments.prompt.media_options.image_tokens) FailWrongCall("--image-tokens needs --image");
   std::optional<Checkpoint> checkpoint;
   if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
   const Footprint footprint = checkpoint ? EstimateFootprint(*checkpoint, arguments.engine)

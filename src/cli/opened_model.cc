@@ -43,6 +43,12 @@ Checkpoint OpenToRun(const std::filesystem::path& path, std::optional<Recipe> qu
   return checkpoint;
 }
 
+Checkpoint OpenToRun(const Arguments& arguments) {
+  Checkpoint checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
+  if (arguments.projector) UseProjector(checkpoint, *arguments.projector);
+  return checkpoint;
+}
+
 OpenedModel::OpenedModel(Checkpoint opened) {
   if (opened.vocabulary) tokenizer = std::make_shared<const Tokenizer>(*opened.vocabulary);
   opened.vocabulary.reset();  // Tens of megabytes that the tokenizer now holds in its own form.
@@ -57,20 +63,6 @@ const Tokenizer& OpenedModel::RequireTokenizer() const {
         checkpoint->path.string());
   }
   return *tokenizer;
-}
-
-ChatFormat OpenedModel::ChooseChatFormat() const {
-  const ModelConfig& config = checkpoint->config;
-  ChatFormat format =
-      config.per_layer_width > 0 ? ChatFormat::kGemma4Small : ChatFormat::kGemma4Large;
-  if (config.family == Family::kGemma3) format = ChatFormat::kGemma3;
-  if (IsForeignTemplate(checkpoint->chat_template, format)) {
-    Warn(
-        "{} has a chat template that is not Gemma's, but Gemma's format is used; if replies are "
-        "poor, write the prompt in the model's own format and pass --raw",
-        checkpoint->path.string());
-  }
-  return format;
 }
 
 }  // namespace culet

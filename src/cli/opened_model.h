@@ -6,13 +6,16 @@
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/recipe.h"
-#include "text/chat.h"
+#include "cli/arguments.h"
 #include "text/tokenizer.h"
 
 namespace culet {
 
 // OpenCheckpoint(), and then --quantize if it was given, with a notice of what that loses.
 Checkpoint OpenToRun(const std::filesystem::path& path, std::optional<Recipe> quantize);
+
+// The same for the model of -m, with the projector of --mmproj.
+Checkpoint OpenToRun(const Arguments& arguments);
 
 // A checkpoint and its tokenizer, before any weight is read.
 struct OpenedModel {
@@ -22,8 +25,6 @@ struct OpenedModel {
   explicit OpenedModel(Checkpoint opened);
 
   const Tokenizer& RequireTokenizer() const;
-  // Warns if the checkpoint's own template writes another format.
-  ChatFormat ChooseChatFormat() const;
 };
 
 }  // namespace culet

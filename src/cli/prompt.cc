@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "base/error.h"
@@ -33,14 +34,37 @@ IdsPrompt ReadIds(const std::string& file) {
   return prompt;
 }
 
-ChatRequest ReadRequest(const PromptArguments& arguments, SamplingArguments* sampling) {
+void Override(MediaOptions& options, const MediaOptions& given) {
+  if (given.image_tokens) options.image_tokens = given.image_tokens;
+  if (given.fps) options.fps = given.fps;
+  if (given.max_frames) options.max_frames = given.max_frames;
+  options.video_audio |= given.video_audio;
+}
+
+void WarnOfIdleOptions(const PromptArguments& arguments) {
+  using Kind = ContentPart::Kind;
+  const auto has = [&](Kind kind) {
+    return std::ranges::count(arguments.media, kind, &MediaArgument::kind) > 0;
+  };
+  const MediaOptions& options = arguments.media_options;
+  if (options.image_tokens && !has(Kind::kImage) && !has(Kind::kDocument)) {
+    Warn("--image-tokens does nothing without --image or --pdf");
+  }
+  if ((options.fps || options.max_frames || options.video_audio) && !has(Kind::kVideo)) {
+    Warn("--fps, --max-frames and --video-audio do nothing without --video");
+  }
+}
+
+ChatPrompt ReadRequest(const PromptArguments& arguments, SamplingArguments* sampling) {
   const std::string source = InputName(*arguments.request_file);
   const Json body = ParseJson(ReadInput(*arguments.request_file), source);
   try {
-    ChatRequest request = ParseChatRequest(body);
-    request.enable_thinking |= arguments.think;
+    ChatPrompt prompt = {ParseChatRequest(body)};
+    prompt.request.enable_thinking |= arguments.think;
+    Override(prompt.request.media, arguments.media_options);
+    prompt.files.OpenSources(prompt.request);
     if (sampling != nullptr) ReadRequestSampling(body, source, *sampling);
-    return request;
+    return prompt;
   } catch (const Error& error) {
     Fail("{}: {}", source, error.what());
   }
@@ -60,13 +84,15 @@ std::string ReadText(const PromptArguments& arguments) {
   };
   if (!arguments.text && !arguments.file) {
     std::string text = IsTerminal(Stream::kInput) ? "" : ReadInput("-");
-    if (is_empty(text)) {
+    if (is_empty(text) && arguments.media.empty()) {
       FailWrongCall("the prompt is empty; give one with -p TEXT, -f FILE or on standard input");
     }
     return text;
   }
   std::string text = arguments.text.value_or("");
-  if (!arguments.file && is_empty(text)) FailWrongCall("the prompt given with -p is empty");
+  if (!arguments.file && is_empty(text) && arguments.media.empty()) {
+    FailWrongCall("the prompt given with -p is empty");
+  }
   std::string before = arguments.file ? ReadInput(*arguments.file) : "";
   if (arguments.file && is_empty(before)) {
     Fail("{} is empty; expected the text of a prompt", InputName(*arguments.file));
@@ -89,26 +115,37 @@ void CheckIds(const IdsPrompt& prompt, int vocab_size) {
 }  // namespace
 
 Prompt ReadPrompt(const PromptArguments& arguments, SamplingArguments* sampling) {
-  if (arguments.ids_file) return ReadIds(*arguments.ids_file);
   if (arguments.request_file) return ReadRequest(arguments, sampling);
+  WarnOfIdleOptions(arguments);
+  if (arguments.ids_file) return ReadIds(*arguments.ids_file);
   if (arguments.raw) return RawPrompt{ReadText(arguments)};
-  ChatRequest request = StartChat(arguments);
-  request.messages.push_back(TextMessage("user", ReadText(arguments)));
-  return request;
+  ChatPrompt prompt = {StartChat(arguments)};
+  std::vector<ContentPart> media;
+  media.reserve(arguments.media.size());
+  for (const MediaArgument& file : arguments.media) media.push_back(prompt.files.Attach(file));
+  prompt.request.messages.push_back(UserMessage(media, ReadText(arguments)));
+  return prompt;
 }
 
-std::vector<TokenId> EncodePrompt(const Prompt& prompt, const OpenedModel& model) {
+PreparedPrompt EncodePrompt(const Prompt& prompt, const OpenedModel& model, PromptOptions options) {
   if (const auto* given = std::get_if<IdsPrompt>(&prompt)) {
     CheckIds(*given, model.checkpoint->config.vocab_size);
-    return given->ids;
+    return {given->ids};
   }
   const Tokenizer& tokenizer = model.RequireTokenizer();
-  if (const auto* raw = std::get_if<RawPrompt>(&prompt)) return tokenizer.EncodeRaw(raw->text);
-  return EncodeChat(tokenizer, std::get<ChatRequest>(prompt), model.ChooseChatFormat());
+  if (const auto* raw = std::get_if<RawPrompt>(&prompt)) return {tokenizer.EncodeRaw(raw->text)};
+  const auto& chat = std::get<ChatPrompt>(prompt);
+  options.open = chat.files;
+  return PromptBuilder(model.checkpoint, model.tokenizer).Build(chat.request, options);
+}
+
+PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine) {
+  return {.max_tokens =
+              engine.context > 0 ? engine.context : model.checkpoint->config.max_positions};
 }
 
 ChatRequest StartChat(const PromptArguments& arguments) {
-  ChatRequest request = {.enable_thinking = arguments.think};
+  ChatRequest request = {.enable_thinking = arguments.think, .media = arguments.media_options};
   if (arguments.system) request.messages.push_back(TextMessage("system", *arguments.system));
   return request;
 }

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "cli/arguments.h"
+#include "cli/attachments.h"
 #include "cli/opened_model.h"
+#include "engine/prompt_builder.h"
 
 namespace culet {
 
@@ -19,14 +21,23 @@ struct RawPrompt {
   std::string text;
 };
 
-using Prompt = std::variant<IdsPrompt, RawPrompt, ChatRequest>;
+struct ChatPrompt {
+  ChatRequest request;
+  AttachedFiles files;
+};
+
+using Prompt = std::variant<IdsPrompt, RawPrompt, ChatPrompt>;
 
 // If `sampling` is given, a request file fills what is unset in it.
 Prompt ReadPrompt(const PromptArguments& arguments, SamplingArguments* sampling = nullptr);
 
-std::vector<TokenId> EncodePrompt(const Prompt& prompt, const OpenedModel& model);
+// The files of `prompt` take the place of `options.open`.
+PreparedPrompt EncodePrompt(const Prompt& prompt, const OpenedModel& model, PromptOptions options);
 
-// The system message and the thinking switch, with no user's message yet.
+// For a prompt that is to run, and so must fit the context.
+PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine);
+
+// The system message, the thinking switch and the media options, with no user's message yet.
 ChatRequest StartChat(const PromptArguments& arguments);
 
 bool IsBlank(std::string_view text);

@@ -82,8 +82,9 @@ void ShowStatistics(const Reply& reply) {
 
 }  // namespace
 
-Request MakeRequest(std::vector<TokenId> prompt, const SamplingArguments& sampling) {
-  return {.prompt = std::move(prompt),
+Request MakeRequest(PreparedPrompt prompt, const SamplingArguments& sampling) {
+  return {.prompt = std::move(prompt.ids),
+          .media = std::move(prompt.media),
           .sampling = {.temperature = sampling.temperature,
                        .top_k = sampling.top_k,
                        .top_p = sampling.top_p,

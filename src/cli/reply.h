@@ -2,14 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "cli/arguments.h"
 #include "engine/engine.h"
+#include "engine/prompt_builder.h"
 
 namespace culet {
 
-Request MakeRequest(std::vector<TokenId> prompt, const SamplingArguments& sampling);
+Request MakeRequest(PreparedPrompt prompt, const SamplingArguments& sampling);
 
 enum class ReplyDisplay : uint8_t { kStreamed, kHidden };
 

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "cli/model_path.h"
 #include "cli/prompt.h"
 #include "cli/prompt_logits.h"
 #include "cli/terminal.h"
@@ -39,6 +38,19 @@ void PrintTextRow(int position, TokenId token, const std::vector<TokenLogprob>& 
   Print("{}\n", row);
 }
 
+// A slot's id stands for soft tokens, which the model does not predict.
+std::vector<double> WithoutSlots(const std::vector<double>& logprobs,
+                                 const std::vector<PlacedMedia>& media) {
+  std::vector<double> kept;
+  auto from = logprobs.begin();
+  for (const PlacedMedia& item : media) {
+    kept.insert(kept.end(), from, logprobs.begin() + item.position - 1);
+    from = logprobs.begin() + item.end() - 1;
+  }
+  kept.insert(kept.end(), from, logprobs.end());
+  return kept;
+}
+
 void ShowPerplexity(const std::vector<double>& logprobs) {
   if (logprobs.empty()) return;
   double sum = 0;
@@ -53,12 +65,14 @@ void ShowPerplexity(const std::vector<double>& logprobs) {
 
 int RunScore(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.prompt);
-  const OpenedModel model(OpenToRun(ResolveModel(arguments.model), arguments.quantize));
+  const OpenedModel model(OpenToRun(arguments));
   const int vocab_size = model.checkpoint->config.vocab_size;
   if (arguments.top > vocab_size) {
     Fail("--top is {}, but the model has only {} tokens", arguments.top, vocab_size);
   }
-  const std::vector<TokenId> ids = EncodePrompt(prompt, model);
+  const PreparedPrompt prepared =
+      EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine));
+  const std::vector<TokenId>& ids = prepared.ids;
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
 
   std::vector<double> logprobs;  // Of each id but the first.
@@ -75,9 +89,10 @@ int RunScore(const Arguments& arguments) {
     }
   };
   const InterruptScope interrupt;
-  VisitPromptLogits(engine, ids, /*show_progress=*/!IsTerminal(Stream::kOutput), print_row);
+  VisitPromptLogits(engine, ids, /*show_progress=*/!IsTerminal(Stream::kOutput), print_row,
+                    prepared.media);
   if (arguments.json) Print("],\"logprobs\":[{}]}}\n", fmt::join(logprobs, ","));
-  if (!OutputEnded()) ShowPerplexity(logprobs);
+  if (!OutputEnded()) ShowPerplexity(WithoutSlots(logprobs, prepared.media));
   return kExitSuccess;
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "checkpoint/media.h"
 #include "cli/commands.h"
 #include "cli/model_path.h"
 #include "cli/prompt.h"
@@ -10,9 +11,12 @@ namespace culet {
 
 int RunTokenize(const Arguments& arguments) {
   const Prompt prompt = ReadPrompt(arguments.prompt);
-  const OpenedModel model(
-      DescribeCheckpoint(ResolveModel(arguments.model, /*metadata_only=*/true)));
-  const std::vector<TokenId> ids = EncodePrompt(prompt, model);
+  Checkpoint checkpoint = DescribeCheckpoint(ResolveModel(arguments.model, /*metadata_only=*/true));
+  if (arguments.projector) UseProjector(checkpoint, *arguments.projector);
+  // A folder's config tells whether it sees; a GGUF model's projector may not be downloaded yet.
+  const PromptOptions options = {.check_encoder = checkpoint.container != "GGUF"};
+  const OpenedModel model(std::move(checkpoint));
+  const std::vector<TokenId> ids = EncodePrompt(prompt, model, options).ids;
   if (arguments.json) {
     Print("{{\"ids\":[{}]}}\n", fmt::join(ids, ","));
   } else if (arguments.pieces) {
