@@ -7,88 +7,16 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_field.h"
 #include "base/log.h"
 #include "text/chat.h"
-#include "text/python_value.h"
 #include "text/unicode.h"
 
 namespace culet {
 namespace {
 
-// A value of the request, with its path for errors. A missing member reads as null.
-class Field {
- public:
-  Field(const Json& value, std::string path) : value_(value), path_(std::move(path)) {}
-
-  const Json& value() const { return value_; }
-  const std::string& path() const { return path_; }
-
-  Field operator[](std::string_view key) const {
-    if (!value_.is_object()) Refuse("an object");
-    return {MemberOrNull(value_, key), fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
-  }
-
-  // Reads each item of a list that may be missing.
-  template <typename Item>
-  std::vector<Item> List(Item (*read)(const Field&)) const {
-    if (!value_.is_null() && !value_.is_array()) Refuse("a list");
-    std::vector<Item> items;
-    items.reserve(value_.size());
-    for (const Json& item : value_) {
-      items.push_back(read(Field(item, fmt::format("{}[{}]", path_, items.size()))));
-    }
-    return items;
-  }
-
-  std::string String() const {
-    if (!value_.is_string()) Refuse("a string");
-    return value_.get<std::string>();
-  }
-
-  std::string StringOr(const char* fallback) const {
-    return value_.is_null() ? fallback : String();
-  }
-
-  std::string Name() const {
-    if (!value_.is_string() || !IsTruthy(value_)) Refuse("a name");
-    return String();
-  }
-
-  bool BooleanOr(bool fallback) const {
-    if (value_.is_null()) return fallback;
-    if (!value_.is_boolean()) Refuse("true or false");
-    return value_.get<bool>();
-  }
-
-  std::optional<double> Number(double low, double high) const {
-    if (value_.is_null()) return std::nullopt;
-    if (!value_.is_number() || value_.get<double>() < low || value_.get<double>() > high) {
-      Refuse(fmt::format("a number from {} to {}", low, high));
-    }
-    return value_.get<double>();
-  }
-
-  // The JSON text of an object, or nothing for null.
-  std::string ObjectText() const {
-    if (value_.is_null()) return {};
-    if (!value_.is_object()) Refuse("a JSON object");
-    return DumpJson(value_);
-  }
-
-  [[noreturn]] void Refuse(std::string_view expected) const {
-    constexpr size_t kMaxShownBytes = 60;
-    std::string found = value_.is_null() ? "nothing" : DumpJson(value_);
-    if (found.size() > kMaxShownBytes) found = fmt::format("a long {}", value_.type_name());
-    Fail("{}: expected {}, found {}", path_.empty() ? "the request" : path_, expected, found);
-  }
-
- private:
-  const Json& value_;
-  std::string path_;
-};
-
 // A source as text, or in an object. OpenAI's "data" and "file_data" may be bare base64.
-std::string ReadSource(const Field& holder) {
+std::string ReadSource(const JsonField& holder) {
   if (holder.value().is_string()) return holder.String();
   for (const std::string_view key : {"url", "path"}) {
     if (!holder[key].value().is_null()) return holder[key].String();
@@ -102,7 +30,7 @@ std::string ReadSource(const Field& holder) {
   return {};
 }
 
-ContentPart::Detail ReadDetail(const Field& field) {
+ContentPart::Detail ReadDetail(const JsonField& field) {
   const std::string detail = field.StringOr("auto");
   if (detail == "auto") return ContentPart::Detail::kAuto;
   if (detail == "low") return ContentPart::Detail::kLow;
@@ -111,11 +39,11 @@ ContentPart::Detail ReadDetail(const Field& field) {
 }
 
 // Clients give the source under the part's type, or directly in the part.
-ContentPart ReadMediaPart(const Field& field, std::string_view type, ContentPart::Kind kind) {
-  const Field nested = field[type];
-  const Field& settings = nested.value().is_object() ? nested : field;
+ContentPart ReadMediaPart(const JsonField& field, std::string_view type, ContentPart::Kind kind) {
+  const JsonField nested = field[type];
+  const JsonField& settings = nested.value().is_object() ? nested : field;
   ContentPart part = {.kind = kind, .field = field.path()};
-  const Field detail = settings["detail"];
+  const JsonField detail = settings["detail"];
   part.detail = ReadDetail(detail.value().is_null() ? field["detail"] : detail);
   if (kind == ContentPart::Kind::kVideo && nested.value().is_array()) {
     part.frames = nested.List(ReadSource);
@@ -127,7 +55,7 @@ ContentPart ReadMediaPart(const Field& field, std::string_view type, ContentPart
   return part;
 }
 
-ContentPart ReadPart(const Field& part) {
+ContentPart ReadPart(const JsonField& part) {
   using Kind = ContentPart::Kind;
   constexpr std::pair<std::string_view, Kind> kMediaTypes[] = {
       {"image", Kind::kImage},       {"image_url", Kind::kImage},   {"audio", Kind::kAudio},
@@ -141,14 +69,14 @@ ContentPart ReadPart(const Field& part) {
   part["type"].Refuse("text, image_url, input_audio, audio_url, video_url or file");
 }
 
-MediaOptions ReadMediaOptions(const Field& root) {
+MediaOptions ReadMediaOptions(const JsonField& root) {
   MediaOptions options = {.fps = root["fps"].Number(kMinFps, kMaxFps),
                           .video_audio = root["video_audio"].BooleanOr(false)};
-  if (const Field frames = root["max_frames"]; !frames.value().is_null()) {
+  if (const JsonField frames = root["max_frames"]; !frames.value().is_null()) {
     if (!frames.value().is_number_integer()) frames.Refuse("a whole number");
     options.max_frames = static_cast<int>(frames.Number(1, kMaxVideoFrames).value_or(0));
   }
-  if (const Field tokens = root["image_tokens"]; !tokens.value().is_null()) {
+  if (const JsonField tokens = root["image_tokens"]; !tokens.value().is_null()) {
     for (const int budget : kImageBudgets) {
       if (tokens.value() == budget) options.image_tokens = budget;
     }
@@ -159,26 +87,26 @@ MediaOptions ReadMediaOptions(const Field& root) {
 }
 
 // OpenAI's clients send the object as JSON text.
-std::string ReadArguments(const Field& arguments) {
+std::string ReadArguments(const JsonField& arguments) {
   if (!arguments.value().is_string()) return arguments.ObjectText();
   const std::string text = arguments.String();
   if (TrimSpace(text).empty()) return {};
-  return Field(ParseJson(text, arguments.path()), arguments.path()).ObjectText();
+  return JsonField(ParseJson(text, arguments.path()), arguments.path()).ObjectText();
 }
 
-ToolCall ReadCall(const Field& call) {
-  const Field function = call["function"];
+ToolCall ReadCall(const JsonField& call) {
+  const JsonField function = call["function"];
   return {call["id"].StringOr(""), function["name"].Name(), ReadArguments(function["arguments"])};
 }
 
-ToolResponse ReadResponse(const Field& response) {
+ToolResponse ReadResponse(const JsonField& response) {
   return {response["name"].StringOr(""), DumpJson(response["response"].value())};
 }
 
-ChatMessage ReadMessage(const Field& field) {
+ChatMessage ReadMessage(const JsonField& field) {
   ChatMessage message;
   message.role = field["role"].Name();
-  const Field content = field["content"];
+  const JsonField content = field["content"];
   if (content.value().is_string()) {
     message.parts.push_back({ContentPart::Kind::kText, content.String()});
   } else if (content.value().is_array()) {
@@ -198,9 +126,9 @@ ChatMessage ReadMessage(const Field& field) {
   return message;
 }
 
-Tool ReadTool(const Field& field) {
+Tool ReadTool(const JsonField& field) {
   if (field["type"].StringOr("function") != "function") field["type"].Refuse("\"function\"");
-  const Field function = field["function"];
+  const JsonField function = field["function"];
   Tool tool = {.name = function["name"].Name(), .parameters = function["parameters"].ObjectText()};
   // The template tells null from a missing member, and prints it as Python does.
   if (function.value().contains("description")) {
@@ -210,7 +138,7 @@ Tool ReadTool(const Field& field) {
   return tool;
 }
 
-void ReadTemplateOptions(const Field& options, ChatRequest& request) {
+void ReadTemplateOptions(const JsonField& options, ChatRequest& request) {
   request.enable_thinking = options["enable_thinking"].BooleanOr(false);
   request.preserve_thinking = options["preserve_thinking"].BooleanOr(false);
   request.add_generation_prompt =
@@ -226,14 +154,14 @@ void ReadTemplateOptions(const Field& options, ChatRequest& request) {
 }  // namespace
 
 ChatRequest ParseChatRequest(const Json& body) {
-  const Field root(body, "");
+  const JsonField root(body, "");
   ChatRequest request;
   request.messages = root["messages"].List(ReadMessage);
   if (request.messages.empty()) root["messages"].Refuse("a list of at least one message");
   request.tools = root["tools"].List(ReadTool);
   request.add_generation_prompt = root["add_generation_prompt"].BooleanOr(true);
   request.media = ReadMediaOptions(root);
-  const Field options = root["chat_template_kwargs"];
+  const JsonField options = root["chat_template_kwargs"];
   if (!options.value().is_null()) ReadTemplateOptions(options, request);
   return request;
 }
