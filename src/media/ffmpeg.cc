@@ -22,7 +22,7 @@ void* OpenLibrary(std::string_view name, int major) {
     if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
   }
   Fail(
-      "video, sound and pictures other than JPEG need FFmpeg's {}: {}; install FFmpeg ('apt-get "
+      "video, sound, PNG, GIF and BMP need FFmpeg's {}: {}; install FFmpeg ('apt-get "
       "install ffmpeg' or 'brew install ffmpeg'), and build Culet again if its version has changed",
       file, dlerror());
 }

@@ -1,7 +1,7 @@
 #include "media/picture.h"
 
-#include <cstring>
-#include <string>
+#include <new>
+#include <utility>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -10,40 +10,24 @@
 #include "media/jpeg.h"
 #include "media/limits.h"
 #include "media/rgb_converter.h"
+#include "media/tiff.h"
+#include "media/webp.h"
 
 namespace culet {
 namespace {
 
-AVCodecID CodecOf(PictureFormat format) {
-  return format == PictureFormat::kPng    ? AV_CODEC_ID_PNG
-         : format == PictureFormat::kWebp ? AV_CODEC_ID_WEBP
-         : format == PictureFormat::kGif  ? AV_CODEC_ID_GIF
-         : format == PictureFormat::kBmp  ? AV_CODEC_ID_BMP
-                                          : AV_CODEC_ID_TIFF;
-}
-
-// The whole file; but FFmpeg reads no animated WebP, so its first frame becomes a file of its own.
 AvPointer<AVPacket> ReadPacket(const MediaFile& file, const PictureHeader& header) {
-  std::string start;
-  if (header.frame_bytes > 0) {
-    start = "RIFF....WEBP";
-    for (int i = 0; i < 4; ++i) start[4 + i] = static_cast<char>((header.frame_bytes + 4) >> 8 * i);
-  }
-  const int64_t bytes = start.empty() ? file.size() : header.frame_bytes;
-  if (header.frame_offset + bytes > file.size()) FailTruncated(file);
   AvPointer<AVPacket> packet = Own(Av().av_packet_alloc());
-  if (Av().av_new_packet(packet.get(), static_cast<int>(start.size() + bytes)) < 0) {
-    throw std::bad_alloc();
-  }
-  char* data = reinterpret_cast<char*>(packet->data);
-  start.copy(data, start.size());
-  file.ReadInto(header.frame_offset, {data + start.size(), static_cast<size_t>(bytes)});
+  if (Av().av_new_packet(packet.get(), static_cast<int>(file.size())) < 0) throw std::bad_alloc();
+  file.ReadInto(0, {reinterpret_cast<char*>(packet->data), static_cast<size_t>(file.size())});
+  // FFmpeg would paint the transparent colour white, where dropping alpha keeps it.
+  if (header.gif_flags_offset > 0) packet->data[header.gif_flags_offset] &= ~1;
   return packet;
 }
 
 // No demuxer sees a picture.
-Image DecodeWithFfmpeg(const MediaFile& file, const PictureHeader& header) {
-  const AvPointer<AVCodecContext> decoder = NewDecoder(CodecOf(header.format), file);
+Image DecodeWithFfmpeg(const MediaFile& file, const PictureHeader& header, AVCodecID codec) {
+  const AvPointer<AVCodecContext> decoder = NewDecoder(codec, file);
   decoder->max_pixels = kMaxPicturePixels;
   decoder->err_recognition = AV_EF_EXPLODE;
   OpenDecoder(*decoder, file);
@@ -63,6 +47,24 @@ Image DecodeWithFfmpeg(const MediaFile& file, const PictureHeader& header) {
   return RgbConverter().Convert(*frame, file);
 }
 
+Image DecodeAsStored(const MediaFile& file, const PictureHeader& header) {
+  switch (header.format) {
+    case PictureFormat::kPng:
+      return DecodeWithFfmpeg(file, header, AV_CODEC_ID_PNG);
+    case PictureFormat::kGif:
+      return DecodeWithFfmpeg(file, header, AV_CODEC_ID_GIF);
+    case PictureFormat::kBmp:
+      return DecodeWithFfmpeg(file, header, AV_CODEC_ID_BMP);
+    case PictureFormat::kWebp:
+      return DecodeWebp(file);
+    case PictureFormat::kTiff:
+      return DecodeTiff(file);
+    case PictureFormat::kJpeg:
+      break;
+  }
+  return DecodeJpeg(file);
+}
+
 // A small file can hold a picture that would have the process killed.
 void CheckMemory(const MediaFile& file, Size size) {
   constexpr size_t kPeakBytesPerPixel = 11;  // 16-bit RGBA beside its 8-bit RGB.
@@ -79,8 +81,7 @@ void CheckMemory(const MediaFile& file, Size size) {
 
 Image DecodePicture(const MediaFile& file, const PictureHeader& header) {
   CheckMemory(file, header.stored);
-  Image image =
-      header.format == PictureFormat::kJpeg ? DecodeJpeg(file) : DecodeWithFfmpeg(file, header);
+  Image image = DecodeAsStored(file, header);
   if (Size{image.width, image.height} != header.stored) {
     Fail("{}: the picture is damaged: its header says {}x{}, but it holds {}x{}", file.name(),
          header.stored.width, header.stored.height, image.width, image.height);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "media/limits.h"
+#include "media/tiff.h"
 
 namespace culet {
 namespace {
@@ -20,37 +21,28 @@ struct Found : PictureHeader {
   int64_t height = 0;
 };
 
-// The first directory of a TIFF file, which is also the form of EXIF data. libexif reads only the
-// first 64 KiB, and a TIFF's directory often follows its pixels.
-std::optional<Found> ReadDirectory(ByteReader& bytes, int64_t start, int64_t end) {
+// EXIF data has the form of a TIFF directory. Damage to it is common, and viewers then show the
+// picture as it is stored.
+Orientation ReadExif(ByteReader& bytes, int64_t start, int64_t end) {
   constexpr int kEntryBytes = 12;
   constexpr int kShort = 3;
-  enum : uint16_t { kWidth = 256, kHeight = 257, kOrientation = 274 };
+  constexpr int kOrientationTag = 274;
+  bytes.RequireSize(end);
+  if (bytes.Has(start, kExifPrefix)) start += std::ssize(kExifPrefix);
   const bool little = bytes.Has(start, "II");
-  if (start + 8 > end || (!little && !bytes.Has(start, "MM"))) return std::nullopt;
+  if (start + 8 > end || (!little && !bytes.Has(start, "MM"))) return {};
   const auto number = [&](int64_t at, int size) {
     return little ? bytes.Little(at, size) : bytes.Big(at, size);
   };
   int64_t at = start + number(start + 4, 4) + 2;
-  if (at > end) return std::nullopt;
-  Found found;
-  for (int64_t entries = number(at - 2, 2); entries > 0; --entries, at += kEntryBytes) {
-    if (at + kEntryBytes > end) return found;
-    const int64_t tag = number(at, 2);
-    const int64_t value = number(at + 8, number(at + 2, 2) == kShort ? 2 : 4);
-    if (tag == kWidth) found.width = value;
-    if (tag == kHeight) found.height = value;
-    if (tag == kOrientation) found.orientation = Orientation::FromExif(value);
+  if (at > end) return {};
+  for (int64_t left = number(at - 2, 2); left > 0 && at + kEntryBytes <= end; --left) {
+    if (number(at, 2) == kOrientationTag) {
+      return Orientation::FromExif(number(at + 8, number(at + 2, 2) == kShort ? 2 : 4));
+    }
+    at += kEntryBytes;
   }
-  found.has_more = at + 4 <= end && number(at, 4) != 0;
-  return found;
-}
-
-// Damaged EXIF data is common, and viewers show such a picture as it is stored.
-Orientation ReadExif(ByteReader& bytes, int64_t start, int64_t end) {
-  bytes.RequireSize(end);
-  if (bytes.Has(start, kExifPrefix)) start += std::ssize(kExifPrefix);
-  return ReadDirectory(bytes, start, end).value_or(Found()).orientation;
+  return {};
 }
 
 Found ReadJpeg(ByteReader& bytes) {
@@ -103,29 +95,24 @@ Found ReadPng(ByteReader& bytes) {
 
 Found ReadWebp(ByteReader& bytes) {
   constexpr int kSideMask = 0x3FFF;
-  constexpr int kFrameHeaderBytes = 16;
   const int64_t file_end = 8 + bytes.Little(4, 4);
   bytes.RequireSize(file_end);
   Found found;
+  if (bytes.Has(12, "VP8X")) {
+    found.width = bytes.Little(24, 3) + 1;
+    found.height = bytes.Little(27, 3) + 1;
+  } else if (bytes.Has(12, "VP8L")) {
+    found.width = (bytes.Little(21, 4) & kSideMask) + 1;
+    found.height = (bytes.Little(21, 4) >> 14 & kSideMask) + 1;
+  } else if (bytes.Has(12, "VP8 ")) {
+    found.width = bytes.Little(26, 2) & kSideMask;
+    found.height = bytes.Little(28, 2) & kSideMask;
+  }
+  int64_t frames = 0;
   for (int64_t at = 12; at + 8 <= file_end;) {
-    const int64_t data = at + 8;
-    const int64_t end = data + bytes.Little(at + 4, 4);
-    if (bytes.Has(at, "ANMF") && found.width == 0) {
-      found.frame_offset = at = data + kFrameHeaderBytes;  // The frame's own chunks follow.
-      continue;
-    }
-    const bool lossy = bytes.Has(at, "VP8 ");
-    if (found.width == 0 && (lossy || bytes.Has(at, "VP8L"))) {
-      const int64_t sides = bytes.Little(data + (lossy ? 6 : 1), 4);
-      found.width = (sides & kSideMask) + (lossy ? 0 : 1);
-      found.height = (sides >> (lossy ? 16 : 14) & kSideMask) + (lossy ? 0 : 1);
-      if (found.frame_offset != 0) {
-        found.frame_offset = at;
-        found.frame_bytes = end - at;
-      }
-    }
-    if (bytes.Has(at, "ANMF")) found.has_more = true;
-    if (bytes.Has(at, "EXIF")) found.orientation = ReadExif(bytes, data, end);
+    const int64_t end = at + 8 + bytes.Little(at + 4, 4);
+    if (bytes.Has(at, "ANMF")) found.has_more = ++frames > 1;
+    if (bytes.Has(at, "EXIF")) found.orientation = ReadExif(bytes, at + 8, end);
     at = end + end % 2;
   }
   return found;
@@ -139,11 +126,13 @@ Found ReadGif(ByteReader& bytes) {
   CheckSides(bytes.file(), found);
   int64_t frames = 0;
   int64_t at = 13 + palette_bytes(bytes.Byte(10));
-  while (frames == 0 || at < bytes.size()) {  // Some writers leave out the trailer.
+  // Some writers leave out the trailer, but only that tells that an animation is whole.
+  while (frames != 1 || at < bytes.size()) {
     if (bytes.Byte(at) == ',') {
       at += 11 + palette_bytes(bytes.Byte(at + 9));
       ++frames;
     } else if (bytes.Byte(at) == '!') {
+      if (frames == 0 && bytes.Has(at + 1, "\xF9\x04")) found.gif_flags_offset = at + 3;
       at += 2;
     } else {
       break;
@@ -174,9 +163,13 @@ Found ReadBmp(ByteReader& bytes) {
 }
 
 Found ReadTiff(ByteReader& bytes) {
-  const std::optional<Found> found = ReadDirectory(bytes, 0, bytes.size());
-  if (!found) FailTruncated(bytes.file());
-  return *found;
+  const TiffDirectory directory = ReadTiffDirectory(bytes.file());
+  Found found;
+  found.width = directory.width;
+  found.height = directory.height;
+  found.orientation = Orientation::FromExif(directory.orientation);
+  found.has_more = directory.has_more;
+  return found;
 }
 
 std::string_view DescribeOther(ByteReader& bytes) {
@@ -215,7 +208,9 @@ std::optional<PictureFormat> SniffPicture(ByteReader& bytes) {
   if (bytes.Has(0, "RIFF") && bytes.Has(8, "WEBP")) return PictureFormat::kWebp;
   if (bytes.Has(0, "GIF87a") || bytes.Has(0, "GIF89a")) return PictureFormat::kGif;
   if (bytes.Has(0, "BM") && bytes.Has(15, "\0\0\0"sv)) return PictureFormat::kBmp;
-  if (bytes.Has(0, "II*\0"sv) || bytes.Has(0, "MM\0*"sv)) return PictureFormat::kTiff;
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (bytes.Has(0, mark)) return PictureFormat::kTiff;
+  }
   return std::nullopt;
 }
 

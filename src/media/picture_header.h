@@ -1,4 +1,4 @@
-// What a picture's headers tell, without decoding it or loading a decoder.
+// What a picture's headers tell, without decoding it or loading FFmpeg.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +16,8 @@ struct PictureHeader {
   Size stored;
   Orientation orientation;
   bool has_more = false;  // Frames or pages after the first.
-  // The chunk that holds an animated WebP's first frame.
-  int64_t frame_offset = 0;
-  int64_t frame_bytes = 0;
+  int64_t gif_flags_offset =
+      0;  // Of the byte that can make a colour of the first frame transparent.
 
   Size size() const { return orientation.Apply(stored); }
 };

@@ -39,11 +39,25 @@ void CheckMatroska(ByteReader& bytes) {
   }
 }
 
-// Programs that write to a pipe put a size near 2^31 or 2^32.
+// Programs that write to a pipe put a size of 0, or one near the largest that fits.
+constexpr int64_t kOpenSize32 = 0x7FFF0000;
+constexpr int64_t kOpenSize64 = int64_t{1} << 55;  // Of its lower 7 bytes.
+
+void RequireStated(ByteReader& bytes, int64_t start, int64_t size, int64_t open_size) {
+  if (size < open_size) bytes.RequireSize(start + size);
+}
+
 void CheckRiffChunk(ByteReader& bytes, int64_t at) {
-  constexpr int64_t kOpenSize = 0x7FFF0000;
-  const int64_t size = bytes.Little(at + 4, 4);
-  if (size < kOpenSize) bytes.RequireSize(at + 8 + size);
+  RequireStated(bytes, at + 8, bytes.Little(at + 4, 4), kOpenSize32);
+}
+
+void CheckCaf(ByteReader& bytes) {
+  constexpr int kHeaderBytes = 12;
+  for (int64_t at = 8; at + kHeaderBytes <= bytes.size();) {
+    const int64_t size = bytes.Big(at + 5, 7);
+    RequireStated(bytes, at + kHeaderBytes, size, kOpenSize64);
+    at += kHeaderBytes + size;
+  }
 }
 
 void CheckWave(ByteReader& bytes) {
@@ -80,6 +94,14 @@ void RefuseIfTruncated(const MediaFile& file) {
     CheckMatroska(bytes);
   } else if (bytes.Has(0, "RIFF")) {
     bytes.Has(8, "WAVE") ? CheckWave(bytes) : CheckRiffChunk(bytes, 0);
+  } else if (bytes.Has(0, "RF64")) {
+    RequireStated(bytes, 8, bytes.Little(20, 7), kOpenSize64);
+  } else if (bytes.Has(0, "riff")) {  // Wave64.
+    RequireStated(bytes, 0, bytes.Little(16, 7), kOpenSize64);
+  } else if (bytes.Has(0, "FORM")) {  // AIFF, whose writers may count a pad byte that they omit.
+    RequireStated(bytes, 7, bytes.Big(4, 4), kOpenSize32);
+  } else if (bytes.Has(0, "caff")) {
+    CheckCaf(bytes);
   } else if (bytes.Has(0, "OggS")) {
     CheckOgg(bytes);
   }

@@ -5,8 +5,8 @@
 
 namespace culet {
 
-// For MP4 and its kin, Matroska, WAV, AVI, Ogg and animated pictures: fails if the file is shorter
-// than its own structure says. A size that a live recorder left open is no such claim.
+// For MP4 and its kin, Matroska, WAV and its kin, AVI, Ogg and animated pictures: fails if the file
+// is shorter than its own structure says. A size that a live recorder left open is no such claim.
 void RefuseIfTruncated(const MediaFile& file);
 
 }  // namespace culet

@@ -78,6 +78,9 @@ class VideoReader::State {
   // An index may be absent, or cover only what has been read so far.
   bool SeekingSavesWork(double target) {
     if (!seekable_) return false;
+    const bool is_far = target > position_ + blind_seek_seconds_;
+    // The index of a transport stream holds only the places that earlier seeks have tried.
+    if ((demuxer_->format().iformat->flags & AVFMT_TS_DISCONT) != 0) return is_far;
     const auto key_frame = [&](int direction) {
       return Av().avformat_index_get_entry_from_timestamp(&demuxer_->stream(), ToTimestamp(target),
                                                           direction);
@@ -85,7 +88,7 @@ class VideoReader::State {
     const AVIndexEntry* before = key_frame(AVSEEK_FLAG_BACKWARD);
     if (before != nullptr && ToSeconds(before->timestamp) > position_ + kMinSeekSeconds)
       return true;
-    return key_frame(0) == nullptr && target > position_ + blind_seek_seconds_;
+    return key_frame(0) == nullptr && is_far;
   }
 
   // A seek can land late, since indexes go by the order of decoding. Then it tries further back.

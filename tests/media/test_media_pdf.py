@@ -1,0 +1,50 @@
+"""Documents, through poppler."""
+
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.media.media_files import cut_short, require, write_pdf
+
+RED = [255, 0, 0]
+
+
+@pytest.fixture(autouse=True)
+def poppler():
+    require("pdftoppm")
+
+
+def test_each_page_gives_its_picture_and_its_text(media, tmp_path):
+    pages = [("Caf\xe9 one", ""), ("", "/CropBox [0 0 300 300]"), ("Third", "/Rotate 90")]
+    answer = media.ask("pdf", write_pdf(tmp_path / "-a b.pdf", pages, title="x\\nPages: 7"))
+    assert [text.strip() for text in answer.texts] == ["Café one", "", "Third"]
+    upright, cropped, turned = answer.pictures
+    assert [p.shape[:2] for p in answer.pictures] == [(432, 336), (384, 384), (336, 432)]
+    assert upright[-5, 5].tolist() == cropped[-120, 120].tolist() == turned[5, 5].tolist() == RED
+    assert upright[5, 5].tolist() == cropped[-135, 135].tolist() == [255] * 3
+
+
+def test_a_scan_has_a_picture_and_no_text(media, tmp_path):
+    Image.new("RGB", (200, 100), (0, 90, 200)).save(tmp_path / "scan.pdf")
+    answer = media.ask("pdf", tmp_path / "scan.pdf")
+    assert not answer.texts[0].strip()
+    assert np.abs(answer.pictures[0][100, 100].astype(int) - (0, 90, 200)).max() <= 3
+
+
+def test_limits_on_pages_and_bytes(media, tmp_path):
+    path = write_pdf(tmp_path / "long.pdf", [("a", "")] * 101)
+    assert "101 pages, over the limit of 100" in media.refusal("pdf", path)
+    os.truncate(path, (512 << 20) + 1)
+    assert "over the limit of 512" in media.refusal("pdf", path)
+
+
+def test_a_document_that_cannot_be_read_says_why(media, tmp_path):
+    path = write_pdf(tmp_path / "a.pdf", [("a", "")])
+    assert "truncated" in media.refusal("pdf", cut_short(path, tmp_path))
+    key = "ab" * 32
+    lock = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{key}> /U <{key}> >> /ID [<1> <1>]"
+    assert "password" in media.refusal("pdf", write_pdf(path, [("a", "")], lock))
+    path.write_bytes(b"%PDF-1.4\n%%EOF\n")
+    assert "cannot read the document" in media.refusal("pdf", path)
