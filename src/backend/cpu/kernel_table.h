@@ -48,6 +48,12 @@ struct KernelTable {
   void (*multiply_bf16)(const PackedMatrix& matrix, int unit, std::byte* rounded, int tokens,
                         RowSpan out);
 
+  // For Coding::kBounded; null with a byte dot product, which gains nothing by it. The first
+  // rewrites ActivationBlocks, in less room, as the second reads them.
+  void (*lift_blocks)(RowSpan in, int tokens, int cols, std::byte* out);
+  void (*multiply_bounded)(const PackedMatrix& matrix, int unit, const std::byte* lifted,
+                           int tokens, RowSpan out);
+
   // `width` is a multiple of kBlock.
   void (*quantize)(const float* x, int width, ActivationBlock* out);
   // `gain` may be null. Touches exactly `width` floats.

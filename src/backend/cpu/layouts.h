@@ -38,6 +38,7 @@ enum class Coding : uint8_t {
   k8,
   k8Offset,
   k4HalfTable,
+  kBounded,  // See BoundedRun.
 };
 
 // A matrix cut into strips of two vectors' worth of rows, R, and padded with zero rows to a
@@ -67,6 +68,23 @@ struct PackedMatrix {
   size_t unit_stride = 0;  // From the strips of one unit of kBlock rows to the next's.
   size_t bytes = 0;
   uint8_t levels[16] = {};  // For a table: each level plus 128.
+};
+
+inline constexpr int kBoundedCols = 16;
+inline constexpr int kBoundedSetSum = 258;        // 127 times this fits in 16 bits.
+inline constexpr int kBoundedPairSum = 128;       // And 255 times this.
+inline constexpr int kBoundedMultiplier = 16383;  // Four sets times this fit in 32.
+
+// Float weights rounded to about 7.5 bits, in such a way that eight products with activation codes
+// can be added in 16 bits. Without a byte dot product that halves the work of plain 8-bit codes.
+//
+// Columns 0 and 1 of a run's four steps are one set of a row, and columns 2 and 3 the other. A
+// weight is its row's scale times its set's multiplier times its code. The sizes of a set's codes
+// add up to at most kBoundedSetSum, and the two in one step to a size of at most kBoundedPairSum.
+// A unit is one strip: its rows' float32 scales, then its runs.
+struct BoundedRun {
+  int8_t codes[kBoundedCols / 4][kBlock][4];
+  int16_t multipliers[kBlock][2];
 };
 
 // Rows `stride` bytes apart.

@@ -17,8 +17,8 @@ std::optional<GateBounds> BoundsOf(const op::GatedLinear& op) {
 // Groups operations into phases, and notes the phases in which each buffer is alive.
 class Planner {
  public:
-  Planner(const Program& program, Precision precision, Weights& weights)
-      : program_(program), precision_(precision), weights_(weights) {
+  Planner(const Program& program, Precision precision, const KernelTable& kernels, Weights& weights)
+      : program_(program), precision_(precision), kernels_(kernels), weights_(weights) {
     plan_.buffers.resize(program.values.size());
   }
 
@@ -103,8 +103,8 @@ class Planner {
 
   template <typename Op>
   Rounding Rounds(const Op& op) const {
-    return op.eight_bits_suffice && precision_ == Precision::kFast ? Rounding::kToEightBits
-                                                                   : Rounding::kNone;
+    if (!op.eight_bits_suffice || precision_ == Precision::kExact) return Rounding::kNone;
+    return kernels_.multiply_bounded != nullptr ? Rounding::kToBounded : Rounding::kToEightBits;
   }
 
   // The current phase if it is of this kind, else a new one.
@@ -176,6 +176,7 @@ class Planner {
 
   const Program& program_;
   Precision precision_;
+  const KernelTable& kernels_;
   Weights& weights_;
   Plan plan_;
 };
@@ -213,8 +214,9 @@ double Size(const PackedMatrix* matrix) {
 
 }  // namespace
 
-Plan MakePlan(const Program& program, Precision precision, Weights& weights) {
-  return Planner(program, precision, weights).Finish();
+Plan MakePlan(const Program& program, Precision precision, const KernelTable& kernels,
+              Weights& weights) {
+  return Planner(program, precision, kernels, weights).Finish();
 }
 
 Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size) {

@@ -86,7 +86,8 @@ struct Plan {
 };
 
 // Adds the program's matrices to `weights`.
-Plan MakePlan(const Program& program, Precision precision, Weights& weights);
+Plan MakePlan(const Program& program, Precision precision, const KernelTable& kernels,
+              Weights& weights);
 
 // Where a plan's buffers lie, for steps up to some size.
 struct Placement {

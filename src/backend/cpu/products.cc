@@ -19,11 +19,14 @@ bool ProductRunner::RoundsToBf16(const PackedMatrix& matrix) const {
          matrix.coding == Coding::kFloat && matrix.format == Format::kBf16;
 }
 
-// A gate's unit, an up's, and then a block of rounded activations or a dequantised strip.
+// A gate's unit, an up's, and then a block of rewritten activations or a dequantised strip.
 size_t ProductRunner::ThreadScratchBytes(const PackedMatrix& matrix) const {
   const size_t cols = RoundUp(matrix.cols, kBlock);
   if (RoundsToBf16(matrix)) {
     return 2 * kUnitBytes + std::max(2 * kBlockCacheBytes, 2 * cols * kMinBlockTokens);
+  }
+  if (matrix.coding == Coding::kBounded) {
+    return 2 * kUnitBytes + std::max(kBlockCacheBytes, BlockStride(matrix.cols) * kMinBlockTokens);
   }
   const bool dequantizes = matrix.coding != Coding::kFloat && !ReadsBlocks(matrix, precision_);
   return 2 * kUnitBytes + (dequantizes ? sizeof(float) * kernels_.strip_rows * cols : 0);
@@ -43,14 +46,20 @@ int ProductRunner::BlockTokens(const Product& product) const {
 
 void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activations& in,
                              int tokens, RowSpan out, std::byte* scratch, Rounded& rounded) const {
-  if (ReadsBlocks(matrix, precision_)) {
+  const auto rewritten = [&](RowSpan source, auto rewrite) {
+    if (rounded.source != source.data || rounded.tokens != tokens) {
+      rewrite(source, tokens, matrix.cols, scratch + 2 * kUnitBytes);
+      rounded = {source.data, tokens};
+    }
+    return scratch + 2 * kUnitBytes;
+  };
+  if (matrix.coding == Coding::kBounded) {
+    kernels_.multiply_bounded(matrix, unit, rewritten(in.blocks, kernels_.lift_blocks), tokens,
+                              out);
+  } else if (ReadsBlocks(matrix, precision_)) {
     kernels_.multiply_quantized(matrix, unit, in.blocks, tokens, out);
   } else if (RoundsToBf16(matrix)) {
-    if (rounded.source != in.floats.data || rounded.tokens != tokens) {
-      kernels_.round_to_bf16(in.floats, tokens, matrix.cols, scratch + 2 * kUnitBytes);
-      rounded = {in.floats.data, tokens};
-    }
-    kernels_.multiply_bf16(matrix, unit, scratch + 2 * kUnitBytes, tokens, out);
+    kernels_.multiply_bf16(matrix, unit, rewritten(in.floats, kernels_.round_to_bf16), tokens, out);
   } else {
     kernels_.multiply_float(matrix, unit, in.floats, tokens, out,
                             reinterpret_cast<float*>(scratch + 2 * kUnitBytes));

@@ -46,8 +46,8 @@ class ProductRunner {
     int block_tokens = 0;
   };
 
-  // Which activations a thread's scratch holds rounded to BF16. Its next tasks mostly want the
-  // same.
+  // Which activations a thread's scratch holds, rounded to BF16 or lifted. Its next tasks mostly
+  // want the same.
   struct alignas(64) Rounded {
     const std::byte* source = nullptr;
     int tokens = 0;

@@ -11,17 +11,19 @@
 namespace culet::cpu {
 namespace {
 
-// Under a deadline, a phase is cut into slices of rows. A slice gives each thread about this many
-// multiply-adds, some 20 ms of work, but always has enough rows to pay for reading the weights.
-constexpr double kSliceMultiplyAdds = 2e9;
-constexpr int kSliceRowMultiple = 192;  // Whole tiles of every kernel.
+// Under a deadline, a phase is cut into slices of rows. A slice is sized for the time that is left,
+// at a modest rate, but always has enough rows to pay for reading the weights.
+constexpr double kMultiplyAddsPerSecond = 5e10;  // Of one thread.
+constexpr double kLongestSliceSeconds = 0.04;    // So that a slower machine is not far out.
+constexpr double kLeastRowMultiplyAdds = 2e5;    // What a row of row operations counts as.
+constexpr int kSliceRowMultiple = 192;           // Whole tiles of every kernel.
 
 }  // namespace
 
 PlannedProgram::PlannedProgram(Program source, const Workshop& workshop)
     : program(std::move(source)),
       weights(workshop.kernels.strip_rows),
-      plan(MakePlan(program, workshop.options.precision, weights)) {
+      plan(MakePlan(program, workshop.options.precision, workshop.kernels, weights)) {
   for (const Operation& operation : program.operations) {
     if (const auto* angles = std::get_if<op::Angles>(&operation)) {
       frequencies[angles->rope] = Frequencies(angles->rope);
@@ -124,9 +126,13 @@ void ProgramRunner::Start(const Step& step) {
   next_row_ = 0;
 }
 
-int ProgramRunner::SliceRows(const Phase& phase) const {
-  const double each = MultiplyAddsPerRow(program_, phase, *step_);
-  const double rows = kSliceMultiplyAdds * workshop_.options.threads / std::max(each, 1.0);
+int ProgramRunner::SliceRows(const Phase& phase, Deadline deadline) const {
+  using Seconds = std::chrono::duration<double>;
+  const Seconds left = Seconds(deadline.time_since_epoch()) -
+                       Seconds(std::chrono::steady_clock::now().time_since_epoch());
+  const double each = std::max(MultiplyAddsPerRow(program_, phase, *step_), kLeastRowMultiplyAdds);
+  const double rows = std::min(left.count(), kLongestSliceSeconds) * kMultiplyAddsPerSecond *
+                      workshop_.options.threads / each;
   // Experts share out a slice's rows, so theirs must be longer.
   const int least = std::holds_alternative<ExpertPhase>(phase.work) ? 3 : 1;
   return kSliceRowMultiple * static_cast<int>(std::clamp<double>(rows / kSliceRowMultiple, least,
@@ -142,8 +148,9 @@ bool ProgramRunner::Continue(Deadline deadline) {
                                           ? std::span(all_rows_).first(step_->rows.size())
                                           : std::span<const int>(step_->wanted);
     Slice slice{next_row_, rows.subspan(next_row_)};
-    if (deadline != kNoDeadline && slice.count() > kSliceRowMultiple) {
-      slice.rows = slice.rows.first(std::min(slice.count(), SliceRows(phase)));
+    if (deadline != kNoDeadline && slice.count() > kSliceRowMultiple &&
+        !std::holds_alternative<CallPhase>(phase.work)) {
+      slice.rows = slice.rows.first(std::min(slice.count(), SliceRows(phase, deadline)));
     }
     if (slice.count() > 0) RunSlice(phase, slice);
     next_row_ += slice.count();
@@ -228,7 +235,7 @@ void ProgramRunner::RunPhase(const ExpertPhase& phase, Slice slice) {
                *workshop_.pool);
 }
 
-// It counts as no work, and so is never sliced.
+// It is never sliced.
 void ProgramRunner::RunPhase(const CallPhase& phase, Slice /*slice*/) {
   const auto rows_of = [&](const std::vector<Value>& values) {
     std::vector<FloatRows> all;

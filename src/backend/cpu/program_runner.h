@@ -85,7 +85,7 @@ class ProgramRunner final : public Companion {
   Needs NeedsOf(const Phase& phase, int rows) const;
   int QueryHeads(const op::Attention& op) const;
   MutualAttentionRunner RunnerOf(const op::MutualAttention& op, int rows) const;
-  int SliceRows(const Phase& phase) const;
+  int SliceRows(const Phase& phase, Deadline deadline) const;
 
   void RunSlice(const Phase& phase, Slice slice);
   void RunPhase(const RowPhase& phase, Slice slice);

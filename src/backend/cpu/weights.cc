@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/cpu/bounded_packer.h"
 #include "backend/cpu/strip_packer.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -43,27 +44,37 @@ Tensor EightBitView(int64_t rows, int64_t cols, const float* floats) {
       Format::kQ8_0);
 }
 
+PackedMatrix DescribeRounded(const Tensor& source, Rounding rounding, int strip_rows) {
+  if (rounding == Rounding::kToBounded) {
+    return DescribeBounded(static_cast<int>(source.rows), static_cast<int>(source.cols));
+  }
+  return DescribePacking(
+      rounding == Rounding::kNone ? source : EightBitView(source.rows, source.cols, nullptr),
+      strip_rows);
+}
+
 // `floats` has room for a strip, whose rows it pads with zeros.
 void PackRounded(const Tensor& source, PackedMatrix matrix, int first_row, int strip_rows,
                  StripPacker& packer, std::vector<float>& floats) {
-  matrix.data += first_row / kBlock * matrix.unit_stride +
-                 first_row % kBlock / strip_rows * matrix.strip_bytes;
   matrix.rows = std::min(strip_rows, matrix.rows - first_row);
   for (int row = 0; row < matrix.rows; ++row) {
     const std::span padded = std::span(floats).subspan(size_t{1} * row * matrix.cols, matrix.cols);
     DecodeRow(source, first_row + row, 0, padded.first(source.cols));
     std::ranges::fill(padded.subspan(source.cols), 0.0F);
+    if (matrix.coding == Coding::kBounded) PackBoundedRow(padded, matrix, first_row + row);
   }
+  if (matrix.coding == Coding::kBounded) return;
+  matrix.data += first_row / kBlock * matrix.unit_stride +
+                 first_row % kBlock / strip_rows * matrix.strip_bytes;
   packer.Pack(EightBitView(matrix.rows, matrix.cols, floats.data()), matrix, 0);
 }
 
 }  // namespace
 
 PackedMatrix& Weights::Place(const Tensor& source, Rounding rounding, size_t offset) {
-  const bool rounded = rounding == Rounding::kToEightBits && IsFloat(source.format);
-  const Tensor shape = rounded ? EightBitView(source.rows, source.cols, nullptr) : source;
-  return entries_.emplace_back(Entry{source, DescribePacking(shape, strip_rows_), offset, rounded})
-      .packed;
+  if (!IsFloat(source.format)) rounding = Rounding::kNone;
+  entries_.push_back({source, DescribeRounded(source, rounding, strip_rows_), offset, rounding});
+  return entries_.back().packed;
 }
 
 const PackedMatrix* Weights::Add(const Tensor& source, Rounding rounding) {
@@ -89,8 +100,10 @@ void Weights::PointAt(std::byte* data) {
 // Each matrix's first bytes stand for which of the file's tensors it is.
 std::string Weights::Describe(const std::string& source_identity) const {
   std::string matrices;
-  for (const auto& [source, packed, offset, rounded] : entries_) {
-    if (rounded) matrices += fmt::format("rounded {} ", kQuantiserVersion);
+  for (const auto& [source, packed, offset, rounding] : entries_) {
+    if (rounding != Rounding::kNone) {
+      matrices += fmt::format("rounded {} {} ", static_cast<int>(rounding), kQuantiserVersion);
+    }
     matrices += fmt::format("{} {} {} {} ", FormatName(source), source.rows, source.cols, offset);
     std::byte opening[32] = {};
     const std::span bytes(source.data, std::min(source.RowBytes(), sizeof opening));
@@ -136,7 +149,9 @@ void Weights::Pack(ThreadPool& pool) {
   for (const Entry& entry : entries_) {
     const PackedMatrix& matrix = entry.packed;
     max_cols = std::max(max_cols, matrix.cols);
-    if (entry.rounded) max_rounded_cols = std::max<size_t>(max_rounded_cols, matrix.cols);
+    if (entry.rounding != Rounding::kNone) {
+      max_rounded_cols = std::max<size_t>(max_rounded_cols, matrix.cols);
+    }
     const int rows = static_cast<int>(DivideUp(kTaskBytes, matrix.strip_bytes)) * strip_rows_;
     for (int first = 0; first < matrix.rows; first += rows) {
       tasks.push_back({&entry, first, std::min(rows, matrix.rows - first)});
@@ -148,7 +163,7 @@ void Weights::Pack(ThreadPool& pool) {
     const Task& task = tasks[index];
     const Entry& entry = *task.entry;
     for (int row = task.first_row; row < task.first_row + task.rows; row += strip_rows_) {
-      if (entry.rounded) {
+      if (entry.rounding != Rounding::kNone) {
         PackRounded(entry.source, entry.packed, row, strip_rows_, packers[thread], floats[thread]);
       } else {
         packers[thread].Pack(entry.source, entry.packed, row);

@@ -20,7 +20,7 @@ namespace culet::cpu {
 inline constexpr int kPackedFormatVersion = 1;
 
 // What packing may do to a matrix of floats.
-enum class Rounding : uint8_t { kNone, kToEightBits };
+enum class Rounding : uint8_t { kNone, kToEightBits, kToBounded };
 
 // All of a model's matrices, one after another in the order they are read.
 class Weights {
@@ -43,7 +43,7 @@ class Weights {
     Tensor source;
     PackedMatrix packed;
     size_t offset = 0;
-    bool rounded = false;
+    Rounding rounding = Rounding::kNone;
   };
 
   PackedMatrix& Place(const Tensor& source, Rounding rounding, size_t offset);

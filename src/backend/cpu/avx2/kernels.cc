@@ -1,5 +1,6 @@
 // AVX2 with FMA and F16C: Haswell, Zen and later.
 #include "backend/cpu/avx2/vectors.h"
+#include "backend/cpu/kernels/bounded_product.h"
 #include "backend/cpu/kernels/make_table.h"
 
 namespace culet::cpu {
@@ -22,6 +23,7 @@ struct Avx2 : Avx2Vectors {
     asm("vpaddw %1, %0, %0" : "+x"(a) : "x"(b));
     return a;
   }
+  static CULET_INLINE I SubtractPairs(I a, I b) { return Ints(_mm256_sub_epi16(Raw(a), Raw(b))); }
   static CULET_INLINE I WidenPairs(I pairs) {
     return Ints(_mm256_madd_epi16(Raw(pairs), _mm256_set1_epi16(1)));
   }
@@ -30,7 +32,12 @@ struct Avx2 : Avx2Vectors {
   }
 };
 
-constexpr KernelTable kTable = MakeKernelTable<Avx2>("avx2");
+constexpr KernelTable kTable = [] {
+  KernelTable table = MakeKernelTable<Avx2>("avx2");
+  table.lift_blocks = BoundedProduct<Avx2>::Lift;
+  table.multiply_bounded = BoundedProduct<Avx2>::Multiply;
+  return table;
+}();
 
 }  // namespace
 

@@ -91,6 +91,7 @@ CULET_INLINE void WithReader(Coding coding, const Body& body) {
     case Coding::k8Offset:
       return body.template operator()<StripReader<S, 8, 32, true>>();
     case Coding::kFloat:
+    case Coding::kBounded:
       return;
   }
 }
