@@ -31,8 +31,9 @@ int RunTranscribe(const Arguments& arguments) {
   const MediaFile file = MediaFile::Open(*given.file);
   const OpenedModel model(OpenToRun(arguments));
   const PromptBuilder builder(model.checkpoint, model.tokenizer);
-  Transcription transcription(builder, file,
-                              {given.language.value_or(""), given.hint.value_or("")});
+  Transcription transcription(
+      builder, file,
+      {given.language.value_or(""), given.hint.value_or(""), arguments.engine.context});
   std::optional<TranscriptionPiece> piece = transcription.Next();  // May refuse the file.
   Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
 

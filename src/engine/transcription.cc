@@ -37,8 +37,9 @@ std::string Instruction(const TranscriptionOptions& options) {
   std::string text = fmt::format(
       "Transcribe the following speech segment in {}. Output only the transcription, on one line.",
       options.language.empty() ? "its original language" : LanguageName(options.language));
-  if (!options.hint.empty())
+  if (!options.hint.empty()) {
     text += " Context, for the spelling of names and terms: " + options.hint;
+  }
   return text;
 }
 
@@ -46,7 +47,9 @@ std::string Instruction(const TranscriptionOptions& options) {
 
 Transcription::Transcription(const PromptBuilder& builder, const MediaFile& file,
                              const TranscriptionOptions& options)
-    : builder_(builder), instruction_(Instruction(options)) {
+    : builder_(builder),
+      instruction_(Instruction(options)),
+      context_(options.context > 0 ? options.context : builder.checkpoint().config.max_positions) {
   try {
     AudioConfigOf(builder.checkpoint());
   } catch (const Error& error) {
@@ -66,7 +69,7 @@ std::optional<TranscriptionPiece> Transcription::Next() {
   if (samples.empty()) return std::nullopt;
   piece.end = seconds();
   PreparedPrompt prompt = builder_.BuildWithSound(instruction_, std::move(samples));
-  const int room = builder_.checkpoint().config.max_positions - static_cast<int>(prompt.ids.size());
+  const int room = context_ - static_cast<int>(prompt.ids.size());
   const int ample =
       kSpareReplyTokens + static_cast<int>(kReplyTokensPerSecond * (piece.end - piece.start));
   piece.request.prompt = std::move(prompt.ids);

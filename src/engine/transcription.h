@@ -17,6 +17,7 @@ class AudioCutter;
 struct TranscriptionOptions {
   std::string language;  // A name or an ISO 639-1 code. Empty: whatever is spoken.
   std::string hint;      // Names and terms that the recording may hold.
+  int context = 0;       // The engine's, which each reply's limit must fit. 0: the model's.
 };
 
 struct TranscriptionPiece {
@@ -41,6 +42,7 @@ class Transcription {
  private:
   const PromptBuilder& builder_;
   std::string instruction_;
+  int context_;
   std::unique_ptr<AudioCutter> cutter_;
 };
 

@@ -12,10 +12,10 @@
 namespace culet::hub {
 namespace {
 
-constexpr std::array<std::string_view, 8> kMetadataFiles = {
-    "config.json",           "generation_config.json",      "processor_config.json",
-    "tokenizer_config.json", "chat_template.jinja",         "chat_template.json",
-    "tokenizer.json",        "model.safetensors.index.json"};
+constexpr std::array<std::string_view, 9> kMetadataFiles = {
+    "config.json",           "generation_config.json",       "processor_config.json",
+    "tokenizer_config.json", "chat_template.jinja",          "chat_template.json",
+    "tokenizer.json",        "model.safetensors.index.json", "preprocessor_config.json"};
 constexpr std::array<std::string_view, 3> kPreferredQuants = {"q4_k_m", "q4_0", "q8_0"};
 constexpr std::array<std::string_view, 4> kPreferredProjectors = {"bf16", "f16", "f32", "q8_0"};
 constexpr size_t kMaxNamesShown = 40;

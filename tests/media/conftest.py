@@ -40,6 +40,18 @@ class Driver:
         parts = np.split(np.frombuffer(data, np.uint8), ends[:-1])
         return SimpleNamespace(**answer, pictures=list(map(np.reshape, parts, shapes)))
 
+    def survives(self, action, path, damages):
+        """Overwrites a few bytes of the file, again and again. Any answer will do, but a crash."""
+        whole, random = path.read_bytes(), np.random.default_rng(0)
+        damaged = path.with_name(f"damaged-{path.name}")
+        for attempt in range(damages):
+            data = np.frombuffer(whole, np.uint8).copy()
+            reach = len(data) if attempt % 2 else min(len(data), 200)  # Headers matter most.
+            data[random.integers(reach, size=3)] = random.integers(256, size=3)
+            damaged.write_bytes(data.tobytes())
+            answer, _ = self._exchange(action, damaged, {"max_frames": 3})
+            assert answer.get("error", str(damaged)).startswith(str(damaged))
+
     def refusal(self, action, source):
         """The error, which must name the file."""
         answer, _ = self._exchange(action, source, {})

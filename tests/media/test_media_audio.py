@@ -146,5 +146,20 @@ def test_sound_that_cannot_be_heard_is_refused(media, recordings, tmp_path):
     assert "a sample is nan" in media.refusal("sound", path)
 
 
+def test_a_damaged_stretch_is_passed_over_with_a_warning(media, recordings, tmp_path):
+    data = bytearray((recordings / "aac.m4a").read_bytes())
+    data[5000:7000] = b"\xaa" * 2000
+    (tmp_path / "a.m4a").write_bytes(data)
+    answer = media.ask("sound", tmp_path / "a.m4a")
+    assert len(answer.values) > 0.8 * SECONDS * RATE
+    assert "damaged packets of its sound were passed over" in answer.notices
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cd.wav", "cd.mp3", "cd.flac", "opus.ogg", "aac.m4a", "mac.caf"])
+def test_damage_anywhere_gives_sound_or_an_error(media, recordings, name):
+    media.survives("sound", recordings / name, 40)
+
+
 def test_cover_art_is_no_video(media, recordings):
     assert "has no video" in media.refusal("video", recordings / "covered.mp3")

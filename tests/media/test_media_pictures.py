@@ -234,3 +234,11 @@ def test_too_many_bytes_are_refused_unread(media, tmp_path):
 def test_a_tiff_of_floats_is_refused_with_a_remedy(media, tmp_path):
     path = save(SOURCE.convert("F"), tmp_path / "depth.tiff")
     assert "PNG or JPEG" in media.refusal("picture", path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_damage_anywhere_gives_a_picture_or_an_error(media, tmp_path, suffix):
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    media.survives("picture", save(SOURCE, tmp_path / f"a.{suffix}", exif=exif), 200)

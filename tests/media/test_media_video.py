@@ -207,6 +207,12 @@ def test_a_live_recording_that_broke_off_gives_what_it_has(media, clips, tmp_pat
     assert 20 < len(answer.pictures) < 80
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["streamable.mp4", "vp9.webm", "animated.gif", "broadcast.ts"])
+def test_damage_anywhere_gives_frames_or_an_error(media, clips, name):
+    media.survives("video", clips / name, 60)
+
+
 def test_limits_on_duration_and_pixels(media, tmp_path):
     film(tmp_path, numbered_frames(26), "1/3600", {"days.mkv": "-c:v ffv1"})
     assert "over the limit of 24" in media.refusal("video", tmp_path / "days.mkv")
