@@ -3,86 +3,150 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
-
 namespace culet {
 namespace {
 
-// The most pages that a run of positions can touch.
-int PagesTouched(int positions) { return DivideUp(positions - 1, kPagePositions) + 1; }
+constexpr int kWindowsBetweenSparsePoints = 4;
 
 }  // namespace
 
-PerKind<int> PeakPages(int length, int window, int chunk, int restore_points) {
-  const int all = DivideUp(length, kPagePositions);
-  const int sliding =
-      PagesTouched(window - 1 + chunk) + restore_points * PagesTouched(window - 1 + kRestoreSlack);
-  return {.sliding = std::min(sliding, all), .global = all};
+SequenceCache::~SequenceCache() {
+  if (!restoring()) LeavePoint(length_, PointKind::kEnd);
+  Release(false);
+  cache_.Trim();
 }
 
-int SequenceCache::FirstPageSeenFrom(int position) const {
-  return std::max(position - window_ + 1, 0) / kPagePositions;
+void SequenceCache::Discard() { Release(true); }
+
+void SequenceCache::WantPoint(int position, PointKind kind) {
+  PointKind& wanted = points_[position];
+  wanted = std::max(wanted, kind);
+}
+
+PerKind<int> SequenceCache::PagesWanted(int count) const {
+  PerKind<int> wanted;
+  for (const KvKind kind : kKvKinds) {
+    const auto held = static_cast<int>(tables_[kind].size());
+    wanted[kind] = std::max(geometry_.PagesFor(length_ + count) - held, 0);
+  }
+  return wanted;
 }
 
 void SequenceCache::Prepare(int count) {
-  const size_t pages = DivideUp(length() + count, kPagePositions);
+  const PerKind<int> wanted = PagesWanted(count);
   for (const KvKind kind : kKvKinds) {
-    while (tables_[kind].size() < pages) {
-      tables_[kind].push_back(pool_.Take(kind));
-      ++held_[kind];
+    for (int i = 0; i < wanted[kind]; ++i) tables_[kind].push_back(cache_.Take(kind));
+  }
+}
+
+void SequenceCache::Commit(const SequenceView& sequence, int length, bool verified) {
+  const int before = length_;
+  Extend(sequence, length);
+  if (verified) MarkVerified();
+  LeavePoints(sequence, before);
+  ReleasePassedPages();
+  cache_.Trim();
+}
+
+void SequenceCache::Extend(const SequenceView& sequence, int length) {
+  while (length_ < length) {
+    const int page = length_ / geometry_.positions;
+    if (page == indexed_pages()) {
+      PageNode* parent = page > 0 ? path_.back() : nullptr;
+      HoldLast(cache_.index_.Add(parent, page > 0 ? parent->digest : RootDigest(sequence.salt),
+                                 {tables_.sliding[page], tables_.global[page]}));
+    }
+    const int begin = page * geometry_.positions;
+    length_ = std::min(length, begin + geometry_.positions);
+    path_.back()->content = ContentOf(sequence, begin, length_);
+    path_.back()->verified = false;
+    if (length_ - begin == geometry_.positions) CloseLastPage();
+  }
+}
+
+// If the index has the same page already, the sequence moves over to that one.
+void SequenceCache::CloseLastPage() {
+  PrefixIndex& index = cache_.index_;
+  PageNode& own = *path_.back();
+  own.digest = ChainDigest(own.parent_digest, own.content);
+  PageNode* twin = index.Find(own.parent_digest, own.digest);
+  own.open = false;
+  if (twin == nullptr) return;
+  if (twin->pages.sliding == kNoPage) index.GiveSlidingPage(*twin, index.TakeSlidingPage(own));
+  twin->verified = twin->verified || own.verified;
+  cache_.points_.MoveAll(own, *twin);
+  index.Release(own, KvKind::kGlobal);
+  if (own.index >= first_held_) index.Release(own, KvKind::kSliding);
+  path_.pop_back();
+  HoldLast(*twin);
+  index.Remove(own);
+}
+
+void SequenceCache::HoldLast(PageNode& node) {
+  path_.push_back(&node);
+  for (const KvKind kind : kKvKinds) {
+    const bool holds = kind == KvKind::kGlobal || node.index >= first_held_;
+    if (holds) cache_.index_.Hold(node, kind);
+    if (std::ssize(tables_[kind]) == node.index) tables_[kind].emplace_back();
+    tables_[kind][node.index] = holds ? node.pages[kind] : kNoPage;
+  }
+}
+
+void SequenceCache::MarkVerified() {
+  for (PageNode* node = path_.back(); node != nullptr && !node->verified; node = node->parent) {
+    node->verified = true;
+  }
+}
+
+// Those in (after, length_].
+void SequenceCache::LeavePoints(const SequenceView& sequence, int after) {
+  for (auto point = points_.upper_bound(after); point != points_.upper_bound(length_); ++point) {
+    LeavePoint(sequence.CutAtOrBefore(point->first), point->second);
+  }
+  const int spacing = kWindowsBetweenSparsePoints * std::max(geometry_.window, geometry_.positions);
+  for (int position = (after / spacing + 1) * spacing; position <= length_; position += spacing) {
+    LeavePoint(sequence.CutAtOrBefore(position), PointKind::kSparse);
+  }
+}
+
+void SequenceCache::LeavePoint(int position, PointKind kind) {
+  if (position == 0) return;
+  const int last = (position - 1) / geometry_.positions;
+  for (int page = std::min(geometry_.FirstPageSeenFrom(position), last); page <= last; ++page) {
+    if (path_[page]->pages.sliding == kNoPage) return;
+  }
+  cache_.AddPoint(*path_[last], position, kind, visit_);
+}
+
+void SequenceCache::ReleasePassedPages() {
+  for (; first_held_ < geometry_.FirstPageKeptAt(length_); ++first_held_) {
+    cache_.index_.Release(*path_[first_held_], KvKind::kSliding);
+    tables_.sliding[first_held_] = kNoPage;
+  }
+}
+
+void SequenceCache::Release(bool discard) {
+  PrefixIndex& index = cache_.index_;
+  for (const KvKind kind : kKvKinds) {
+    for (int page = indexed_pages(); page < std::ssize(tables_[kind]); ++page) {
+      if (tables_[kind][page] != kNoPage) cache_.pool_.Free(kind, tables_[kind][page]);
     }
   }
-}
-
-void SequenceCache::Commit(std::span<const TokenId> tokens) {
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  FreePassedPages();
-}
-
-void SequenceCache::SetRestorePoints(std::vector<int> lengths) {
-  restore_points_ = std::move(lengths);
-  first_unvisited_page_ = 0;
-  FreePassedPages();
-}
-
-void SequenceCache::FreePassedPages() {
-  for (int& page = first_unvisited_page_; page < FirstPageSeenFrom(length()); ++page) {
-    const auto needs_page = [&](int point) {
-      return page >= FirstPageSeenFrom(point - kRestoreSlack) && page * kPagePositions < point;
-    };
-    if (std::ranges::none_of(restore_points_, needs_page)) {
-      Free(KvKind::kSliding, tables_.sliding[page]);
-    }
+  if (!path_.empty() && path_.back()->open) CloseLastPage();
+  for (PageNode* node : path_) {
+    index.Release(*node, KvKind::kGlobal);
+    if (node->index >= first_held_) index.Release(*node, KvKind::kSliding);
   }
-}
-
-bool SequenceCache::HasWindowAt(int position) const {
-  const auto first = tables_.sliding.begin() + FirstPageSeenFrom(position);
-  const auto last = tables_.sliding.begin() + DivideUp(position, kPagePositions);
-  return std::find(first, last, kNoPage) == last;
-}
-
-int SequenceCache::ResumeAt(std::span<const TokenId> tokens) {
-  auto shared = static_cast<int>(std::ranges::mismatch(tokens, tokens_).in1 - tokens.begin());
-  // Going back helps only where it leaves a missing page behind, which is at a page's edge.
-  while (!HasWindowAt(shared)) shared = (shared - 1) / kPagePositions * kPagePositions;
-  Rewind(shared);
-  return shared;
-}
-
-void SequenceCache::Rewind(int length) {
-  tokens_.resize(length);
-  const size_t pages = DivideUp(length, kPagePositions);
-  for (const KvKind kind : kKvKinds) {
-    for (; tables_[kind].size() > pages; tables_[kind].pop_back()) Free(kind, tables_[kind].back());
+  for (; discard && !path_.empty(); path_.pop_back()) {
+    PageNode& node = *path_.back();
+    if (node.verified || node.holders.global > 0 || node.children > 0) break;
+    cache_.points_.DropAllIn(node);
+    index.Remove(node);
   }
-  first_unvisited_page_ = 0;
-}
-
-void SequenceCache::Free(KvKind kind, PageId& page) {
-  if (page == kNoPage) return;
-  pool_.Free(kind, std::exchange(page, kNoPage));
-  --held_[kind];
+  path_.clear();
+  tables_ = {};
+  restoring_.clear();
+  length_ = first_held_ = 0;
 }
 
 }  // namespace culet

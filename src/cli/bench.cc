@@ -230,7 +230,9 @@ int RunBench(const Arguments& arguments) {
   const Stopwatch loading;
   const OpenedModel model(synthetic ? std::move(*synthetic)
                                     : OpenToRun(results.model, arguments.quantize));
-  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+  EngineOptions options = arguments.engine;
+  if (bench.depth > 0) options.retention = Retention::kLatestTurn;
+  Engine engine(model.checkpoint, model.tokenizer, options);
   results.load_seconds = loading.Seconds();
 
   CheckLength(bench, engine.footprint().context);

@@ -20,11 +20,7 @@ void CheckReply(const Reply& reply, int expected_tokens) {
 
 Benchmark::Benchmark(Engine& engine, const ModelConfig& config, int depth, int batch)
     : engine_(engine), vocab_size_(config.vocab_size), sequences_(batch) {
-  if (depth == 0) return;
-  for (Sequence& sequence : sequences_) {
-    AppendRandomIds(depth, sequence.prefix);
-    sequence.conversation = engine.NewConversation();
-  }
+  for (Sequence& sequence : sequences_) AppendRandomIds(depth, sequence.prefix);
 }
 
 Measurement Benchmark::Prefill(int tokens) {
@@ -70,7 +66,7 @@ void Benchmark::AppendRandomIds(int count, std::vector<TokenId>& ids) {
 }
 
 void Benchmark::Rewind(const Sequence& sequence) {
-  if (!sequence.conversation) return;
+  if (sequence.prefix.empty()) return;
   CheckReply(engine_.Run(Continue(sequence, 0, 0)), 0);
 }
 
@@ -79,8 +75,7 @@ Request Benchmark::Continue(const Sequence& sequence, int prompt_tokens, int max
                      .sampling = {.temperature = 0.0F},
                      .max_tokens = max_tokens,
                      .ignore_eos = true,
-                     .raw = true,
-                     .conversation = sequence.conversation};
+                     .raw = true};
   AppendRandomIds(prompt_tokens, request.prompt);
   return request;
 }

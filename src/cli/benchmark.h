@@ -17,7 +17,8 @@ struct Measurement {
 };
 
 // Runs `batch` sequences of random ids, each of which starts with `depth` tokens in the cache.
-// Putting them there is never timed, and nothing else is reused from one run to the next.
+// Putting them there is never timed, and nothing else is reused from one run to the next. With a
+// depth, the engine must keep the latest turn.
 class Benchmark {
  public:
   Benchmark(Engine& engine, const ModelConfig& config, int depth, int batch);
@@ -30,7 +31,6 @@ class Benchmark {
  private:
   struct Sequence {
     std::vector<TokenId> prefix;
-    std::shared_ptr<Conversation> conversation;  // Null at depth 0.
   };
 
   void AppendRandomIds(int count, std::vector<TokenId>& ids);

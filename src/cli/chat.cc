@@ -74,6 +74,11 @@ std::string TypedPath(std::string_view text) {
   return path;
 }
 
+EngineOptions KeepingTheLatestTurn(EngineOptions options) {
+  options.retention = Retention::kLatestTurn;
+  return options;
+}
+
 class Chat {
  public:
   Chat(const Arguments& arguments, OpenedModel model)
@@ -82,8 +87,7 @@ class Chat {
         builder_(model_.checkpoint, model_.tokenizer),
         pending_(AttachAll(arguments.prompt.media)),
         history_(CheckedStart(arguments.prompt.think)),
-        engine_(model_.checkpoint, model_.tokenizer, arguments.engine),
-        cache_(engine_.NewConversation()) {}
+        engine_(model_.checkpoint, model_.tokenizer, KeepingTheLatestTurn(arguments.engine)) {}
 
   // If it throws, or is interrupted before any answer, the conversation stays as it was, without
   // the files that were attached to this message.
@@ -96,7 +100,6 @@ class Chat {
     options.is_cancelled = Interrupted;
     options.memo = memo_;
     Request request = MakeRequest(builder_.Build(next, options), arguments_.sampling);
-    request.conversation = cache_;
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
     if (reply.finish_reason == FinishReason::kCancelled && reply.text.empty()) return;
     next.messages.push_back(TextMessage("assistant", reply.text));
@@ -160,7 +163,6 @@ class Chat {
   std::shared_ptr<MediaMemo> memo_ = NewMediaMemo();
   ChatRequest history_;
   Engine engine_;
-  std::shared_ptr<Conversation> cache_;
 };
 
 }  // namespace

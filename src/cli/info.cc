@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/memory.h"
-#include "checkpoint/synthetic.h"
 #include "cli/commands.h"
 #include "cli/image_info.h"
 #include "cli/model_path.h"
@@ -152,21 +151,6 @@ void PrintModel(const Checkpoint& checkpoint, const Footprint& footprint, Precis
   Print("\n");
 }
 
-// The engine's choice of instruction set, threads and budget is the same for every model.
-Footprint MachineFootprint(EngineOptions options) {
-  const LayerConfig layer = {
-      .head_dim = 64, .kv_heads = 1, .ffn_width = 64, .rope = {.theta = 1e4, .rotated_pairs = 32}};
-  const ModelConfig smallest = {.vocab_size = 64,
-                                .hidden = 64,
-                                .heads = 1,
-                                .window = 64,
-                                .max_positions = 64,
-                                .layers = {layer},
-                                .first_shared_layer = 1};
-  options.context = 0;
-  return EstimateFootprint(SyntheticCheckpoint(smallest, Format::kF32, Format::kF32, 0), options);
-}
-
 void PrintMachine(const Footprint& footprint) {
   Print("Machine\n");
   Row("instruction set", "{} (of {})", footprint.isa, fmt::join(SupportedIsas(), ", "));
@@ -185,7 +169,7 @@ int RunInfo(const Arguments& arguments) {
   std::optional<Checkpoint> checkpoint;
   if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
   const Footprint footprint = checkpoint ? EstimateFootprint(*checkpoint, arguments.engine)
-                                         : MachineFootprint(arguments.engine);
+                                         : DescribeMachine(arguments.engine);
   if (arguments.json) {
     Json json = checkpoint ? ModelJson(*checkpoint, footprint) : Json::object();
     json["isa"] = footprint.isa;

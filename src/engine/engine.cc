@@ -5,34 +5,11 @@
 
 #include "backend/cpu/isa.h"
 #include "base/error.h"
-#include "base/memory.h"
+#include "engine/intake.h"
 #include "engine/scheduler.h"
 #include "engine/setup.h"
 
 namespace culet {
-namespace {
-
-// A context that was asked for must fit. The model's own is only an upper limit.
-void RequireRoom(const Footprint& footprint, const EngineOptions& options) {
-  const size_t fixed = footprint.weight_bytes + footprint.scratch_bytes;
-  const char* remedy =
-      options.memory_bytes > 0 ? "raise --memory" : "free some memory, set --memory";
-  if (footprint.context_in_budget == 0) {
-    Fail(
-        "the model needs {} for weights and scratch, and more for its KV cache, but the memory "
-        "budget is {}; {}, or use a smaller model or quantisation",
-        HumanBytes(fixed), HumanBytes(footprint.budget_bytes), remedy);
-  }
-  if (footprint.context_in_budget < options.context) {
-    Fail(
-        "a context of {} tokens needs {}, but the memory budget is {}, which holds {} tokens; {}, "
-        "or lower --context",
-        options.context, HumanBytes(fixed + footprint.sliding_kv_bytes + footprint.global_kv_bytes),
-        HumanBytes(footprint.budget_bytes), footprint.context_in_budget, remedy);
-  }
-}
-
-}  // namespace
 
 class Engine::State {
  public:
@@ -40,15 +17,16 @@ class Engine::State {
         const EngineOptions& options)
       : checkpoint(std::move(model)),
         tokenizer(std::move(pieces)),
-        setup(MakeSetup(*checkpoint, options)),
-        scheduler(*setup.backend, setup.limits) {
-    RequireRoom(setup.footprint, options);
-    setup.backend->Load(scheduler.page_capacity());
+        setup(MakeSetupThatFits(*checkpoint, options)),
+        intake(setup, tokenizer.get()),
+        scheduler(setup) {
+    setup.Load();
   }
 
   std::shared_ptr<const Checkpoint> checkpoint;
   std::shared_ptr<const Tokenizer> tokenizer;
   Setup setup;
+  Intake intake;
   Scheduler scheduler;
 };
 
@@ -74,24 +52,26 @@ Reply Engine::Run(Request request) {
 }
 
 void Engine::Submit(Request request, std::function<void(Reply)> on_done) {
-  const int max_tokens = state_->setup.limits.Admit(request);
-  state_->scheduler.Submit(
-      std::make_unique<Generation>(std::move(request), max_tokens, *state_->checkpoint,
-                                   state_->tokenizer.get()),
-      std::move(on_done));
+  std::unique_ptr<Job> job = state_->intake.Accept(std::move(request));
+  job->on_done = std::move(on_done);
+  state_->scheduler.Submit(std::move(job));
 }
 
-bool Engine::Step() { return state_->scheduler.RunStep(); }
-
-std::shared_ptr<Conversation> Engine::NewConversation() {
-  return state_->scheduler.NewConversation();
+bool Engine::Step() {
+  state_->scheduler.Admit();
+  state_->scheduler.RunStep();
+  return !state_->scheduler.idle();
 }
 
 const Footprint& Engine::footprint() const { return state_->setup.footprint; }
 
+EngineStatistics Engine::statistics() const { return state_->scheduler.statistics(); }
+
 AttentionCounters Engine::attention_counters() const {
   return state_->setup.backend->attention_counters();
 }
+
+DraftCounters Engine::draft_counters() const { return state_->setup.speculation->counters(); }
 
 std::vector<ProfileEntry> Engine::TakeProfile() { return state_->setup.backend->TakeProfile(); }
 

@@ -4,13 +4,16 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "backend/device_info.h"
 #include "backend/statistics.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/options.h"
 #include "engine/request.h"
+#include "engine/statistics.h"
 
 namespace culet {
 
@@ -27,12 +30,15 @@ struct Footprint {
   size_t global_kv_bytes = 0;
   size_t budget_bytes = 0;
   int context_in_budget = 0;  // The longest request that the budget holds; may be 0.
+  std::optional<DeviceFootprint> gpu;
 };
 
 // The instruction sets that this CPU runs, the best last.
 std::vector<std::string> SupportedIsas();
 
 Footprint EstimateFootprint(const Checkpoint& checkpoint, const EngineOptions& options);
+// The part that is the same for every model: `isa`, `threads` and `budget_bytes`.
+Footprint DescribeMachine(const EngineOptions& options);
 
 class Engine {
  public:
@@ -46,18 +52,16 @@ class Engine {
   // Runs one request to its end. Throws if it is refused or fails.
   Reply Run(Request request);
 
-  // Queues a request, or throws if it is invalid or could never fit. `on_done` is called from
-  // Step(), for a failed request too.
+  // Queues a request, or throws if it is invalid; a Refusal if it could never fit. `on_done` is
+  // called from Step(), for a failed request too.
   void Submit(Request request, std::function<void(Reply)> on_done);
   // Advances the queued requests together by one step. Returns false if none is left.
   bool Step();
 
-  // A request that names the conversation computes only what differs from the previous one. It
-  // serves one request at a time, and must not outlive the engine.
-  std::shared_ptr<Conversation> NewConversation();
-
   const Footprint& footprint() const;
+  EngineStatistics statistics() const;
   AttentionCounters attention_counters() const;  // Since the engine was made.
+  DraftCounters draft_counters() const;          // Likewise.
   std::vector<ProfileEntry> TakeProfile();       // Since the last call; needs options.profile.
 
  private:

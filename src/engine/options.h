@@ -1,23 +1,17 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
 #include <string>
 
 #include "backend/precision.h"
+#include "base/retention.h"
+#include "engine/draft_options.h"
 
 namespace culet {
 
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kMaxChunk = 8192;
-
-// What stays in the KV cache for later requests, until its memory is wanted.
-enum class Retention : uint8_t {
-  kNothing,     // For one-shot runs: a page is reused as soon as its request is past it.
-  kLatestTurn,  // For one user: only what the next turn of a conversation is likely to need.
-  kEverything,
-};
 
 struct EngineOptions {
   int threads = 0;          // 0: the fast physical cores, within the cgroup's quota.
@@ -36,6 +30,9 @@ struct EngineOptions {
   int output_reserve = 1024;  // Most tokens of output for which a request holds room in advance.
   std::filesystem::path disk_cache_folder;  // For conversations to outlast eviction. Empty: none.
   size_t disk_cache_bytes = size_t{16} << 30;
+  DraftOptions draft;
+  int gpu_layers = -1;          // The last ones, which run on the GPU. -1: all that fit.
+  size_t gpu_memory_bytes = 0;  // Budget on the GPU. 0: from its free memory.
 };
 
 }  // namespace culet

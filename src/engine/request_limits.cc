@@ -4,28 +4,33 @@
 #include <cstdint>
 #include <string>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "cache/sequence_cache.h"
+#include "engine/refusal.h"
 
 namespace culet {
+namespace {
 
-size_t Limits::KvBytes(int length, int restore_points) const {
-  const PerKind<int> pages = PeakPages(length, window, chunk, restore_points);
-  return pages.sliding * page_bytes.sliding + pages.global * page_bytes.global;
+[[noreturn]] void RefuseLength(int64_t needed, int64_t limit, const std::string& message) {
+  throw Refusal({.needed_tokens = needed, .limit_tokens = limit}, message);
 }
 
-int Limits::LongestInBudget(int restore_points) const {
+}  // namespace
+
+PerKind<int> Limits::PeakPages(int length, const MediaNeeds& media) const {
+  return geometry.PeakPages(length, std::max(chunk, media.longest_block));
+}
+
+int Limits::LongestInBudget(const MediaNeeds& media) const {
   int fits = 0;
   for (int too_long = context + 1; too_long - fits > 1;) {
     const int middle = fits + (too_long - fits) / 2;
-    (KvBytes(middle, restore_points) <= kv_budget_bytes ? fits : too_long) = middle;
+    (budget.Holds(PeakPages(middle, media), media.bytes) ? fits : too_long) = middle;
   }
   return fits;
 }
 
-int Limits::Admit(const Request& request) const {
+int Limits::Admit(const Request& request, const MediaNeeds& media) const {
   if (request.prompt.empty()) FailWrongCall("the prompt is empty: it needs at least one token");
   if (request.max_tokens.value_or(0) < 0) {
     FailWrongCall("max tokens must be 0 or more, but is {}", *request.max_tokens);
@@ -39,33 +44,36 @@ int Limits::Admit(const Request& request) const {
 
   const int64_t prompt = std::ssize(request.prompt);
   const int64_t output = request.max_tokens.value_or(1);
+  const int64_t total = prompt + output;
   const std::string asked =
       output == 0 ? fmt::format("the prompt has {} tokens", prompt)
                   : fmt::format("the prompt's {} tokens and {}{} of output make {}", prompt,
-                                request.max_tokens ? "" : "at least ", output, prompt + output);
-  if (prompt + output > context) {
-    Fail("{}, but {} is {} tokens; shorten the prompt{}{}", asked,
-         context_is_the_models ? "the model's context" : "the context", context,
-         output > 1 ? " or lower --max-tokens" : "",
-         context_is_the_models ? "" : ", or raise --context");
+                                request.max_tokens ? "" : "at least ", output, total);
+  if (total > context) {
+    RefuseLength(total, context,
+                 fmt::format("{}, but {} is {} tokens; shorten the prompt{}{}", asked,
+                             context_is_the_models ? "the model's context" : "the context", context,
+                             output > 1 ? " or lower --max-tokens" : "",
+                             context_is_the_models ? "" : ", or raise --context"));
   }
   const int longest = LongestInBudget();
-  if (prompt + output > longest) {
-    Fail(
-        "{}, but the memory budget holds {} tokens: they need {} of KV cache, and {} is left "
-        "after weights and scratch; raise --memory or shorten the request",
-        asked, longest, HumanBytes(KvBytes(static_cast<int>(prompt + output))),
-        HumanBytes(kv_budget_bytes));
+  if (total > longest) {
+    RefuseLength(
+        total, longest,
+        fmt::format("{}, but the memory budget holds {} tokens: they need {} of KV cache, and {} "
+                    "is left after weights and scratch; raise --memory or shorten the request",
+                    asked, longest, HumanBytes(budget.Bytes(PeakPages(static_cast<int>(total)))),
+                    HumanBytes(budget.bytes)));
   }
-  if (request.max_tokens) return *request.max_tokens;
-
-  // An open-ended reply leaves room for its conversation's restore points, unless that would cut
-  // an ordinary answer short.
-  constexpr int64_t kAmpleOutput = 4096;
-  const int64_t wanted = std::min(kAmpleOutput, DivideUp(longest - prompt, 2));
-  int restore_points = request.conversation != nullptr ? kMaxRestorePoints : 0;
-  while (LongestInBudget(restore_points) - prompt < wanted) --restore_points;
-  return static_cast<int>(LongestInBudget(restore_points) - prompt);
+  if (const int beside_media = LongestInBudget(media); prompt > beside_media) {
+    RefuseLength(
+        prompt, beside_media,
+        fmt::format("the prompt has {} tokens, but the memory budget holds {} beside the {} that "
+                    "its media need, with {} left after weights and scratch; raise --memory, "
+                    "lower --image-tokens or shorten the request",
+                    prompt, beside_media, HumanBytes(media.bytes), HumanBytes(budget.bytes)));
+  }
+  return request.max_tokens.value_or(static_cast<int>(longest - prompt));
 }
 
 }  // namespace culet

@@ -3,31 +3,35 @@
 
 #include <cstddef>
 
-#include "base/kv_page.h"
+#include "cache/page_content.h"
+#include "cache/page_pool.h"
 #include "engine/request.h"
 
 namespace culet {
 
-// Of a conversation: where its prompt ends, and where the request resumed.
-inline constexpr int kMaxRestorePoints = 2;
+// What a request's media take while its prompt is computed.
+struct MediaNeeds {
+  int longest_block = 0;
+  size_t bytes = 0;  // At the peak: an encoder, scratch, and the soft tokens of one step.
+};
 
 struct Limits {
   int context = 0;
   bool context_is_the_models = true;
   int vocab_size = 0;
-  int window = 0;
   int chunk = 0;
-  int max_wanted = 0;  // Rows with logits in one step.
-  PerKind<size_t> page_bytes;
-  size_t kv_budget_bytes = 0;
+  int max_wanted = 0;      // Rows with logits in one step, and so requests that run together.
+  int output_reserve = 0;  // Most tokens ahead for which a running request holds room.
+  PageGeometry geometry;
+  PageBudget budget;  // What weights and scratch leave.
 
-  // At the peak of a sequence that reaches `length` tokens.
-  size_t KvBytes(int length, int restore_points = 0) const;
-  // The longest sequence within the context that the budget holds.
-  int LongestInBudget(int restore_points = 0) const;
+  // Of a sequence that runs alone, and reaches `length` tokens.
+  PerKind<int> PeakPages(int length, const MediaNeeds& media = {}) const;
+  // The longest such sequence within the context that the budget holds.
+  int LongestInBudget(const MediaNeeds& media = {}) const;
 
-  // Returns how many tokens the request may generate. Throws if it can never run.
-  int Admit(const Request& request) const;
+  // Returns how many tokens the request may generate. Throws a Refusal if it can never fit.
+  int Admit(const Request& request, const MediaNeeds& media) const;
 };
 
 }  // namespace culet

@@ -1,187 +1,247 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <exception>
+#include <chrono>
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "base/memory.h"
 
 namespace culet {
 namespace {
 
-// Whatever a request's own work or callbacks throw ends that request alone.
-template <typename Work>
-void Isolated(Generation& generation, const Work& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    generation.Abandon(error.what());
-  }
+// Fewer shared tokens are computed twice sooner than waited for.
+constexpr int kTokensWorthWaitingFor = 16;
+// Some fifty pictures on the largest model. Their KV pages outlast them.
+constexpr size_t kMostSoftTokenBytes = size_t{256} << 20;
+
+void InsertByAge(std::vector<std::unique_ptr<Job>>& jobs, std::unique_ptr<Job> job) {
+  const auto place = std::ranges::upper_bound(jobs, job->number, {}, &Job::number);
+  jobs.insert(place, std::move(job));
+}
+
+std::unique_ptr<Job> TakeJob(std::vector<std::unique_ptr<Job>>& jobs, ptrdiff_t index) {
+  std::unique_ptr<Job> job = std::move(jobs[index]);
+  jobs.erase(jobs.begin() + index);
+  return job;
+}
+
+double SecondsInQueue(const Job& job) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - job.submitted).count();
 }
 
 }  // namespace
 
-Scheduler::Scheduler(Backend& backend, const Limits& limits)
-    : backend_(backend),
-      limits_(limits),
-      pool_(limits.page_bytes, limits.kv_budget_bytes,
-            [&backend](KvKind kind, PageId page) { backend.DiscardPage(kind, page); }) {}
-
-std::shared_ptr<Conversation> Scheduler::NewConversation() {
-  return std::make_shared<Conversation>(pool_, limits_.window);
+Scheduler::Scheduler(Setup& setup)
+    : setup_(setup),
+      limits_(setup.limits),
+      store_(*setup.backend),
+      cache_(limits_.geometry, limits_.budget, setup.retention, store_),
+      feeder_(*setup.encoder, limits_.chunk,
+              std::min(kMostSoftTokenBytes, limits_.budget.bytes / 8)),
+      pacer_(setup.checkpoint->config) {
+  if (setup.disk) cache_.OpenDisk(*setup.disk);
 }
 
-void Scheduler::Submit(std::unique_ptr<Generation> generation, std::function<void(Reply)> on_done) {
-  std::shared_ptr<Conversation> conversation = generation->request().conversation;
-  if (conversation == nullptr) conversation = NewConversation();
-  if (conversation->busy) FailWrongCall("the conversation is still serving another request");
-  conversation->busy = true;
-  waiting_.push_back({std::move(generation), std::move(on_done), std::move(conversation)});
-}
-
-// A running job has a reservation for its peak, so it can always finish.
-bool Scheduler::TryToStart(Job& job) {
-  Generation& generation = *job.generation;
-  size_t reserved = 0;
-  for (const Job& other : running_) reserved += other.reserved_bytes;
-  const auto fits = [&](int restore_points) {
-    job.reserved_bytes = limits_.KvBytes(generation.max_computed(), restore_points);
-    return reserved + job.reserved_bytes <= pool_.budget_bytes();
-  };
-  int restore_points = generation.request().conversation != nullptr ? kMaxRestorePoints : 0;
-  while (!fits(restore_points)) {
-    if (restore_points-- == 0) return false;
-  }
-
-  // The first position whose logits are wanted has to be computed, cached or not.
-  const int reusable = generation.WantsLogitsAt(0) ? 0 : generation.prompt_length() - 1;
-  const int cached = job.cache().ResumeAt(generation.tokens().first(reusable));
-  std::vector points = {generation.prompt_length(), cached};
-  points.resize(restore_points);
-  job.cache().SetRestorePoints(std::move(points));
-  std::erase_if(conversations_, [&](const std::weak_ptr<Conversation>& idle) {
-    return idle.expired() || idle.lock() == job.conversation;
-  });
-  EvictIdleConversations(reserved + job.reserved_bytes);
-  generation.Start(cached);
-  return true;
-}
-
-void Scheduler::EvictIdleConversations(size_t reserved_bytes) {
-  size_t room = pool_.budget_bytes() - reserved_bytes;
-  for (size_t i = conversations_.size(); i-- > 0;) {
-    SequenceCache& cache = conversations_[i].lock()->cache;
-    if (pool_.Bytes(cache.held_pages()) > room) cache.ResumeAt({});
-    room -= pool_.Bytes(cache.held_pages());
-  }
-}
-
-void Scheduler::AddToStep(Job& job) {
-  const Generation& generation = *job.generation;
-  const int sequence = static_cast<int>(step_.page_tables.size());
-  Share share{.job = &job, .first_wanted = static_cast<int>(step_.wanted.size())};
-  for (; share.rows < job.behind() && std::ssize(step_.rows) < limits_.chunk; ++share.rows) {
-    const int position = job.cache().length() + share.rows;
-    if (generation.WantsLogitsAt(position)) {
-      if (std::ssize(step_.wanted) == limits_.max_wanted) break;
-      step_.wanted.push_back(static_cast<int>(step_.rows.size()));
-      ++share.wanted;
-    }
-    const PerKind<Interval> visible = {
-        .sliding = {std::max(position - limits_.window + 1, 0), position + 1},
-        .global = {0, position + 1}};
-    step_.rows.push_back({generation.tokens()[position], position, sequence, visible});
-  }
-  if (share.rows == 0) return;
-  const int pages_before = job.cache().held_pages().global;
-  job.cache().Prepare(share.rows);
-  share.took_pages = job.cache().held_pages().global > pages_before;
-  step_.page_tables.push_back(
-      {job.cache().table(KvKind::kSliding), job.cache().table(KvKind::kGlobal)});
-  shares_.push_back(share);
-}
-
-// A back end fails for want of memory for new pages, so that ends the jobs which took some. The
-// others run their rows again in the next step.
-bool Scheduler::RunBackend() {
+Scheduler::~Scheduler() {
   try {
-    backend_.Run(step_);
-    return true;
+    for (const auto& job : running_) Stop(*job);
+    SaveCache();
   } catch (const std::exception& error) {
-    const bool any_grew = std::ranges::any_of(shares_, &Share::took_pages);
-    for (const Share& share : shares_) {
-      if (share.took_pages || !any_grew) share.job->generation->Abandon(error.what());
-    }
-    return false;
+    Warn("the cache was not saved: {}", error.what());
   }
 }
 
-void Scheduler::Deliver(const Share& share) {
-  Generation& generation = *share.job->generation;
-  SequenceCache& cache = share.job->cache();
-  cache.Commit(generation.tokens().subspan(cache.length(), share.rows));
-  Isolated(generation, [&] {
-    for (int i = share.first_wanted; i < share.first_wanted + share.wanted; ++i) {
-      generation.Accept(step_.rows[step_.wanted[i]].position, backend_.Output(i));
-    }
-    generation.Advance(cache.length());
-  });
+void Scheduler::Submit(std::unique_ptr<Job> job) {
+  job->number = ++submitted_;
+  job->draft = setup_.speculation->NewState(job->request());
+  waiting_.push_back(std::move(job));
 }
 
-// Callbacks come last: they may submit requests, or throw.
-void Scheduler::Retire() {
-  for (std::deque<Job>* jobs : {&running_, &waiting_}) {
-    const auto is_finished = [](const Job& job) { return job.generation->finished(); };
-    for (auto found = std::ranges::find_if(*jobs, is_finished); found != jobs->end();
-         found = std::ranges::find_if(*jobs, is_finished)) {
-      const Job job = std::move(*found);
-      jobs->erase(found);
-      Reply reply = job.generation->TakeReply();
-      job.conversation->busy = false;
-      if (jobs == &running_) {
-        // What led to an error is not worth keeping, and may hold a NaN.
-        const bool keeps = job.generation->request().conversation != nullptr &&
-                           reply.finish_reason != FinishReason::kError;
-        if (keeps) conversations_.push_back(job.conversation);
-        if (!keeps) job.cache().ResumeAt({});
-      }
-      job.on_done(std::move(reply));
-    }
-  }
-}
-
-bool Scheduler::RunStep() {
-  for (std::deque<Job>* jobs : {&running_, &waiting_}) {
-    for (const Job& job : *jobs) {
-      Generation& generation = *job.generation;
-      const auto& is_cancelled = generation.request().is_cancelled;
-      Isolated(generation, [&] {
-        if (!generation.finished() && is_cancelled && is_cancelled()) {
-          generation.Finish(FinishReason::kCancelled);
-        }
+void Scheduler::Admit() {
+  for (Jobs* jobs : {&running_, &waiting_}) {
+    // NOLINTNEXTLINE(modernize-loop-convert): a callback may submit a request.
+    for (size_t i = 0; i < jobs->size(); ++i) {
+      Job& job = *(*jobs)[i];
+      if (job.finished() || !job.request().is_cancelled) continue;
+      Guard(job, [&] {
+        if (job.request().is_cancelled()) job.generation->Finish(FinishReason::kCancelled);
       });
     }
   }
   Retire();
-  while (!waiting_.empty() && TryToStart(waiting_.front())) {
-    running_.push_back(std::move(waiting_.front()));
-    waiting_.pop_front();
-  }
 
-  step_.rows.clear();
-  step_.page_tables.clear();
-  step_.wanted.clear();
-  shares_.clear();
-  for (const bool streaming : {true, false}) {
-    for (Job& job : running_) {
-      if ((job.behind() == 1) == streaming) AddToStep(job);
+  // In order of arrival, so that a large request is not passed for ever by small ones.
+  for (ptrdiff_t i = 0; i < std::ssize(waiting_) && std::ssize(running_) < limits_.max_wanted;) {
+    Job& job = *waiting_[i];
+    const PrefixMatch match = cache_.Find(job.view(), job.generation->first_wanted());
+    if (WaitsForSharedPrefix(job, match)) {
+      ++i;
+      continue;
     }
-  }
-  if (!shares_.empty() && RunBackend()) {
-    for (const Share& share : shares_) Deliver(share);
+    if (std::ranges::any_of(running_, &Job::active) && !HasRoomFor(job, match)) break;
+    InsertByAge(running_, TakeJob(waiting_, i));
+    Guard(job, [&] { Start(job); });
   }
   Retire();
-  return !running_.empty() || !waiting_.empty();
+}
+
+bool Scheduler::WaitsForSharedPrefix(const Job& job, const PrefixMatch& match) {
+  if (cache_.retention() == Retention::kNothing) return false;
+  const SequenceView view = job.view();
+  for (const auto& other : running_) {
+    if (other->number > job.number || !other->active() || other->streams()) continue;
+    const int shared = view.CutAtOrBefore(
+        std::min(SharedLength(view, other->view()), job.generation->first_wanted()));
+    if (shared <= other->computed() || shared < match.length + kTokensWorthWaitingFor) continue;
+    other->pages().WantPoint(shared, PointKind::kFork);
+    if (other->awaited_length <= other->computed() || shared < other->awaited_length) {
+      other->awaited_length = shared;
+    }
+    return true;
+  }
+  return false;
+}
+
+// Each job counts with its known tokens and its reserve of output. Global pages that several share
+// count once, and so do a step's rows and the encoder, which all jobs take turns at.
+bool Scheduler::HasRoomFor(const Job& job, const PrefixMatch& match) const {
+  const PageGeometry& geometry = limits_.geometry;
+  PerKind<int> pages = {.global = cache_.held_pages().global};
+  int step_pages = 0;
+  size_t media_bytes = 0;
+  const auto count = [&](const Job& one, int computed, int held_pages) {
+    const int length =
+        std::min(one.generation->max_computed(), one.known() + limits_.output_reserve);
+    const PerKind<int> decoding =
+        geometry.PeakPages(length, 1 + setup_.speculation->MaxWidth(one.request()));
+    pages = pages + PerKind<int>{decoding.sliding, std::max(decoding.global - held_pages, 0)};
+    if (one.known() - computed <= 1) return;
+    step_pages = std::max(
+        step_pages, limits_.PeakPages(one.known(), one.media_needs).sliding - decoding.sliding);
+    if (!one.view().MediaFrom(computed).empty()) {
+      media_bytes = std::max(media_bytes, one.media_needs.bytes);
+    }
+  };
+  for (const auto& other : running_) {
+    if (other->active()) count(*other, other->computed(), other->pages().indexed_pages());
+  }
+  const auto whole_pages = std::span(match.pages).first(match.length / geometry.positions);
+  count(job, match.length,
+        static_cast<int>(std::ranges::count_if(whole_pages, [](const PageSource& source) {
+          return source.node != nullptr && source.node->holders.global > 0;
+        })));
+  pages.sliding += step_pages;
+  return limits_.budget.Holds(pages, media_bytes);
+}
+
+// The first position whose logits are wanted has to be computed, cached or not.
+void Scheduler::Start(Job& job) {
+  SequenceCache& pages = job.cache.emplace(cache_);
+  pages.Resume(job.view(), job.generation->first_wanted(), job.points);
+  if (!pages.restoring()) Begin(job);
+}
+
+void Scheduler::Begin(Job& job) {
+  if (!job.queue_seconds) {
+    job.queue_seconds = SecondsInQueue(job);
+    counters_.prompt_tokens += job.known();
+    counters_.cached_tokens += job.computed();
+    job.generation->Start(job.computed());
+  }
+  if (job.behind() == 0) job.generation->Advance(job.computed());
+}
+
+bool Scheduler::MakeRoom(const Job& job, PerKind<int> pages, const std::function<size_t()>& bytes) {
+  // A prompt would rather miss a step than have the streams wait for the disk.
+  const bool may_wait = job.streams() || std::ranges::none_of(running_, &Job::streams);
+  while (true) {
+    const size_t wanted_bytes = bytes ? bytes() : 0;
+    const Room room = cache_.MakeRoom(pages, wanted_bytes, may_wait);
+    if (room != Room::kNone) return room == Room::kMade;
+    if (feeder_.Shed()) {
+      SetAside();
+      continue;
+    }
+    Job& youngest = **std::ranges::find_if(running_.rbegin(), running_.rend(), &Job::active);
+    if (&youngest != &job) {
+      Stop(youngest);
+      ++counters_.preemptions;
+      continue;
+    }
+    if (std::ranges::count_if(running_, &Job::active) > 1) return false;
+    Fail("the memory budget has no room for {} more at token {} of the request; raise --memory",
+         HumanBytes(limits_.budget.Bytes(pages) + wanted_bytes), job.computed());
+  }
+}
+
+void Scheduler::SetAside(size_t more_bytes) {
+  cache_.SetAside(feeder_.bytes() + block_.scratch_bytes + more_bytes);
+}
+
+// What it has computed stays cached.
+void Scheduler::Stop(Job& job) {
+  if (!job.cache) return;
+  if (block_.share.job == &job) EndLongBlock();
+  feeder_.Release(job);
+  job.cache.reset();
+  SetAside();
+}
+
+// What led to an error may hold a NaN.
+void Scheduler::Abandon(Job& job, const std::exception& error) {
+  job.generation->Abandon(error.what());
+  if (job.cache) job.cache->Discard();
+  Stop(job);
+}
+
+// Callbacks come last: they may submit requests, or throw.
+void Scheduler::Retire() {
+  for (ptrdiff_t i = std::ssize(running_); i-- > 0;) {
+    if (!running_[i]->active()) InsertByAge(waiting_, TakeJob(running_, i));
+  }
+  while (true) {
+    const auto found = std::ranges::find_if(waiting_, &Job::finished);
+    if (found == waiting_.end()) return;
+    const std::unique_ptr<Job> job = TakeJob(waiting_, found - waiting_.begin());
+    Reply reply = job->generation->TakeReply();
+    reply.queue_seconds = job->queue_seconds.value_or(SecondsInQueue(*job));
+    ++counters_.finished_requests;
+    if (reply.finish_reason == FinishReason::kError) ++counters_.failed_requests;
+    if (reply.finish_reason == FinishReason::kCancelled) ++counters_.cancelled_requests;
+    job->on_done(std::move(reply));
+  }
+}
+
+void Scheduler::Reset() {
+  cache_.Clear();
+  counters_ = {};
+}
+
+EngineStatistics Scheduler::statistics() const {
+  const PagePool& pool = cache_.pool();
+  const PerKind<int> cached = cache_.cached_pages();
+  const PerKind<int> in_use = {pool.used().sliding - cached.sliding,
+                               pool.used().global - cached.global};
+  EngineStatistics statistics = {
+      .running = static_cast<int>(running_.size()),
+      .waiting = static_cast<int>(waiting_.size()),
+      .pages_in_use = in_use,
+      .pages_cached = cached,
+      .page_capacity = limits_.budget.Capacity(),
+      .kv_usage = limits_.budget.Share(in_use),
+      .memory_bytes = setup_.footprint.weight_bytes + setup_.footprint.scratch_bytes +
+                      pool.resident_bytes() + pool.set_aside(),
+      .counters = counters_,
+  };
+  statistics.counters.attention = setup_.backend->attention_counters();
+  if (const DiskTier* disk = cache_.disk()) {
+    statistics.disk_bytes = disk->bytes();
+    statistics.counters.pages_saved = disk->pages_saved();
+    statistics.counters.pages_restored = disk->pages_restored();
+  }
+  return statistics;
 }
 
 }  // namespace culet

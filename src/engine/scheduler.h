@@ -1,75 +1,114 @@
 // Runs requests together, a step at a time.
 //
-// There is no prefill phase and no decode phase. A request has known tokens and computed tokens,
-// and a step lets the computed ones catch up under one budget of rows, running streams first.
+// There is no prefill phase and no decode phase. A job has known tokens and computed tokens, and a
+// step lets the computed ones catch up under one budget of rows, running streams first. What cannot
+// be cut into rows (an encoder, a long block, reading the disk) is side work, done in slices of
+// time between steps.
+//
+// Every job fits the budget when it is alone, and may pre-empt any younger one. So the oldest
+// always gets on, and admission only has to make pre-emption rare.
 #pragma once
 
-#include <deque>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
-#include "backend/backend.h"
-#include "cache/sequence_cache.h"
-#include "engine/generation.h"
-#include "engine/request_limits.h"
+#include "cache/kv_cache.h"
+#include "engine/backend_pages.h"
+#include "engine/job.h"
+#include "engine/media_feeder.h"
+#include "engine/setup.h"
+#include "engine/statistics.h"
+#include "engine/step_plan.h"
 
 namespace culet {
 
-class Conversation {
- public:
-  Conversation(PagePool& pool, int window) : cache(pool, window) {}
-
-  SequenceCache cache;
-  bool busy = false;
-};
-
 class Scheduler {
  public:
-  Scheduler(Backend& backend, const Limits& limits);
+  // `setup` must outlive it, and be loaded before the first step. Opens the disk cache.
+  explicit Scheduler(Setup& setup);
+  // Saves the cache. Jobs that are left get no reply.
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
 
-  PerKind<int> page_capacity() const { return pool_.capacity(); }
+  void Submit(std::unique_ptr<Job> job);
+  // Ends the jobs that are cancelled, and starts those that there is room for.
+  void Admit();
+  // Advances the jobs that have started.
+  void RunStep();
+  bool idle() const { return running_.empty() && waiting_.empty(); }
 
-  std::shared_ptr<Conversation> NewConversation();
-  void Submit(std::unique_ptr<Generation> generation, std::function<void(Reply)> on_done);
-  // Returns false if no request is left.
-  bool RunStep();
+  // Hands all that is likely to be wanted again to the disk tier, if there is one.
+  void SaveCache() { cache_.Save(/*may_wait=*/true); }
+  // Empties the cache in memory, and starts the scheduler's own counts anew.
+  void Reset();
+  EngineStatistics statistics() const;
 
  private:
-  struct Job {
-    std::unique_ptr<Generation> generation;
-    std::function<void(Reply)> on_done;
-    std::shared_ptr<Conversation> conversation;  // The request's, or one just for this job.
-    size_t reserved_bytes = 0;
+  using Jobs = std::vector<std::unique_ptr<Job>>;  // The oldest first.
 
-    SequenceCache& cache() const { return conversation->cache; }
-    int behind() const { return static_cast<int>(generation->tokens().size()) - cache().length(); }
+  // A block that is too long for a step, on a second runner.
+  struct LongBlock {
+    std::unique_ptr<Companion> twin;
+    StepShare share;  // Has no job while the runner is free.
+    Step step;
+    size_t scratch_bytes = 0;
   };
 
-  // A job's rows in the current step.
-  struct Share {
-    Job* job = nullptr;
-    int rows = 0;
-    int first_wanted = 0;
-    int wanted = 0;
-    bool took_pages = false;
-  };
-
-  bool TryToStart(Job& job);
-  void EvictIdleConversations(size_t reserved_bytes);
-  void AddToStep(Job& job);
-  bool RunBackend();
-  void Deliver(const Share& share);
+  // The queue and the memory: scheduler.cc.
+  bool WaitsForSharedPrefix(const Job& job, const PrefixMatch& match);
+  bool HasRoomFor(const Job& job, const PrefixMatch& match) const;
+  void Start(Job& job);
+  void Begin(Job& job);
+  // Evicts, and then pre-empts younger jobs. Returns false if the job has to wait. `bytes` is asked
+  // each time, since it depends on what is loaded.
+  bool MakeRoom(const Job& job, PerKind<int> pages, const std::function<size_t()>& bytes = {});
+  // Tells the cache what media and blocks take, and are about to.
+  void SetAside(size_t more_bytes = 0);
+  void Stop(Job& job);
+  void Abandon(Job& job, const std::exception& error);
   void Retire();
 
-  Backend& backend_;
-  Limits limits_;
-  PagePool pool_;
-  std::vector<std::weak_ptr<Conversation>> conversations_;  // The least recently used first.
-  std::deque<Job> waiting_;
-  std::deque<Job> running_;
+  // Whatever a job's own work or callbacks throw ends that job alone.
+  template <typename Work>
+  void Guard(Job& job, const Work& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      Abandon(job, error);
+    }
+    if (job.finished()) Stop(job);
+  }
+
+  // The work: scheduler_step.cc.
+  void DoSideWork();
+  // Returns false if the job has none, or has to wait.
+  bool DoSideWork(Job& job, Deadline deadline);
+  void StartLongBlock(Job& job);
+  void EndLongBlock();
+  void TakePages(std::vector<StepShare>& shares);
+  void AddDrafts(std::vector<StepShare>& shares);
+  void Run(std::span<StepShare> shares);
+  void Deliver(const StepShare& share, const Step& step, Runner& runner);
+
+  Setup& setup_;
+  const Limits& limits_;
+  BackendPages store_;
+  KvCache cache_;
+  MediaFeeder feeder_;
+  StepPacer pacer_;
+  LongBlock block_;
+  Jobs waiting_;
+  Jobs running_;  // Until the next Retire(), also those that have stopped.
   Step step_;
-  std::vector<Share> shares_;
+  int64_t submitted_ = 0;
+  size_t side_turn_ = 0;
+  EngineCounters counters_;
 };
 
 }  // namespace culet

@@ -1,13 +1,17 @@
 #include "engine/setup.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/isa.h"
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "cache/sequence_cache.h"
+#include "base/memory.h"
+#include "engine/page_key.h"
 #include "model/text_tower.h"
 
 namespace culet {
@@ -17,11 +21,6 @@ constexpr int kDefaultChunk = 512;
 constexpr int kDefaultLogitRows = 64;
 // The rest is left to the page cache, which holds the embedding tables, and to other programs.
 constexpr double kShareOfFreeMemory = 0.9;
-
-std::string_view Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool SplitAttentionIsOn() {
   const std::string_view value = Environment("CULET_SPLIT_ATTENTION");
@@ -41,7 +40,14 @@ bool KvIsEightBit(const EngineOptions& options) {
   return options.kv_bits == 8;
 }
 
+void RequireAtMost(const char* option, int value, int most, const char* whose) {
+  if (value < 0 || value > most) {
+    FailWrongCall("{} must be 1 to {}{}, but is {}", option, most, whose, value);
+  }
+}
+
 int ThreadCount(const EngineOptions& options) {
+  RequireAtMost("--threads", options.threads, kMaxThreads, "");
   if (options.replay_cores == 0)
     return options.threads > 0 ? options.threads : DefaultThreadCount();
   if (options.threads > 1)
@@ -50,39 +56,42 @@ int ThreadCount(const EngineOptions& options) {
   return 1;
 }
 
-void RequireAtMost(const char* option, int value, int most, const char* whose) {
-  if (value < 0 || value > most) {
-    FailWrongCall("{} must be 1 to {}{}, but is {}", option, most, whose, value);
-  }
-}
-
 std::unique_ptr<Backend> MakeBackend(const std::string& device, Program program,
                                      const BackendOptions& options) {
   if (device == "auto" || device == "cpu") return MakeCpuBackend(std::move(program), options);
   FailWrongCall("there is no device '{}'; this build has: auto, cpu", device);
 }
 
-}  // namespace
+std::string ForcedIsa(const EngineOptions& options) {
+  return options.isa.empty() ? std::string(Environment("CULET_ISA")) : options.isa;
+}
 
-Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
-  const ModelConfig& config = checkpoint.config;
-  RequireAtMost("--threads", options.threads, kMaxThreads, "");
+size_t MemoryBudget(const EngineOptions& options) {
+  if (options.memory_bytes > 0) return options.memory_bytes;
+  return static_cast<size_t>(kShareOfFreeMemory * static_cast<double>(AvailableMemory()));
+}
+
+// All but what depends on the budget.
+Limits LimitsOf(const ModelConfig& config, const EngineOptions& options) {
   RequireAtMost("--chunk", options.chunk, kMaxChunk, "");
   RequireAtMost("--context", options.context, config.max_positions, ", the model's limit");
-
-  Setup setup;
-  Limits& limits = setup.limits;
+  Limits limits;
   limits.context = options.context > 0 ? options.context : config.max_positions;
   limits.context_is_the_models = limits.context == config.max_positions;
   limits.vocab_size = config.per_layer_width > 0
                           ? std::min(config.vocab_size, config.per_layer_vocab_size)
                           : config.vocab_size;
-  limits.window = config.window;
   limits.chunk = options.chunk > 0 ? options.chunk : kDefaultChunk;
   limits.max_wanted =
       std::min(limits.chunk, options.logit_rows > 0 ? options.logit_rows : kDefaultLogitRows);
+  limits.geometry = {.window = config.window,
+                     .slack = options.retention == Retention::kNothing ? 0 : kRestoreSlack};
+  return limits;
+}
 
-  const BackendOptions backend_options = {
+BackendOptions BackendOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options,
+                                const Limits& limits) {
+  return {
       .precision = options.precision,
       .threads = ThreadCount(options),
       .max_rows = limits.chunk,
@@ -92,23 +101,87 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
       .eight_bit_kv = KvIsEightBit(options),
       .profile = options.profile || options.replay_cores > 0,
       .replay_cores = options.replay_cores,
-      .isa = options.isa.empty() ? std::string(Environment("CULET_ISA")) : options.isa,
+      .isa = ForcedIsa(options),
       .packed_copy = {options.cache_folder.empty() ? "" : options.cache_folder / "packed",
                       checkpoint.identity},
+      .max_sequences = limits.max_wanted,
+      .window = checkpoint.config.window,
   };
+}
+
+DiskOptions DiskOptionsOf(const Checkpoint& checkpoint, const EngineOptions& options,
+                          const Backend& backend) {
+  if (options.retention == Retention::kNothing) {
+    FailWrongCall("a disk cache needs an engine that keeps its prompts; set its retention");
+  }
+  return {.folder = options.disk_cache_folder,
+          .max_bytes = options.disk_cache_bytes,
+          .key = PageKey(checkpoint, backend.PageFormat()),
+          .page_bytes = backend.Measure().page_bytes};
+}
+
+// A context that was asked for must fit. The model's own is only an upper limit.
+void RequireRoom(const Footprint& footprint, const EngineOptions& options) {
+  const size_t fixed = footprint.weight_bytes + footprint.scratch_bytes;
+  const char* remedy =
+      options.memory_bytes > 0 ? "raise --memory" : "free some memory, set --memory";
+  if (footprint.context_in_budget == 0) {
+    Fail(
+        "the model needs {} for weights and scratch, and more for its KV cache, but the memory "
+        "budget is {}; {}, or use a smaller model or quantisation",
+        HumanBytes(fixed), HumanBytes(footprint.budget_bytes), remedy);
+  }
+  if (footprint.context_in_budget < options.context) {
+    Fail(
+        "a context of {} tokens needs {}, but the memory budget is {}, which holds {} tokens; {}, "
+        "or lower --context",
+        options.context, HumanBytes(fixed + footprint.sliding_kv_bytes + footprint.global_kv_bytes),
+        HumanBytes(footprint.budget_bytes), footprint.context_in_budget, remedy);
+  }
+}
+
+}  // namespace
+
+void Setup::Load() {
+  backend->Load(limits.budget.Capacity());
+  speculation->Load();
+}
+
+Footprint DescribeMachine(const EngineOptions& options) {
+  return {.isa = cpu::KernelsFor(ForcedIsa(options)).name,
+          .threads = ThreadCount(options),
+          .budget_bytes = MemoryBudget(options)};
+}
+
+Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
+  Setup setup = {.checkpoint = &checkpoint,
+                 .limits = LimitsOf(checkpoint.config, options),
+                 .retention = options.retention};
+  Limits& limits = setup.limits;
+  const BackendOptions backend_options = BackendOptionsOf(checkpoint, options, limits);
   setup.backend = MakeBackend(options.device, BuildTextTower(checkpoint), backend_options);
+  Backend& backend = *setup.backend;
+  setup.encoder = std::make_unique<MediaEncoder>(checkpoint, backend);
+  setup.speculation =
+      std::make_unique<Speculation>(options.draft, checkpoint, backend, backend_options);
 
-  const Requirements needs = setup.backend->Measure();
-  const size_t budget =
-      options.memory_bytes > 0
-          ? options.memory_bytes
-          : static_cast<size_t>(kShareOfFreeMemory * static_cast<double>(AvailableMemory()));
-  limits.page_bytes = needs.page_bytes;
-  limits.kv_budget_bytes = budget - std::min(budget, needs.weight_bytes + needs.scratch_bytes);
+  Requirements needs = backend.Measure();
+  const Requirements drafter = setup.speculation->Measure();
+  needs.weight_bytes += drafter.weight_bytes;
+  needs.scratch_bytes += drafter.scratch_bytes;
+  if (!options.disk_cache_folder.empty()) {
+    setup.disk = DiskOptionsOf(checkpoint, options, backend);
+    needs.scratch_bytes += DiskBufferBytes(needs.page_bytes);
+  }
+  const size_t budget = MemoryBudget(options);
+  limits.budget = {.page_bytes = needs.page_bytes,
+                   .bytes = budget - std::min(budget, needs.weight_bytes + needs.scratch_bytes)};
+  // Under a tight budget, one open-ended request must still leave room for others.
+  limits.output_reserve = std::clamp(options.output_reserve, 0, limits.LongestInBudget() / 4);
 
-  const PerKind<int> pages = PeakPages(limits.context, limits.window, limits.chunk, 0);
+  const PerKind<int> pages = limits.PeakPages(limits.context);
   setup.footprint = {
-      .isa = setup.backend->Name(),
+      .isa = backend.Name(),
       .threads = backend_options.threads,
       .context = limits.context,
       .weight_bytes = needs.weight_bytes,
@@ -118,6 +191,12 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
       .budget_bytes = budget,
       .context_in_budget = limits.LongestInBudget(),
   };
+  return setup;
+}
+
+Setup MakeSetupThatFits(const Checkpoint& checkpoint, const EngineOptions& options) {
+  Setup setup = MakeSetup(checkpoint, options);
+  RequireRoom(setup.footprint, options);
   return setup;
 }
 

@@ -2,21 +2,37 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "backend/backend.h"
+#include "base/retention.h"
+#include "cache/disk_tier.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/engine.h"
+#include "engine/media_encoder.h"
 #include "engine/request_limits.h"
+#include "engine/speculation.h"
 
 namespace culet {
 
 struct Setup {
+  const Checkpoint* checkpoint = nullptr;
   std::unique_ptr<Backend> backend;
+  std::unique_ptr<MediaEncoder> encoder;
+  std::unique_ptr<Speculation> speculation;
   Limits limits;
   Footprint footprint;
+  Retention retention = Retention::kNothing;
+  std::optional<DiskOptions> disk;
+
+  // Reads the weights.
+  void Load();
 };
 
-// Throws for options out of range, but not for a budget that is too small.
+// Throws for options out of range, but not for a budget that is too small. `checkpoint` must
+// outlive the result.
 Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options);
+// Throws for that too.
+Setup MakeSetupThatFits(const Checkpoint& checkpoint, const EngineOptions& options);
 
 }  // namespace culet

@@ -5,7 +5,6 @@
 #include <stdexcept>
 
 #include "base/error.h"
-#include "engine/scheduler.h"
 #include "engine/tiny_models.h"
 
 namespace culet {
@@ -17,18 +16,6 @@ using testing::HasSubstr;
 template <typename... Parts>
 auto FailsSaying(Parts... parts) {
   return testing::ThrowsMessage<Error>(AllOf(HasSubstr(parts)...));
-}
-
-// Options whose budget holds exactly `tokens`, a multiple of the page size.
-EngineOptions WithRoomFor(int tokens) {
-  EngineOptions options{.threads = 1, .chunk = 32};
-  const Footprint fixed = EstimateFootprint(*TinyModel(), options);
-  options.context = tokens;
-  const Footprint kv = EstimateFootprint(*TinyModel(), options);
-  options.context = 0;
-  options.memory_bytes =
-      fixed.weight_bytes + fixed.scratch_bytes + kv.sliding_kv_bytes + kv.global_kv_bytes;
-  return options;
 }
 
 TEST(Limits, TheContextIsExactAndItsErrorGivesBothCounts) {
@@ -57,37 +44,6 @@ TEST(Limits, TheMemoryBudgetSaysHowMuchWouldFit) {
   EXPECT_THAT([&] { Engine(TinyModel(), nullptr, options); }, FailsSaying("4096", "holds 640"));
   options.memory_bytes = 1024;
   EXPECT_THAT([&] { Engine(TinyModel(), nullptr, options); }, FailsSaying("weights", "1 KiB"));
-}
-
-TEST(Limits, RequestsThatDoNotFitTogetherTakeTurnsAndEvictIdleConversations) {
-  Engine roomy(TinyModel(), nullptr, {});
-  Engine tight(TinyModel(), nullptr, WithRoomFor(640));
-  std::vector<Request> requests;
-  int finished = 0;
-  for (int i = 0; i < 6; ++i) {
-    Request& request = requests.emplace_back(Sampled(RandomTokens(100 + 90 * i, i), 20));
-    const auto expected = Outcome(roomy.Run(request));
-    request.conversation = tight.NewConversation();
-    tight.Submit(request, [&finished, expected](const Reply& reply) {
-      EXPECT_EQ(Outcome(reply), expected);
-      ++finished;
-    });
-  }
-  while (tight.Step()) {
-  }
-  EXPECT_EQ(finished, 6);
-  EXPECT_EQ(tight.Run(requests.back()).cached_tokens, 549);
-  EXPECT_EQ(tight.Run(requests.front()).cached_tokens, 0);
-}
-
-TEST(Limits, AnOpenEndedReplyUnderATightBudgetKeepsItsConversationsRestorePoint) {
-  Engine engine(TinyModel(), nullptr, WithRoomFor(2048));
-  Request request = Sampled(RandomTokens(300, 1), 0);
-  request.max_tokens.reset();
-  request.conversation = engine.NewConversation();
-  EXPECT_GT(engine.Run(request).tokens.size(), 5 * kWindow);
-  request.prompt[296] = kVocabulary - 1;
-  EXPECT_EQ(engine.Run(request).cached_tokens, 296);
 }
 
 TEST(Limits, TokenIdsAreCheckedAgainstTheEmbedding) {
@@ -132,13 +88,12 @@ TEST(Failures, APoisonedRequestFailsAloneAndLeavesNothingBehind) {
     const Tensor& table = model->Get("embed_tokens_per_layer");
     const auto* poisoned_row = reinterpret_cast<const float*>(table.Rows(kVocabulary - 1, 1).data);
     *const_cast<float*>(poisoned_row) = NAN;
-    Engine engine(model, nullptr, {.precision = precision});
+    Engine engine(model, nullptr, {.precision = precision, .retention = Retention::kEverything});
     const Request healthy = Sampled(RandomTokens(70, 1), 10);
     const auto expected = Outcome(engine.Run(healthy));
 
     Request poisoned = Sampled(RandomTokens(200, 2), 10);
     poisoned.prompt[3] = kVocabulary - 1;
-    poisoned.conversation = engine.NewConversation();
     Reply failure;
     engine.Submit(poisoned, [&](Reply reply) { failure = std::move(reply); });
     EXPECT_EQ(Outcome(engine.Run(healthy)), expected);
@@ -147,57 +102,10 @@ TEST(Failures, APoisonedRequestFailsAloneAndLeavesNothingBehind) {
     EXPECT_TRUE(failure.tokens.empty());
 
     EXPECT_EQ(Outcome(engine.Run(healthy)), expected);  // On the recycled pages.
+    EXPECT_EQ(engine.statistics().counters.failed_requests, 1);
     poisoned.prompt.resize(3);
     EXPECT_EQ(engine.Run(poisoned).cached_tokens, 0);
   }
-}
-
-// Gives flat logits, and has memory for two pages of each kind.
-class CrampedBackend : public Backend {
- public:
-  std::string Name() const override { return "cramped"; }
-  Requirements Measure() const override { return {}; }
-  void Load(PerKind<int> /*page_capacity*/) override {}
-  void Start(const Step& step) override {
-    for (const PerKind<PageTable>& tables : step.page_tables) {
-      if (tables.global.size() > 2) Fail("out of memory");
-    }
-  }
-  bool Continue(Deadline /*deadline*/) override { return true; }
-  std::span<float> OutputRow(int /*row*/, int /*output*/) override { return logits_; }
-  std::unique_ptr<Companion> MakeCompanion(Program, std::string) override { return nullptr; }
-  std::unique_ptr<Companion> MakeTwin() override { return nullptr; }
-  void ProvidePage(KvKind, PageId) override {}
-  void CopyPage(KvKind, PageId, PageId) override {}
-  void ReadPage(KvKind, PageId, std::span<std::byte>) override {}
-  void WritePage(KvKind, PageId, std::span<const std::byte>) override {}
-  std::string PageFormat() const override { return Name(); }
-  void DiscardPage(KvKind /*kind*/, PageId /*page*/) override {}
-  AttentionCounters attention_counters() const override { return {}; }
-  std::vector<ProfileEntry> TakeProfile() override { return {}; }
-
- private:
-  std::vector<float> logits_ = std::vector<float>(kVocabulary);
-};
-
-TEST(Failures, ABackEndWithoutMemoryForAPageEndsOnlyTheRequestThatWantedIt) {
-  CrampedBackend backend;
-  Scheduler scheduler(backend, {.window = kWindow,
-                                .chunk = 64,
-                                .max_wanted = 2,
-                                .page_bytes = {1, 1},
-                                .kv_budget_bytes = 100});
-  std::vector<Reply> replies;
-  for (const int length : {2, 200}) {
-    scheduler.Submit(std::make_unique<Generation>(Sampled(RandomTokens(length, 1), 10), 10,
-                                                  *TinyModel(), nullptr),
-                     [&](Reply reply) { replies.push_back(std::move(reply)); });
-  }
-  while (scheduler.RunStep()) {
-  }
-  ASSERT_EQ(replies.size(), 2);
-  EXPECT_EQ(replies[0].error, "out of memory");
-  EXPECT_EQ(replies[1].tokens.size(), 10);
 }
 
 TEST(Failures, ACallbackThatThrowsEndsOnlyItsRequest) {
@@ -211,11 +119,10 @@ TEST(Failures, ACallbackThatThrowsEndsOnlyItsRequest) {
 }
 
 TEST(Cancelling, StopsWithinAStepAndKeepsTheWork) {
-  Engine engine(TinyModel(), nullptr, {.chunk = 64});
+  Engine engine(TinyModel(), nullptr, {.chunk = 64, .retention = Retention::kEverything});
   Request request = Sampled(RandomTokens(300, 1), 4);
-  const auto expected = Outcome(engine.Run(request));
+  const auto expected = Outcome(Engine(TinyModel(), nullptr, {}).Run(request));
   int computed = 0;
-  request.conversation = engine.NewConversation();
   request.on_prompt_progress = [&](int done, int) { computed = done; };
   request.is_cancelled = [&] { return computed >= 128; };
   EXPECT_EQ(engine.Run(request).finish_reason, FinishReason::kCancelled);

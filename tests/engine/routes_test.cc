@@ -24,6 +24,11 @@ class Routes : public testing::TestWithParam<std::tuple<Shape, Precision>> {
     return {model_, nullptr, {.threads = threads, .chunk = chunk, .precision = get<1>(GetParam())}};
   }
 
+  Engine MakeCachingEngine(Retention retention) {
+    return {
+        model_, nullptr, {.threads = 1, .precision = get<1>(GetParam()), .retention = retention}};
+  }
+
   std::shared_ptr<Checkpoint> model_ = TinyModel(get<0>(GetParam()));
 };
 
@@ -73,14 +78,13 @@ TEST_P(Routes, AloneOrInABatch) {
 
 TEST_P(Routes, ColdOrFromAConversationWhoseLastReplyWasRewritten) {
   Engine engine = MakeEngine(64);
-  const auto conversation = engine.NewConversation();
+  Engine chat = MakeCachingEngine(Retention::kLatestTurn);
   std::vector<TokenId> prompt = RandomTokens(150, 1);
   int expected_cached = 0;
   for (int turn = 0; turn < 3; ++turn) {
-    Request request = Sampled(prompt, 2 * kWindow);
+    const Request request = Sampled(prompt, 2 * kWindow);
     const Reply cold = engine.Run(request);
-    request.conversation = conversation;
-    const Reply warm = engine.Run(request);
+    const Reply warm = chat.Run(request);
     EXPECT_EQ(Outcome(warm), Outcome(cold));
     EXPECT_EQ(warm.cached_tokens, expected_cached);
 
@@ -93,14 +97,13 @@ TEST_P(Routes, ColdOrFromAConversationWhoseLastReplyWasRewritten) {
 }
 
 TEST_P(Routes, ColdOrAfterALongChatThatSharesOnlyItsStart) {
-  Engine engine = MakeEngine(64);
-  Request first = Sampled(RandomTokens(5 * kWindow, 1), 2);
-  Request second = Sampled(RandomTokens(100, 1), 5);
+  Engine engine = MakeCachingEngine(Retention::kEverything);
+  engine.Run(Sampled(RandomTokens(5 * kWindow, 1), 2));
+  Request second = Sampled(RandomTokens(200, 1), 5);
   second.prompt.push_back(kVocabulary - 1);
-  const Reply cold = engine.Run(second);
-  first.conversation = second.conversation = engine.NewConversation();
-  engine.Run(first);
-  EXPECT_EQ(Outcome(engine.Run(second)), Outcome(cold));
+  const Reply warm = engine.Run(second);
+  EXPECT_EQ(warm.cached_tokens, 200);
+  EXPECT_EQ(Outcome(warm), Outcome(MakeEngine(64).Run(second)));
 }
 
 }  // namespace

@@ -58,6 +58,16 @@ inline std::shared_ptr<Checkpoint> TinyModel(Shape shape = Shape::kPerLayerEmbed
       SyntheticCheckpoint(TinyConfig(shape), Format::kQ4_0, Format::kF32, 1));
 }
 
+// Options whose budget holds exactly `tokens`, a multiple of the page size.
+inline EngineOptions WithRoomFor(int tokens, EngineOptions options = {.threads = 1, .chunk = 32}) {
+  options.context = tokens;
+  const Footprint needs = EstimateFootprint(*TinyModel(), options);
+  options.context = 0;
+  options.memory_bytes =
+      needs.weight_bytes + needs.scratch_bytes + needs.sliding_kv_bytes + needs.global_kv_bytes;
+  return options;
+}
+
 // Never the last id, which is free for a test's own use.
 inline std::vector<TokenId> RandomTokens(int count, unsigned seed) {
   std::mt19937 random(seed);

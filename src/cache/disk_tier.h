@@ -1,0 +1,93 @@
+// Pages kept in a folder, a file each, under the same digests as in memory. Conversations that
+// share a start share its files, and a new turn writes only its own pages.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cache/page_file.h"
+#include "cache/page_store.h"
+#include "cache/write_queue.h"
+
+namespace culet {
+
+struct DiskOptions {
+  std::filesystem::path folder;
+  size_t max_bytes = 0;  // Other models' pages in the folder count too, and make way in their turn.
+  Digest key{};          // Of everything but a page's content that its bytes depend on.
+  PerKind<size_t> page_bytes;
+};
+
+// The memory that a DiskTier takes for pages on their way.
+size_t DiskBufferBytes(PerKind<size_t> page_bytes);
+
+class DiskTier {
+ public:
+  struct Entry {
+    Digest digest{};
+    Digest parent{};
+    PageContent content;
+    PerKind<int64_t> last_use;  // 0: it has no file of that kind.
+    PerKind<std::weak_ptr<const std::vector<std::byte>>> unwritten;
+
+    bool Has(KvKind kind) const { return last_use[kind] != 0; }
+  };
+
+  // Makes the folder, and reads the start of each file. Throws if it cannot be written to.
+  DiskTier(DiskOptions options, PageStore& store);
+
+  const Entry* Find(const Digest& digest) const;
+  auto ChildrenOf(const Digest& parent) const {
+    const auto [first, last] = by_parent_.equal_range(parent);
+    return std::ranges::subrange(first, last) | std::views::values;
+  }
+
+  // Whether one sequence's pages can be there together.
+  bool CanHold(PerKind<int> pages) const;
+  // Copies the page out at once, and writes it in the background. Returns false if too many are on
+  // their way and it may not wait. A page that is there already only counts as used.
+  bool Save(const Digest& parent, const PageContent& content, const Digest& digest, KvKind kind,
+            PageId page, bool may_wait);
+  // Returns false if the file is missing or damaged, and forgets it.
+  bool Restore(const Digest& digest, KvKind kind, PageId page);
+
+  size_t bytes() const { return bytes_; }
+  int64_t pages_saved() const { return pages_saved_; }
+  int64_t pages_restored() const { return pages_restored_; }
+
+ private:
+  struct File {
+    std::string name;
+    size_t bytes = 0;
+    Entry* entry = nullptr;  // Null for a foreign or damaged file.
+    KvKind kind = KvKind::kGlobal;
+  };
+
+  void ReadFolder();
+  Entry& Enter(const PageLabel& label);
+  void Touch(Entry& entry, KvKind kind);
+  void Delete(int64_t last_use);
+  void KeepToTheLimit();
+
+  const DiskOptions options_;
+  PageStore& store_;
+  std::map<Digest, Entry> entries_;
+  std::multimap<Digest, const Entry*> by_parent_;
+  std::map<int64_t, File> files_;  // By last use.
+  int64_t uses_ = 0;
+  size_t bytes_ = 0;
+  int64_t pages_saved_ = 0;
+  int64_t pages_restored_ = 0;
+  std::vector<std::byte> read_buffer_;
+  WriteQueue queue_;  // Last: its tasks read the options.
+};
+
+}  // namespace culet

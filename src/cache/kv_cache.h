@@ -1,0 +1,79 @@
+// All the KV pages of one model, in memory and on disk, and the policy on which of them stay.
+// Requests reach it through a SequenceCache each.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/retention.h"
+#include "cache/disk_tier.h"
+#include "cache/page_pool.h"
+#include "cache/prefix_search.h"
+#include "cache/restore_points.h"
+
+namespace culet {
+
+enum class Room : uint8_t {
+  kMade,
+  kAwaitsDisk,  // What is next to go is on its way there.
+  kNone,        // What is left is in use.
+};
+
+class KvCache {
+ public:
+  KvCache(const PageGeometry& geometry, const PageBudget& budget, Retention retention,
+          PageStore& store);
+
+  void OpenDisk(DiskOptions options);
+
+  PrefixMatch Find(const SequenceView& sequence, int limit) const;
+
+  // Evicts until there is room for this much more.
+  Room MakeRoom(PerKind<int> pages, size_t bytes = 0, bool may_wait = true);
+  // As in PagePool, but evicts what it must.
+  void SetAside(size_t bytes);
+  // Frees all that no sequence holds, and saves none of it.
+  void Clear();
+
+  // Hands the likely restore points to the disk tier, ahead of their eviction: as much as it takes
+  // at once, or with `may_wait` all.
+  void Save(bool may_wait);
+
+  Retention retention() const { return retention_; }
+  const PageGeometry& geometry() const { return geometry_; }
+  const PagePool& pool() const { return pool_; }
+  const DiskTier* disk() const { return disk_.get(); }
+  // Those that sequences have computed or share and still hold, each counted once.
+  PerKind<int> held_pages() const { return index_.held_pages(); }
+  PerKind<int> cached_pages() const;
+
+ private:
+  friend class SequenceCache;
+
+  PageId Take(KvKind kind);
+  // Null if there is none. With `unsaved`, only among those that await the disk.
+  RestorePoint* NextToGo(bool unsaved);
+  bool AwaitsDisk(const RestorePoint& point) const;
+  bool Save(RestorePoint& point, bool may_wait);
+
+  // A sequence that passes the start of an earlier request's turn goes on with its conversation,
+  // so that request's points lose their rank.
+  Visit BeginVisit(const SequenceView& sequence, const PrefixMatch& match);
+  void Supersede(int64_t time);
+  void AddPoint(PageNode& node, int position, PointKind kind, Visit visit);
+  // Frees what the retention has no use for.
+  void Trim();
+  void FreeSparePages();
+
+  const PageGeometry geometry_;
+  const Retention retention_;
+  PageStore& store_;
+  PagePool pool_;
+  PrefixIndex index_;
+  RestorePoints points_;
+  std::unique_ptr<DiskTier> disk_;
+  int64_t now_ = 0;
+};
+
+}  // namespace culet

@@ -1,0 +1,60 @@
+#include "cache/write_queue.h"
+
+#include <exception>
+#include <utility>
+
+#include "base/log.h"
+
+namespace culet {
+
+WriteQueue::WriteQueue(size_t max_bytes) : max_bytes_(max_bytes), thread_([this] { Work(); }) {}
+
+WriteQueue::~WriteQueue() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+bool WriteQueue::HasRoom(size_t bytes) const {
+  const std::lock_guard lock(mutex_);
+  return bytes_ + bytes <= max_bytes_;
+}
+
+void WriteQueue::WaitForRoom(size_t bytes) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return bytes_ + bytes <= max_bytes_; });
+}
+
+void WriteQueue::Push(std::function<void()> task, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back({std::move(task), bytes});
+  bytes_ += bytes;
+  changed_.notify_all();
+}
+
+void WriteQueue::Work() {
+  bool failing = false;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return closing_ || !tasks_.empty(); });
+    if (tasks_.empty()) return;
+    Task task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    try {
+      task.run();
+      failing = failing && task.bytes == 0;
+    } catch (const std::exception& error) {
+      if (!std::exchange(failing, true)) Warn("the disk cache is losing pages: {}", error.what());
+    }
+    task.run = nullptr;
+    lock.lock();
+    bytes_ -= task.bytes;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace culet

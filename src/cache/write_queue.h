@@ -1,0 +1,44 @@
+// Work for the disk, done in order on a thread of its own.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace culet {
+
+class WriteQueue {
+ public:
+  // Tasks may hold `max_bytes` between them.
+  explicit WriteQueue(size_t max_bytes);
+  // Finishes them all.
+  ~WriteQueue();
+  WriteQueue(const WriteQueue&) = delete;
+  WriteQueue& operator=(const WriteQueue&) = delete;
+
+  bool HasRoom(size_t bytes) const;
+  void WaitForRoom(size_t bytes);
+  // A task that throws is lost. The first of a run of such failures gives a warning.
+  void Push(std::function<void()> task, size_t bytes = 0);
+
+ private:
+  struct Task {
+    std::function<void()> run;
+    size_t bytes = 0;
+  };
+
+  void Work();
+
+  const size_t max_bytes_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Task> tasks_;
+  size_t bytes_ = 0;  // The task under way counts too.
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace culet

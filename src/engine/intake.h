@@ -1,0 +1,34 @@
+// Checks a request, and makes a job of it. It needs no weights, and so need not wait for any.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "engine/job.h"
+#include "engine/setup.h"
+#include "engine/turn_points.h"
+
+namespace culet {
+
+// Thread-safe, as long as nothing else uses the setup meanwhile.
+class Intake {
+ public:
+  // Both must outlive it. `tokenizer` may be null.
+  Intake(Setup& setup, const Tokenizer* tokenizer)
+      : setup_(setup), tokenizer_(tokenizer), turn_points_(tokenizer) {}
+
+  // Throws a Refusal if the request can never fit, and another Error if it is wrong in itself.
+  std::unique_ptr<Job> Accept(Request request);
+
+ private:
+  std::vector<MediaSpan> SpansOf(const Request& request) const;
+  MediaNeeds NeedsOf(const Request& request, std::span<const MediaSpan> spans);
+
+  Setup& setup_;
+  const Tokenizer* tokenizer_;
+  TurnPoints turn_points_;
+  std::mutex measuring_;
+};
+
+}  // namespace culet

@@ -1,0 +1,358 @@
+#include "engine/service.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <condition_variable>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "base/log.h"
+#include "engine/intake.h"
+#include "engine/scheduler.h"
+#include "engine/setup.h"
+
+namespace culet {
+namespace {
+
+// A router sends nothing to a replica that is not ready, so a failed reload cannot wait for that.
+constexpr std::chrono::seconds kReloadPause{5};
+constexpr double kLongestRetrySeconds = 60;
+
+EngineOptions KeepingEverything(EngineOptions options) {
+  options.retention = Retention::kEverything;
+  return options;
+}
+
+// A model in memory that has shown that it works.
+struct WarmModel {
+  WarmModel(const Checkpoint& checkpoint, const EngineOptions& options)
+      : setup(MakeSetupThatFits(checkpoint, options)), scheduler(setup) {
+    setup.Load();
+    std::unique_ptr<Job> trial = Intake(setup, nullptr).Accept({.prompt = {0}, .max_tokens = 1});
+    trial->on_done = [](const Reply& reply) {
+      if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
+    };
+    scheduler.Submit(std::move(trial));
+    while (!scheduler.idle()) {
+      scheduler.Admit();
+      scheduler.RunStep();
+    }
+    scheduler.Reset();
+  }
+
+  Setup setup;
+  Scheduler scheduler;
+};
+
+}  // namespace
+
+class Service::State {
+ public:
+  State(std::shared_ptr<const Checkpoint> checkpoint, std::shared_ptr<const Tokenizer> tokenizer,
+        const EngineOptions& engine, const ServiceOptions& options)
+      : checkpoint_(std::move(checkpoint)),
+        tokenizer_(std::move(tokenizer)),
+        engine_options_(KeepingEverything(engine)),
+        options_(options),
+        plan_(MakeSetupThatFits(*checkpoint_, engine_options_)),
+        intake_(plan_, tokenizer_.get()) {
+    if (options.max_waiting < 0) {
+      FailWrongCall("the queue's length must be 0 or more, but is {}", options.max_waiting);
+    }
+    plan_.speculation.reset();
+    // Every load must have the limits under which requests were accepted.
+    engine_options_.memory_bytes = plan_.footprint.budget_bytes;
+    if (plan_.footprint.gpu) engine_options_.gpu_memory_bytes = plan_.footprint.gpu->budget_bytes;
+    statistics_.engine.page_capacity = plan_.limits.budget.Capacity();
+    thread_ = std::thread([this] { Work(); });
+  }
+
+  void WaitUntilReady() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return statistics_.loads > 0 || failure_; });
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  bool ready() const {
+    const std::lock_guard lock(mutex_);
+    return statistics_.loads > 0 && !failure_ && !draining_;
+  }
+
+  Ticket Submit(std::vector<Submission> submissions) {
+    const auto cancelled = std::make_shared<std::atomic<bool>>(false);
+    std::vector<std::unique_ptr<Job>> jobs;
+    try {
+      for (Submission& submission : submissions) {
+        Request& request = submission.request;
+        request.is_cancelled = [cancelled, own = std::move(request.is_cancelled)] {
+          return cancelled->load() || (own && own());
+        };
+        jobs.push_back(intake_.Accept(std::move(request)));
+      }
+    } catch (const Refusal&) {
+      const std::lock_guard lock(mutex_);
+      statistics_.refused_requests += std::ssize(submissions);
+      throw;
+    }
+
+    const std::lock_guard lock(mutex_);
+    RequirePlaces(static_cast<int>(jobs.size()));
+    const Ticket ticket = ++tickets_;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const Key key = {ticket, i};
+      jobs[i]->on_done = [this, key](Reply reply) { replies_.emplace_back(key, std::move(reply)); };
+      accepted_[key] = {cancelled, std::move(submissions[i].on_done)};
+      inbox_.push_back(std::move(jobs[i]));
+    }
+    changed_.notify_all();
+    return ticket;
+  }
+
+  // Those in [first, last].
+  void Cancel(Ticket first, Ticket last) {
+    const std::lock_guard lock(mutex_);
+    for (auto request = accepted_.lower_bound({first, 0});
+         request != accepted_.end() && request->first.first <= last; ++request) {
+      *request->second.cancelled = true;
+    }
+  }
+
+  void Drain() {
+    const std::lock_guard lock(mutex_);
+    draining_ = true;
+    changed_.notify_all();
+  }
+
+  void Join() {
+    const std::lock_guard lock(joining_);
+    if (thread_.joinable()) thread_.join();
+  }
+
+  ServiceStatistics statistics() const {
+    const std::lock_guard lock(mutex_);
+    ServiceStatistics statistics = statistics_;
+    statistics.engine.waiting = Waiting();
+    return statistics;
+  }
+
+  const Footprint& footprint() const { return plan_.footprint; }
+
+ private:
+  using Key = std::pair<Ticket, size_t>;
+
+  struct Accepted {
+    std::shared_ptr<std::atomic<bool>> cancelled;
+    std::function<void(Reply)> on_done;
+  };
+
+  enum class Task : uint8_t { kStep, kUnload, kEnd };
+
+  // These two need the lock.
+  int Waiting() const { return static_cast<int>(accepted_.size()) - statistics_.engine.running; }
+
+  // An empty queue takes any number, or a large submission could never get in.
+  void RequirePlaces(int count) {
+    const int waiting = Waiting();
+    if (!draining_ && (waiting == 0 || waiting + count <= options_.max_waiting)) return;
+    statistics_.refused_requests += count;
+    if (draining_) {
+      throw Refusal({.reason = Refusal::Reason::kDraining},
+                    "the service is shutting down, and takes no more requests");
+    }
+    const double until_one_ends = request_seconds_ / std::max(statistics_.engine.running, 1);
+    const std::chrono::seconds pause(
+        std::lround(std::clamp(std::ceil(until_one_ends), 1.0, kLongestRetrySeconds)));
+    throw Refusal({.reason = Refusal::Reason::kQueueFull, .retry_after = pause},
+                  fmt::format("{} requests are waiting, and the queue holds {}; try again in {} s",
+                              waiting, options_.max_waiting, pause.count()));
+  }
+
+  // The rest runs on the engine's thread.
+  void Work() {
+    for (Task task = Task::kStep; task != Task::kEnd; task = NextTask()) {
+      try {
+        task == Task::kStep ? Step() : Unload();
+      } catch (const std::exception& error) {
+        FailAll(error);
+      }
+    }
+    Unload();
+  }
+
+  Task NextTask() {
+    std::unique_lock lock(mutex_);
+    const auto is_wanted = [this] { return !accepted_.empty() || draining_; };
+    if (failure_ && statistics_.loads > 0) {
+      changed_.wait_for(lock, kReloadPause, is_wanted);
+    } else if (model_ != nullptr && options_.idle_unload.count() > 0) {
+      if (!changed_.wait_for(lock, options_.idle_unload, is_wanted)) return Task::kUnload;
+    } else {
+      changed_.wait(lock, is_wanted);
+    }
+    return draining_ && accepted_.empty() ? Task::kEnd : Task::kStep;
+  }
+
+  void Step() {
+    if (model_ == nullptr) Load();
+    std::vector<std::unique_ptr<Job>> arrivals;
+    {
+      const std::lock_guard lock(mutex_);
+      arrivals.swap(inbox_);
+    }
+    Scheduler& scheduler = model_->scheduler;
+    for (std::unique_ptr<Job>& job : arrivals) scheduler.Submit(std::move(job));
+    scheduler.Admit();
+    Publish();
+    scheduler.RunStep();
+    Publish();
+  }
+
+  void Load() {
+    model_ = std::make_unique<WarmModel>(*checkpoint_, engine_options_);
+    Publish();
+    const std::lock_guard lock(mutex_);
+    ++statistics_.loads;
+    failure_ = nullptr;
+    changed_.notify_all();
+  }
+
+  void Unload() {
+    if (model_ != nullptr) {
+      try {
+        model_->scheduler.SaveCache();
+      } catch (const std::exception& error) {
+        Warn("the cache was not saved: {}", error.what());
+      }
+      const EngineStatistics last = model_->scheduler.statistics();
+      earlier_counters_ += last.counters;
+      disk_bytes_ = last.disk_bytes;
+      model_.reset();
+    }
+    Publish();
+  }
+
+  // For a failure that is no one request's own. The model is loaded anew.
+  void FailAll(const std::exception& error) {
+    Unload();
+    std::vector<std::unique_ptr<Job>> dropped;
+    bool was_ready = false;
+    {
+      const std::lock_guard lock(mutex_);
+      was_ready = statistics_.loads > 0 && !failure_;
+      failure_ = std::current_exception();
+      dropped.swap(inbox_);
+      for (const auto& [key, request] : accepted_) {
+        replies_.emplace_back(key,
+                              Reply{.finish_reason = FinishReason::kError, .error = error.what()});
+      }
+      changed_.notify_all();
+    }
+    if (was_ready) Warn("the model is out of service until it loads again: {}", error.what());
+    earlier_counters_.finished_requests += std::ssize(replies_);
+    earlier_counters_.failed_requests += std::ssize(replies_);
+    Publish();
+  }
+
+  // The statistics come first, so that whoever has a reply finds it counted.
+  void Publish() {
+    EngineStatistics now = {.page_capacity = plan_.limits.budget.Capacity(),
+                            .disk_bytes = disk_bytes_};
+    if (model_ != nullptr) now = model_->scheduler.statistics();
+    EngineCounters counters = earlier_counters_;
+    now.counters = counters += now.counters;
+    std::vector<std::function<void(Reply)>> callbacks;
+    {
+      const std::lock_guard lock(mutex_);
+      statistics_.engine = std::move(now);
+      statistics_.loaded = model_ != nullptr;
+      for (const auto& [key, reply] : replies_) {
+        callbacks.push_back(std::move(accepted_.extract(key).mapped().on_done));
+        const double seconds = reply.prompt_seconds + reply.decode_seconds;
+        request_seconds_ += (seconds - request_seconds_) / 4;
+      }
+    }
+    for (size_t i = 0; i < callbacks.size(); ++i) {
+      try {
+        callbacks[i](std::move(replies_[i].second));
+      } catch (const std::exception& error) {
+        Warn("a reply was not delivered: {}", error.what());
+      }
+    }
+    replies_.clear();
+  }
+
+  const std::shared_ptr<const Checkpoint> checkpoint_;
+  const std::shared_ptr<const Tokenizer> tokenizer_;
+  EngineOptions engine_options_;
+  const ServiceOptions options_;
+  Setup plan_;  // Never loaded: it only measures requests, on their callers' threads.
+  Intake intake_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<Key, Accepted> accepted_;  // Until their replies are on their way.
+  std::vector<std::unique_ptr<Job>> inbox_;
+  ServiceStatistics statistics_;
+  Ticket tickets_ = 0;
+  double request_seconds_ = 0;  // A moving average.
+  std::exception_ptr failure_;  // Until the next load.
+  bool draining_ = false;
+
+  // The engine thread's own.
+  std::unique_ptr<WarmModel> model_;
+  std::vector<std::pair<Key, Reply>> replies_;
+  EngineCounters earlier_counters_;
+  size_t disk_bytes_ = 0;  // At the last unload.
+
+  std::mutex joining_;
+  std::thread thread_;
+};
+
+Service::Service(std::shared_ptr<const Checkpoint> checkpoint,
+                 std::shared_ptr<const Tokenizer> tokenizer, const EngineOptions& engine,
+                 const ServiceOptions& options)
+    : state_(
+          std::make_unique<State>(std::move(checkpoint), std::move(tokenizer), engine, options)) {}
+
+Service::~Service() {
+  Drain();
+  CancelAll();
+  Shutdown();
+}
+
+void Service::WaitUntilReady() { state_->WaitUntilReady(); }
+
+bool Service::ready() const { return state_->ready(); }
+
+Service::Ticket Service::Submit(std::vector<Submission> submissions) {
+  return state_->Submit(std::move(submissions));
+}
+
+Service::Ticket Service::Submit(Request request, std::function<void(Reply)> on_done) {
+  std::vector<Submission> one;
+  one.push_back({std::move(request), std::move(on_done)});
+  return Submit(std::move(one));
+}
+
+void Service::Cancel(Ticket ticket) { state_->Cancel(ticket, ticket); }
+
+void Service::CancelAll() { state_->Cancel(0, ~Ticket{0}); }
+
+void Service::Drain() { state_->Drain(); }
+
+void Service::Shutdown() {
+  Drain();
+  state_->Join();
+}
+
+ServiceStatistics Service::statistics() const { return state_->statistics(); }
+
+const Footprint& Service::footprint() const { return state_->footprint(); }
+
+}  // namespace culet
