@@ -100,9 +100,8 @@ TEST_P(Products, EveryFormatIsMultipliedWithoutLoss) {
 }
 
 TEST_P(Products, TheLargestCodesAndActivationsDoNotSaturate) {
-  Inputs x(2, 256, 1);
-  std::fill_n(x[0], 256, 1.0F);
-  std::fill_n(x[1], 256, -1.0F);
+  Inputs x(22, 256, 1);
+  for (int token = 0; token < x.rows; ++token) std::fill_n(x[token], 256, token % 2 * 2 - 1);
   const std::vector<float> ones(32 * 8, 1.0F);
   const auto* factors = reinterpret_cast<const std::byte*>(ones.data());
   for (const std::byte fill : {std::byte{0xFF}, std::byte{0}}) {
@@ -111,17 +110,18 @@ TEST_P(Products, TheLargestCodesAndActivationsDoNotSaturate) {
       const Tensor weight{
           Format::kMlxAffine, 32, 256, codes.data(), {bits, 32, Format::kF32, factors, factors}};
       const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
-      ExpectProducts(Run(linear, 2, {}), weight, x);
+      for (const int chunk : {2, 22})
+        ExpectProducts(Run(linear, x.rows, {.chunk = chunk}), weight, x);
     }
   }
 }
 
 TEST_P(Products, NoTileOrThreadCountChangesABit) {
-  const Inputs x(29, 256, 2);
-  for (const OwnedTensor& weight : EveryFormat(70, 256)) {
+  const Inputs x(29, 768, 2);  // A panel and a half.
+  for (const OwnedTensor& weight : EveryFormat(70, 768)) {
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.view); };
     const Rows alone = Run(linear, x.rows, {.chunk = 1, .threads = 1});
-    for (const int chunk : {2, 3, 4, 5, 6, 8, 9, 29}) {
+    for (const int chunk : {2, 3, 4, 5, 6, 8, 9, 20, 29}) {
       ASSERT_EQ(Run(linear, x.rows, {.chunk = chunk, .threads = 1 + chunk % 3}), alone)
           << FormatName(weight.view) << ", chunk " << chunk;
     }
