@@ -23,6 +23,7 @@ struct OutputRules {
   std::string answer_source = "the schema";
   std::vector<CallableTool> tools;  // Under a named choice, that tool alone.
   ToolChoice tool_choice = ToolChoice::kAuto;
+  bool may_think = false;  // Before a reply whose form is fixed.
 
   bool empty() const {
     return answer_schema.empty() && tools.empty() && tool_choice == ToolChoice::kAuto;

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "base/utf8.h"
-#include "text/call_syntax.h"
+#include "text/call_reader.h"
+#include "text/notation.h"
 #include "text/special_tokens.h"
 #include "text/unicode.h"
 
@@ -13,6 +14,7 @@ namespace culet {
 namespace {
 
 constexpr std::string_view kThoughtWord = "thought";
+constexpr std::string_view kCallWord = "call:";
 constexpr size_t kMaxHeldSpaces = 16;  // Before what may be a call without its opener.
 
 // The names in the prompt's declarations, each of which starts `declaration:NAME{description:`.
@@ -44,10 +46,14 @@ std::string SpellQuotes(std::string_view call) {
 
 class ReplyParser::State {
  public:
-  State(Tokenizer tokenizer, std::span<const TokenId> prompt, bool raw)
+  State(Tokenizer tokenizer, std::span<const TokenId> prompt, bool raw, const CallHints* hints)
       : tokenizer_(std::move(tokenizer)), raw_(raw), place_(raw ? Place::kText : Place::kOpening) {
     if (raw) return;
-    declared_ = DeclaredTools(tokenizer_, prompt);
+    if (hints != nullptr) {
+      hints_ = *hints;
+    } else {
+      hints_.unmarked_names = hints_.names = DeclaredTools(tokenizer_, prompt);
+    }
     // The prompt's last control token tells whether it ends inside a thought.
     size_t start = prompt.size();
     while (start > 0 && !tokenizer_.IsControl(prompt[start - 1])) --start;
@@ -76,6 +82,10 @@ class ReplyParser::State {
   }
 
   const std::vector<ParsedCall>& calls() const { return calls_; }
+  int complete_calls() const { return complete_calls_; }
+  bool lost_a_call() const { return lost_a_call_; }
+  bool in_channel() const { return place_ == Place::kLabel || in_thought(); }
+  bool in_thought() const { return place_ == Place::kThought; }
 
  private:
   // In all places but kThought and kText, text waits in `held_`.
@@ -95,6 +105,8 @@ class ReplyParser::State {
       output_.reasoning += text;
     } else if (place_ == Place::kText) {
       output_.text += text;
+    } else if (InCall()) {
+      AddToCall(text);
     } else {
       held_ += text;
       if (place_ == Place::kLabel) SettleLabel();
@@ -117,11 +129,12 @@ class ReplyParser::State {
     const size_t spaces = std::min(held_.find_first_not_of(" \n"), held_.size());
     const std::string_view start = std::string_view(held_).substr(spaces);
     bool may_be_call = false;
-    for (const std::string& name : declared_) {
-      const std::string head = "call:" + name + '{';
+    for (const std::string& name : hints_.unmarked_names) {
+      const std::string head = std::string(kCallWord) + name + '{';
       if (start.starts_with(head)) {
         place_ = Place::kBareCall;
-        return;
+        reader_.emplace(hints_);
+        return AddToCall(std::exchange(held_, {}));
       }
       may_be_call = may_be_call || head.starts_with(start);
     }
@@ -142,6 +155,8 @@ class ReplyParser::State {
         place_ = Place::kOpening;
       }
       MoveTo(Place::kCall);
+      reader_.emplace(hints_);
+      call_has_begun_ = follows_call_ = false;
     } else if (name == special::kCallClose && InCall()) {
       EndCall(name);
       place_ = Place::kOpening;
@@ -164,36 +179,81 @@ class ReplyParser::State {
     place_ = place;
   }
 
+  // `held_` has the text since the last complete call, which another may follow with no marker.
+  void AddToCall(std::string_view text) {
+    held_ += text;
+    if (reader_) reader_->Push(text);
+    while (reader_ ? PassOnCall() : StartNextCall()) {
+    }
+  }
+
+  bool StartNextCall() {
+    const size_t start = std::min(held_.find_first_not_of(" \n"), held_.size());
+    if (held_.compare(start, kCallWord.size(), kCallWord) != 0) {
+      if (!held_.starts_with(',') || std::exchange(dropped_comma_, true)) return false;
+      held_.erase(0, 1);
+      return true;
+    }
+    reader_.emplace(hints_).Push(held_);
+    return true;
+  }
+
+  // Returns whether the call is now complete.
+  bool PassOnCall() {
+    if (reader_->name().empty()) return false;
+    CallPiece piece = {.arguments = reader_->TakeJson()};
+    if (!std::exchange(call_has_begun_, true)) calls_.push_back({piece.name = reader_->name()});
+    piece.index = static_cast<int>(calls_.size()) - 1;
+    calls_.back().arguments += piece.arguments;
+    if (!piece.name.empty() || !piece.arguments.empty()) output_.calls.push_back(std::move(piece));
+    if (reader_->status() != CallReader::Status::kComplete) return false;
+    calls_.back().complete = follows_call_ = true;
+    ++complete_calls_;
+    held_ = reader_->rest();
+    reader_.reset();
+    call_has_begun_ = dropped_comma_ = false;
+    return true;
+  }
+
   void EndCall(std::string_view closer) {
-    const std::string written = std::exchange(held_, {});
-    std::string_view rest = written;
-    while (std::optional<ParsedCall> call = TakeCall(rest, declared_)) {
-      calls_.push_back(std::move(*call));
-      if (rest.starts_with(',')) rest.remove_prefix(1);
-      if (!rest.substr(std::min(rest.find_first_not_of(" \n"), rest.size())).starts_with("call:")) {
-        break;
-      }
+    while (reader_) {
+      reader_->Finish();
+      if (!PassOnCall()) break;
+      AddToCall({});
     }
-    if (rest.size() == written.size()) {
-      if (place_ == Place::kCall) output_.text += special::kCallOpen;
-      output_.text.append(SpellQuotes(written)).append(closer);
-    } else if (!TrimSpace(rest).empty()) {
-      output_.text += SpellQuotes(rest);
+    if (reader_) {
+      lost_a_call_ = true;
+      if (place_ == Place::kCall && !follows_call_) output_.text += special::kCallOpen;
+      output_.text.append(SpellQuotes(held_)).append(closer);
+    } else if (!TrimSpace(held_).empty()) {
+      output_.text += SpellQuotes(held_);
     }
+    held_.clear();
+    reader_.reset();
+    call_has_begun_ = follows_call_ = false;
   }
 
   Tokenizer tokenizer_;
   bool raw_;
   Place place_;
-  std::vector<std::string> declared_;
+  CallHints hints_;
   Utf8Decoder decoder_;
   std::string held_;
   Output output_;  // Since the last Push.
   std::vector<ParsedCall> calls_;
+  int complete_calls_ = 0;
+  bool lost_a_call_ = false;
+
+  // Between a call's markers.
+  std::optional<CallReader> reader_;  // Unset after a complete call.
+  bool call_has_begun_ = false;       // The reader's call is the last of `calls_`.
+  bool follows_call_ = false;
+  bool dropped_comma_ = false;
 };
 
-ReplyParser::ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt, bool raw)
-    : state_(std::make_unique<State>(tokenizer, prompt, raw)) {}
+ReplyParser::ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt, bool raw,
+                         const CallHints* hints)
+    : state_(std::make_unique<State>(tokenizer, prompt, raw, hints)) {}
 
 ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
@@ -204,5 +264,13 @@ ReplyParser::Output ReplyParser::Push(TokenId token) { return state_->Push(token
 ReplyParser::Output ReplyParser::Finish() { return state_->Finish(); }
 
 const std::vector<ParsedCall>& ReplyParser::calls() const { return state_->calls(); }
+
+int ReplyParser::complete_calls() const { return state_->complete_calls(); }
+
+bool ReplyParser::lost_a_call() const { return state_->lost_a_call(); }
+
+bool ReplyParser::in_channel() const { return state_->in_channel(); }
+
+bool ReplyParser::in_thought() const { return state_->in_thought(); }
 
 }  // namespace culet

@@ -37,15 +37,6 @@ std::string DecodePercents(std::string_view text) {
   return decoded;
 }
 
-const Json* Resolve(const Json& root, std::string_view reference) {
-  if (!reference.starts_with('#')) return nullptr;
-  try {
-    return &root.at(Json::json_pointer(DecodePercents(reference.substr(1))));
-  } catch (const Json::exception&) {
-    return nullptr;
-  }
-}
-
 // What stands for a target that is not copied.
 Json TypeOnly(const Json& target) {
   Json schema = Json::object();
@@ -109,7 +100,7 @@ class Inliner {
     const auto& text = reference.get_ref<const std::string&>();
     const auto [entry, is_new] = targets_.try_emplace(text);
     if (is_new) {
-      entry->second = Resolve(root_, text);
+      entry->second = ResolveReference(root_, text);
       if (!entry->second) Warn("{}: cannot follow the $ref {}", source_, DumpJson(reference));
     }
     return entry->second;
@@ -140,6 +131,15 @@ class Inliner {
 };
 
 }  // namespace
+
+const Json* ResolveReference(const Json& root, std::string_view reference) {
+  if (!reference.starts_with('#')) return nullptr;
+  try {
+    return &root.at(Json::json_pointer(DecodePercents(reference.substr(1))));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
 
 Json InlineReferences(const Json& schema, std::string_view source) {
   return Inliner(schema, source).Run();

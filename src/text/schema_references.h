@@ -6,6 +6,10 @@
 
 namespace culet {
 
+// The target of a reference such as "#/$defs/Item", or null.
+const nlohmann::ordered_json* ResolveReference(const nlohmann::ordered_json& root,
+                                               std::string_view reference);
+
 // Puts a copy of its target in place of each reference into `schema`; keywords beside the reference
 // win. One that recurs keeps only the target's type. So do the deepest ones, with a warning, if the
 // copies would exceed a mebibyte. Other documents are never fetched. `source` names the schema.

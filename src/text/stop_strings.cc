@@ -27,7 +27,7 @@ StopStrings::StopStrings(std::vector<std::string> strings) {
 }
 
 std::string StopStrings::Push(std::string_view text) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   for (const char byte : text) {
     held_ += byte;
     size_t found = 0;
@@ -36,7 +36,7 @@ std::string StopStrings::Push(std::string_view text) {
       if (matcher.matched == matcher.string.size()) found = std::max(found, matcher.matched);
     }
     if (found > 0) {
-      stopped_ = true;
+      found_ = held_.substr(held_.size() - found);
       held_.resize(held_.size() - found);
       return Finish();
     }

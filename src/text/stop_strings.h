@@ -20,7 +20,9 @@ class StopStrings {
   // Releases what was held back.
   std::string Finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !found_.empty(); }
+  // The string that ended the text.
+  const std::string& found() const { return found_; }
 
  private:
   // Knuth-Morris-Pratt search for one string.
@@ -35,7 +37,7 @@ class StopStrings {
 
   std::vector<Matcher> matchers_;
   std::string held_;
-  bool stopped_ = false;
+  std::string found_;
 };
 
 }  // namespace culet

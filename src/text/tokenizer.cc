@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/text_file.h"
@@ -10,6 +11,7 @@
 #include "text/piece_table.h"
 #include "text/piece_trie.h"
 #include "text/special_tokens.h"
+#include "text/token_index.h"
 
 namespace culet {
 namespace {
@@ -37,6 +39,12 @@ class Tokenizer::Tables {
   }
 
   const PieceTable& pieces() const { return pieces_; }
+
+  const TokenIndex& Index(const Tokenizer& tokenizer) const {
+    const std::lock_guard lock(index_mutex_);
+    if (!index_) index_.emplace(tokenizer);
+    return *index_;
+  }
 
   std::vector<TokenId> Encode(std::string_view text, bool recognise_control) const {
     if (text.size() > kMaxTextFileBytes) {
@@ -94,6 +102,8 @@ class Tokenizer::Tables {
   PieceTrie literals_;
   PieceTrie added_;  // The literal pieces and the control tokens.
   std::array<std::optional<TokenId>, 256> byte_ids_;
+  mutable std::mutex index_mutex_;
+  mutable std::optional<TokenIndex> index_;
 };
 
 Tokenizer::Tokenizer(const Vocabulary& vocabulary)
@@ -137,6 +147,8 @@ std::string Tokenizer::Decode(std::span<const TokenId> tokens) const {
 }
 
 int Tokenizer::size() const { return tables_->pieces().size(); }
+
+const TokenIndex& Tokenizer::index() const { return tables_->Index(*this); }
 
 std::vector<TokenId> StopTokens(const Tokenizer& tokenizer) {
   return FindAll(tokenizer, special::kStops);

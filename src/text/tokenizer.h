@@ -13,6 +13,8 @@
 
 namespace culet {
 
+class TokenIndex;
+
 // Immutable, so cheap to copy and safe to share between threads.
 class Tokenizer {
  public:
@@ -35,6 +37,9 @@ class Tokenizer {
   std::string Decode(std::span<const TokenId> tokens) const;
 
   int size() const;
+
+  // For grammars. The first call builds it.
+  const TokenIndex& index() const;
 
  private:
   class Tables;

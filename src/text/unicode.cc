@@ -49,6 +49,10 @@ bool HasCase(char32_t code) { return kLower.Single(code) != code || kUpper.Singl
 
 }  // namespace
 
+int64_t CountCharacters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
 std::string_view TrimSpace(std::string_view text) {
   size_t start = text.size();
   size_t end = text.size();

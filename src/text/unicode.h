@@ -2,10 +2,14 @@
 // Bytes that are not UTF-8 are kept as they are.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace culet {
+
+// Python's len().
+int64_t CountCharacters(std::string_view text);
 
 std::string_view TrimSpace(std::string_view text);
 

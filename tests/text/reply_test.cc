@@ -42,6 +42,7 @@ std::string Parse(std::string_view reply, const std::vector<TokenId>& prompt = P
   std::string calls;
   for (const ParsedCall& call : parser.calls()) {
     EXPECT_TRUE(IsValidUtf8(call.name));
+    if (!call.complete) continue;
     EXPECT_TRUE(ParseJson(call.arguments, "arguments").is_object());
     calls += call.name + call.arguments;
   }

@@ -1,0 +1,59 @@
+// Holds one reply to its grammar, token by token.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/reply_grammar.h"
+#include "text/token_mask.h"
+#include "text/value_matcher.h"
+
+namespace culet {
+
+// A thought is free. After it come calls or an answer: where that is free text, only the calls in
+// it are constrained.
+class ReplyMatcher {
+ public:
+  // `in_thought`: the prompt ends inside one.
+  ReplyMatcher(std::shared_ptr<const ReplyGrammar> grammar, std::vector<TokenId> stop_tokens,
+               bool in_thought);
+
+  // Sets the logits of the tokens that may not come next to minus infinity.
+  void Mask(std::span<float> logits);
+  // Returns false, and is of no further use, if `token` may not come next.
+  bool Accept(TokenId token);
+
+ private:
+  enum class Place : uint8_t { kOpening, kThought, kText, kAnswer, kCall, kAfterCall };
+
+  // Whether the reply must be calls, or a JSON value, and nothing else.
+  bool is_fixed() const { return grammar_->must_call() || grammar_->answer() != nullptr; }
+  bool is_free() const { return place_ == Place::kThought || place_ == Place::kText; }
+  // The grammar that text would follow here, if any may come.
+  const Grammar* value_grammar() const;
+
+  // In free text, the tokens that may not come. Elsewhere, those that may, other than text.
+  std::vector<TokenId> Exceptions();
+  bool TakeBytes(std::string_view bytes);
+  void MoveTo(Place place);
+
+  std::shared_ptr<const ReplyGrammar> grammar_;
+  std::vector<TokenId> stop_tokens_;
+  TokenId channel_open_;  // These are -1 where the vocabulary lacks them.
+  TokenId channel_close_;
+  TokenId call_open_;
+  TokenId call_close_;
+  TokenId quote_;
+
+  Place place_ = Place::kOpening;
+  bool has_thought_;
+  MatchState state_;
+  MatchState next_;
+  TokenMask mask_;
+};
+
+}  // namespace culet
