@@ -1,7 +1,9 @@
 // One request's way from logits to a reply. It knows nothing of steps, pages or other requests.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,11 +18,16 @@
 
 namespace culet {
 
+class ReplyMatcher;
+
 class Generation {
  public:
   // `tokenizer` may be null. Throws for options out of range.
   Generation(Request request, int max_tokens, const Checkpoint& checkpoint,
              const Tokenizer* tokenizer);
+  Generation(Generation&&) noexcept;
+  Generation& operator=(Generation&&) noexcept;
+  ~Generation();
 
   const Request& request() const { return request_; }
   // The prompt, then the output.
@@ -35,7 +42,7 @@ class Generation {
   // from a cache, or be computed again after a pre-emption, with no effect on the reply.
   int first_wanted() const { return first_wanted_; }
   bool WantsLogitsAt(int position) const { return position >= first_wanted_; }
-  // Takes the uncapped logits that follow `position`, and may overwrite them. Positions come in
+  // Takes the uncapped logits that follow `position`, and overwrites them. Positions come in
   // order, and none once finished(). From the prompt's last on, each appends one token to tokens().
   void Accept(int position, std::span<float> logits);
   // Says that the first `computed` tokens are done, after their logits.
@@ -50,8 +57,13 @@ class Generation {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void Append(TokenId token);
-  void Show(const ReplyParser::Output& output, bool is_last);
+  bool ThinkingIsSpent() const;
+  TokenId Choose(int position, std::span<float> logits);
+  void Append(TokenScore score);
+  // Ends the reply if its last token is a reason to.
+  void CheckEnd(bool is_stop_token);
+  void Cut(FinishReason reason, std::string why);
+  void Show(ReplyParser::Output output, std::optional<TokenScore> token);
 
   Request request_;
   int max_tokens_;
@@ -62,6 +74,10 @@ class Generation {
   Sampler sampler_;
   LoopGuard loop_guard_;
   std::optional<ReplyParser> parser_;
+  std::unique_ptr<ReplyMatcher> matcher_;
+  std::optional<TokenId> channel_open_;
+  std::optional<TokenId> channel_close_;
+  int idle_channels_ = 0;  // Markers since the reply last gained anything.
   StopStrings stop_strings_;
   std::vector<float> capped_;
   Reply reply_;

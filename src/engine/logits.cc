@@ -1,10 +1,10 @@
 #include "engine/logits.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <limits>
 
 namespace culet {
 namespace {
@@ -19,8 +19,38 @@ bool AnyInRun(const float* run, const Test& test) {
   return found != 0;
 }
 
-bool IsBetter(const Candidate& a, const Candidate& b) {
-  return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
+using Run = std::array<float, kRun>;
+
+// exp() of values up to 0, in plain arithmetic. Below -80 it gives 0.
+void ExpOfRun(Run& run) {
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves a whole number in the low bits.
+  for (float& x : run) {
+    const float shifted = x * 1.44269504F + kRounder;
+    const float n = shifted - kRounder;
+    const float r = x - n * 0.693359375F + n * 2.12194440e-4F;  // ln 2, in two parts.
+    const float tail = 1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720)));
+    const float power = 1 + r * (1 + r * (0.5F + r * tail));
+    const uint32_t bits = std::bit_cast<uint32_t>(power) + (std::bit_cast<uint32_t>(shifted) << 23);
+    x = std::bit_cast<float>(bits & -static_cast<uint32_t>(x > -80));
+  }
+}
+
+float WeightOfRun(const Run& logits, float cap, float highest, float temperature) {
+  Run run = logits;
+  if (cap > 0) {
+    const float scale = -2 / cap;
+    for (float& x : run) x = std::abs(x) * scale;
+    ExpOfRun(run);
+    for (size_t i = 0; i < kRun; ++i) {
+      // The last term is 0, or NaN for a banned token, whose weight then comes out as 0.
+      run[i] = std::copysign(cap * (1 - run[i]) / (1 + run[i]), logits[i]) + logits[i] * 0;
+    }
+  }
+  for (float& x : run) x = -std::abs(highest - x) / temperature;
+  ExpOfRun(run);
+  for (size_t i = 0; i < 32; ++i) run[i] += run[i + 32];
+  for (size_t i = 0; i < 8; ++i) run[i] = run[i] + run[i + 8] + (run[i + 16] + run[i + 24]);
+  return run[0] + run[1] + (run[2] + run[3]) + (run[4] + run[5] + (run[6] + run[7]));
 }
 
 }  // namespace
@@ -47,7 +77,7 @@ void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& 
   best.clear();
   if (count <= 0) return;
   const auto kept = static_cast<size_t>(count);
-  float bar = -std::numeric_limits<float>::infinity();
+  float bar = kBannedLogit;
   const auto clears_bar = [&bar](float logit) { return logit > bar; };
   for (size_t first = 0; first < logits.size(); first += kRun) {
     const size_t end = std::min(first + kRun, logits.size());
@@ -63,6 +93,17 @@ void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& 
   }
   std::ranges::sort(best, IsBetter);
   best.resize(std::min(best.size(), kept));
+}
+
+double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature) {
+  double total = 0;
+  for (size_t first = 0; first < logits.size(); first += kRun) {
+    Run run;
+    run.fill(kBannedLogit);
+    std::copy_n(&logits[first], std::min(kRun, logits.size() - first), run.begin());
+    total += WeightOfRun(run, cap, highest, temperature);
+  }
+  return total;
 }
 
 }  // namespace culet

@@ -1,6 +1,7 @@
 // Passes over one row of logits.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -8,10 +9,17 @@
 
 namespace culet {
 
+inline constexpr float kBannedLogit = -std::numeric_limits<float>::infinity();
+
 struct Candidate {
   TokenId id = 0;
   float logit = 0;
 };
+
+// The higher logit, or on a tie the lower id.
+inline bool IsBetter(const Candidate& a, const Candidate& b) {
+  return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
+}
 
 bool AllFinite(std::span<const float> logits);
 
@@ -22,5 +30,9 @@ void Softcap(std::span<const float> logits, float cap, std::vector<float>& cappe
 // Puts the `count` highest logits in `best`, the highest first and the lower id first on a tie.
 // Those at minus infinity are never among them.
 void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best);
+
+// The sum of exp((Softcap(logit) - highest) / temperature), where no capped logit is above
+// `highest`. It trades the last bits of each term for speed.
+double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature);
 
 }  // namespace culet

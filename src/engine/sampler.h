@@ -1,29 +1,40 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
 #include "engine/logits.h"
+#include "engine/penalties.h"
 #include "engine/request.h"
 
 namespace culet {
 
-// Chooses tokens: suppression, top-k, softcap, temperature, top-p, min-p, then a draw. A draw
-// depends only on the seed and the position, not on what was drawn before or by whom.
+// Chooses tokens: suppression, softcap, bias and penalties, top-k, temperature, top-p, min-p, then
+// a draw. A draw depends only on the seed and the position, not on what was drawn before or by
+// whom.
 class Sampler {
  public:
   // Throws for an option out of range.
   Sampler(const SamplingOptions& options, const GenerationDefaults& defaults, float softcap,
           std::vector<TokenId> suppressed);
 
-  // `logits` are finite and not yet capped. Those of suppressed tokens are overwritten.
+  // To be told of the prompt and the output.
+  Penalties& penalties() { return penalties_; }
+
+  // `logits` are not yet capped, and are overwritten. One at minus infinity is never chosen.
   TokenId Choose(std::span<float> logits, int position);
 
  private:
-  // Turns the candidates into weights, and returns the total of those that top-p and min-p keep.
-  double Weigh();
+  // Moves the `count` best of `logits` to the candidates, capped, and with them all changed tokens
+  // that are as good.
+  void TakeBest(std::span<float> logits, int count);
+  double WeightOf(const Candidate& candidate) const;
+  // `rest` is the weight of the tokens that are no candidates. Returns nothing if the draw depends
+  // on their order.
+  std::optional<TokenId> Draw(double uniform, double rest);
 
   float temperature_;
   int top_k_;
@@ -32,7 +43,10 @@ class Sampler {
   uint64_t seed_;
   float softcap_;
   std::vector<TokenId> suppressed_;
-  std::vector<Candidate> candidates_;
+  Penalties penalties_;
+  std::vector<Candidate> candidates_;  // The best of all, in order.
+  std::vector<Candidate> changed_;     // By a penalty or bias, and not yet among them.
+  std::vector<Candidate> best_;
   std::vector<double> weights_;
 };
 
