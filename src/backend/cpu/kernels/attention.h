@@ -25,13 +25,22 @@ struct PageAttention {
     int pace;  // Bytes for each line that a tile reads.
   };
 
+  // What a tile accumulates in. A set may have a form of its own for DotWords, which converts to I.
+  static CULET_INLINE auto NoSums() {
+    if constexpr (!kExact && requires { typename S::WordSums; }) {
+      return typename S::WordSums{};
+    } else {
+      return I{};
+    }
+  }
+
   // Calls finish(row, vector, sums) with the sums over `words` words of left[row][word] times
   // right[word][kTileVectors vectors].
   template <int kRows, typename Finish>
   static CULET_INLINE void Tile(const std::byte* left, size_t left_stride, const std::byte* right,
                                 size_t right_stride, int words, Fetcher& fetcher,
                                 const Finish& finish) {
-    I sums[kRows][kTileVectors] = {};
+    decltype(NoSums()) sums[kRows][kTileVectors] = {};
     auto [fetch, fetch_end, pace] = fetcher;
     for (int word = 0; word < words; ++word, left += 4, right += right_stride) {
       if (fetch < fetch_end) {
@@ -59,7 +68,8 @@ struct PageAttention {
     fetcher.next = fetch;
     CULET_UNROLL for (int row = 0; row < kRows; ++row) {
       CULET_UNROLL for (int i = 0; i < kTileVectors; ++i) {
-        finish(row, i, kExact ? V::FromBits(sums[row][i]) : V::ToFloat(sums[row][i]));
+        const auto total = static_cast<I>(sums[row][i]);
+        finish(row, i, kExact ? V::FromBits(total) : V::ToFloat(total));
       }
     }
   }

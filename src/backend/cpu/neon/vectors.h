@@ -13,7 +13,7 @@ struct NeonVectors {
   using Words = int16x8_t;
   static constexpr int kLanes = 4;
   static constexpr int kProductTokens = 6;
-  static constexpr int kAttentionRows = 4;
+  static constexpr int kAttentionRows = 3;  // With WordSums, a tile takes 24 registers.
   static constexpr int kAttentionVectors = 4;
   static constexpr ByteDot kByteDot = ByteDot::kSigned;
 
@@ -53,11 +53,18 @@ struct NeonVectors {
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {
     return vdotq_s32(sums, Bytes(codes), Bytes(x));
   }
-  static CULET_INLINE I DotWords(I sums, I a, I b) {
+  // No instruction multiplies words and adds them in pairs, so the pairs meet only at the end.
+  struct WordSums {
+    I low;
+    I high;
+
+    explicit CULET_INLINE operator I() const { return vpaddq_s32(low, high); }
+  };
+  static CULET_INLINE WordSums DotWords(WordSums sums, I a, I b) {
     const Words left = vreinterpretq_s16_s32(a);
     const Words right = vreinterpretq_s16_s32(b);
-    return sums + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)),
-                             vmull_high_s16(left, right));
+    return {vmlal_s16(sums.low, vget_low_s16(left), vget_low_s16(right)),
+            vmlal_high_s16(sums.high, left, right)};
   }
 
   static CULET_INLINE float Sum(F value) { return vaddvq_f32(value); }
