@@ -51,7 +51,8 @@ struct Problem {
     const int offset = head / group * head_dim;
     std::vector<double> out(head_dim);
     double total = 0;
-    for (int j = first; j <= token; ++j) {
+    const bool in_block = kind == KvKind::kSliding && token >= block.begin && token < block.end;
+    for (int j = first; j < (in_block ? block.end : token + 1); ++j) {
       const float* query = q[token] + head * head_dim;
       const double weight =
           std::exp(kScale * std::inner_product(query, query + head_dim, k[j] + offset, 0.0));
@@ -82,6 +83,7 @@ struct Problem {
   Inputs q, k, v;
   std::vector<float> key_gain;
   int pairs = 0;
+  Interval block;
 };
 
 // Values are about 1 in size and up to 4.5. In `fast` each of q, k, v and the weights is rounded to
@@ -138,6 +140,20 @@ TEST_P(Attention, EveryRouteGivesTheSameBits) {
         options.threads = 1 + chunk % 3;
         EXPECT_EQ(Run(problem, 1100, options), split) << "chunk " << chunk;
       }
+    }
+  }
+}
+
+TEST_P(Attention, ABlockLongerThanTheWindowSeesAllOfItsFutureAndAWindowOfItsPast) {
+  for (const KvKind kind : kKvKinds) {
+    Problem problem(330, 4, 2, 16, kind);
+    problem.block = {50, 290};
+    for (const Precision precision : {Precision::kFast, Precision::kExact}) {
+      RunOptions options{.precision = precision, .window = 40, .block = problem.block};
+      const Rows whole = RunWhole(problem, 330, options);
+      problem.Check(whole, 40, precision == Precision::kFast ? kFastTolerance : kExactTolerance);
+      options.chunk = problem.block.end;
+      EXPECT_EQ(Run(problem, 330, options), whole);
     }
   }
 }

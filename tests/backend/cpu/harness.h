@@ -35,11 +35,11 @@ struct Inputs {
   float* operator[](int row) { return &values[static_cast<size_t>(row) * width]; }
   const float* operator[](int row) const { return &values[static_cast<size_t>(row) * width]; }
 
-  Value Read(ProgramBuilder& ops) const {
-    const Tensor table{Format::kF32, rows, width,
-                       reinterpret_cast<const std::byte*>(values.data())};
-    return ops.Lookup(RowSet::kAll, table, 0, width, 1);
+  Tensor View() const {
+    return {Format::kF32, rows, width, reinterpret_cast<const std::byte*>(values.data())};
   }
+
+  Value Read(ProgramBuilder& ops) const { return ops.Lookup(RowSet::kAll, View(), 0, width, 1); }
 
   int rows;
   int width;
@@ -55,7 +55,21 @@ struct RunOptions {
   bool split_attention = true;
   bool eight_bit_kv = false;
   PackedCopy packed_copy;
+  bool interrupted = false;  // Stops as often as it can.
+  int pooled = 1;            // Rows for each wanted one.
+  Interval block;            // Positions that see one another on a sliding layer, in one chunk.
 };
+
+// Row i is also the patch at (i % this, i / this).
+inline constexpr int kPatchColumns = 7;
+
+// Returns how often it stopped.
+inline int RunInterrupted(Runner& runner, const Step& step) {
+  runner.Start(step);
+  int stops = 0;
+  while (!runner.Continue(Deadline::min())) ++stops;
+  return stops;
+}
 
 // One test for each instruction set that this CPU runs.
 class EachIsa : public testing::TestWithParam<std::string> {
@@ -82,16 +96,27 @@ class EachIsa : public testing::TestWithParam<std::string> {
     std::iota(pages.rbegin(), pages.rend(), 0);
 
     Rows outputs;
+    stops_ = 0;
     for (int first = 0; first < tokens; first += options.chunk) {
       Step step{.page_tables = {{pages, pages}}};
       for (int token = first; token < std::min(first + options.chunk, tokens); ++token) {
         const int position = options.first_position + token;
-        const Interval window{std::max(position - options.window + 1, 0), position + 1};
-        step.rows.push_back({token, position, 0, {window, {0, position + 1}}});
-        step.wanted.push_back(token - first);
+        const bool in_block = position >= options.block.begin && position < options.block.end;
+        const Interval window{std::max(position - options.window + 1, 0),
+                              in_block ? options.block.end : position + 1};
+        step.rows.push_back({.token = token,
+                             .position = position,
+                             .visible = {window, {0, position + 1}},
+                             .x = token % kPatchColumns,
+                             .y = token / kPatchColumns});
+        if (token % options.pooled == 0) step.wanted.push_back(token - first);
       }
-      backend->Run(step);
-      for (const int row : step.wanted) {
+      if (options.interrupted) {
+        stops_ += RunInterrupted(*backend, step);
+      } else {
+        backend->Run(step);
+      }
+      for (int row = 0; row < std::ssize(step.wanted); ++row) {
         outputs.emplace_back(backend->Output(row).begin(), backend->Output(row).end());
       }
     }
@@ -100,7 +125,20 @@ class EachIsa : public testing::TestWithParam<std::string> {
     return outputs;
   }
 
+  // The outputs of one step of all the rows, which no thread count or interruption may change.
+  Rows RunWhole(const std::function<Value(ProgramBuilder&)>& write, int tokens,
+                RunOptions options = {}) {
+    options.chunk = tokens;
+    options.threads = 1;
+    Rows outputs = Run(write, tokens, options);
+    options.threads = 3;
+    options.interrupted = true;
+    EXPECT_TRUE(Run(write, tokens, options) == outputs) << "the route changed a bit";
+    return outputs;
+  }
+
   // Of the latest run.
+  int stops_ = 0;
   AttentionCounters counters_;
   Requirements requirements_;
 };
