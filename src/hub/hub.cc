@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "hub/client.h"
+#include "hub/drafters.h"
 #include "hub/file_lock.h"
 #include "hub/names.h"
 #include "hub/repo_cache.h"
@@ -69,10 +70,13 @@ std::optional<CachedFile> ParseCachePath(const fs::path& file) {
        error.path1().string(), error.code().message());
 }
 
+enum class Wanted : uint8_t { kModel, kDrafter };
+
 class Fetcher {
  public:
-  Fetcher(ModelName name, const FetchOptions& options)
+  Fetcher(ModelName name, const FetchOptions& options, Wanted wanted = Wanted::kModel)
       : name_(std::move(name)),
+        wanted_(wanted),
         options_(options),
         settings_(SettingsFromEnvironment()),
         cancellation_(options.cancelled),
@@ -124,11 +128,41 @@ class Fetcher {
     }
   }
 
+  std::optional<fs::path> FetchIfAvailable(const CachedFile& model) const {
+    std::error_code absent;
+    if (!fs::equivalent(model.cache, settings_.cache, absent)) return std::nullopt;
+    std::optional<fs::path> cached = FindInMainRevision();
+    if (cached && (!options_.refresh || settings_.offline)) return cached;
+    const RepoCache cache(settings_.cache, name_.repository);
+    std::string cause = "the hub did not serve it within the last day";
+    try {
+      if (options_.refresh || !cache.FailedLately()) return Download();
+    } catch (const std::runtime_error& error) {
+      cancellation_.ThrowIfRequested();
+      if (!settings_.offline) cache.NoteFailure();
+      cause = error.what();
+    }
+    if (cached) {
+      Notice("the drafter {} stays as it is: {}", name_.repository, cause);
+    } else {
+      Notice(
+          "going on without the drafter {}, which makes decoding faster: {}; 'culet pull {}' asks "
+          "for it again, and --draft lookup does without",
+          name_.repository, cause, model.repository);
+    }
+    return cached;
+  }
+
  private:
+  Selection Select(const std::vector<RepoFile>& files) const {
+    return wanted_ == Wanted::kDrafter ? SelectDrafter(name_, files)
+                                       : SelectFiles(name_, files, options_.metadata_only);
+  }
+
   std::optional<fs::path> FindIn(const RepoCache& cache, const std::string& commit) const {
     Selection selection;
     try {
-      selection = SelectFiles(name_, cache.Files(commit), options_.metadata_only);
+      selection = Select(cache.Files(commit));
     } catch (const Error&) {
       return std::nullopt;  // The hub may have more by now, and its list gives the true error.
     }
@@ -170,7 +204,7 @@ class Fetcher {
     }
     Client client(settings_, cancellation_);
     const Revision revision = client.NewestRevision(name_.repository);
-    const Selection selection = SelectFiles(name_, revision.files, options_.metadata_only);
+    const Selection selection = Select(revision.files);
     const RepoCache cache = CacheFor(revision);
     DownloadMissing(client, revision, selection.files, cache);
     // Last, so that an interrupted update leaves the older revision in use.
@@ -209,6 +243,10 @@ class Fetcher {
   }
 
   [[noreturn]] void FailWithWaysForward(std::string_view cause) const {
+    if (wanted_ == Wanted::kDrafter) {
+      Fail("cannot get the drafter {} from {}: {}; --draft also takes a path, lookup or off",
+           name_.repository, settings_.endpoint, cause);
+    }
     Fail(
         "cannot get {} from {}: {}.\n"
         "Ways forward:\n"
@@ -220,11 +258,25 @@ class Fetcher {
   }
 
   ModelName name_;
+  Wanted wanted_;
   const FetchOptions& options_;
   Settings settings_;
   Cancellation cancellation_;
   std::vector<RepoCache> caches_;
 };
+
+fs::path Fetch(std::string_view name, const FetchOptions& options, Wanted wanted) {
+  std::optional<ModelName> parsed = ParseModelName(name);
+  if (!parsed) {
+    FailWrongCall("'{}' is not a name on the hub; expected org/name or org/name:QUANT, such as {}",
+                  name, kDefaultModel);
+  }
+  try {
+    return Fetcher(std::move(*parsed), options, wanted).Fetch();
+  } catch (const fs::filesystem_error& error) {
+    RefuseCache(error);
+  }
+}
 
 }  // namespace
 }  // namespace hub
@@ -232,16 +284,20 @@ class Fetcher {
 bool IsHubName(std::string_view name) { return hub::ParseModelName(name).has_value(); }
 
 std::filesystem::path FetchModel(std::string_view name, const FetchOptions& options) {
-  std::optional<hub::ModelName> parsed = hub::ParseModelName(name);
-  if (!parsed) {
-    FailWrongCall("'{}' is not a name on the hub; expected org/name or org/name:QUANT, such as {}",
-                  name, kDefaultModel);
-  }
-  try {
-    return hub::Fetcher(std::move(*parsed), options).Fetch();
-  } catch (const std::filesystem::filesystem_error& error) {
-    hub::RefuseCache(error);
-  }
+  return hub::Fetch(name, options, hub::Wanted::kModel);
+}
+
+std::filesystem::path FetchDrafter(std::string_view name, const FetchOptions& options) {
+  return hub::Fetch(name, options, hub::Wanted::kDrafter);
+}
+
+std::optional<std::filesystem::path> FetchUsualDrafter(const std::filesystem::path& model,
+                                                       const FetchOptions& options) {
+  const std::optional<hub::CachedFile> cached = hub::ParseCachePath(model);
+  const auto name = cached ? hub::UsualDrafter(cached->repository) : std::nullopt;
+  if (!name) return std::nullopt;
+  return hub::Fetcher({.repository = *name}, options, hub::Wanted::kDrafter)
+      .FetchIfAvailable(*cached);
 }
 
 std::optional<std::filesystem::path> FetchProjector(const std::filesystem::path& model,

@@ -35,4 +35,12 @@ std::filesystem::path FetchModel(std::string_view name, const FetchOptions& opti
 std::optional<std::filesystem::path> FetchProjector(const std::filesystem::path& model,
                                                     const FetchOptions& options = {});
 
+// As FetchModel(), for a drafter.
+std::filesystem::path FetchDrafter(std::string_view name, const FetchOptions& options = {});
+
+// Returns Google's drafter for `model`, if that lies in the cache and is one of the models that
+// have one. If it cannot be had there is a notice, and only `refresh` asks again within a day.
+std::optional<std::filesystem::path> FetchUsualDrafter(const std::filesystem::path& model,
+                                                       const FetchOptions& options = {});
+
 }  // namespace culet

@@ -1,6 +1,7 @@
 #include "hub/repo_cache.h"
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
 #include <functional>
 #include <random>
@@ -49,6 +50,12 @@ bool IsWhole(const fs::path& path, const RepoFile& file) {
   std::error_code error;
   const uintmax_t size = fs::file_size(path, error);
   return !error && size == file.size.value_or(size);
+}
+
+constexpr std::string_view kFailureNote = "unavailable";
+
+fs::path LockFolder(const fs::path& folder) {
+  return folder.parent_path() / ".locks" / folder.filename();
 }
 
 }  // namespace
@@ -120,7 +127,19 @@ fs::path RepoCache::PartialBlob(const RepoFile& file) const {
 }
 
 fs::path RepoCache::Lock(const RepoFile& file) const {
-  return folder_.parent_path() / ".locks" / folder_.filename() / (file.hash + ".lock");
+  return LockFolder(folder_) / (file.hash + ".lock");
+}
+
+bool RepoCache::FailedLately() const {
+  std::error_code absent;
+  const fs::file_time_type failed = fs::last_write_time(LockFolder(folder_) / kFailureNote, absent);
+  return !absent && fs::file_time_type::clock::now() - failed < std::chrono::days(1);
+}
+
+void RepoCache::NoteFailure() const {
+  std::error_code ignored;  // The cache may be read-only.
+  fs::create_directories(LockFolder(folder_), ignored);
+  const std::ofstream note(LockFolder(folder_) / kFailureNote);
 }
 
 void RepoCache::NoteFiles(const Revision& revision) const {

@@ -6,6 +6,7 @@
 //                     trees/COMMIT.json      the commit's files, where huggingface_hub noted them
 //                     .culet/COMMIT.json     the same, where we did
 //   .locks/models--ORG--NAME/HASH.lock
+//                            unavailable     empty; touched when an optional download fails
 #pragma once
 
 #include <filesystem>
@@ -39,6 +40,10 @@ class RepoCache {
   std::filesystem::path Blob(const RepoFile& file) const { return Blobs() / file.hash; }
   std::filesystem::path PartialBlob(const RepoFile& file) const;
   std::filesystem::path Lock(const RepoFile& file) const;
+
+  // So that every start does not wait for a hub that cannot serve the repository.
+  bool FailedLately() const;
+  void NoteFailure() const;
 
   void NoteFiles(const Revision& revision) const;
   void Link(const std::string& commit, const RepoFile& file) const;  // Needs the file's lock.

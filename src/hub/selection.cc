@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <functional>
 #include <map>
 
 #include "base/error.h"
@@ -147,6 +148,17 @@ Weights ChooseGguf(const ModelName& name, const std::vector<Weights>& all) {
        ListNames(models));
 }
 
+constexpr std::array<std::string_view, 3> kDrafterWords = {"assistant", "mtp", "draft"};
+
+// With no `quant`, a drafter's width hardly matters: 8 bits if they are on offer, else any.
+std::vector<Weights> DrafterMatches(const std::vector<Weights>& all, std::string_view quant) {
+  std::vector<Weights> matches;
+  std::ranges::copy_if(all, std::back_inserter(matches), [&](const Weights& weights) {
+    return MatchWord(Lower(weights.name), quant.empty() ? "q8_0" : quant) != Match::kNone;
+  });
+  return matches.empty() && quant.empty() ? all : matches;
+}
+
 // Adapters and copies in other layouts lie in subfolders, or beside model*.safetensors.
 std::vector<Weights> SafetensorsWeights(const std::vector<RepoFile>& files) {
   std::vector<Weights> all = GroupWeights(files, ".safetensors");
@@ -185,6 +197,44 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
   if (!metadata_only) {
     for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
   }
+  return selection;
+}
+
+Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
+  // Without such a sign, gigabytes of a model would be downloaded, only to be refused.
+  const std::string repository = Lower(name.repository);
+  const bool named_as_one = std::ranges::any_of(kDrafterWords, [&](std::string_view word) {
+    return repository.find(word) != std::string::npos;
+  });
+  const std::vector<Weights> safetensors = SafetensorsWeights(files);
+  Selection selection;
+  if (named_as_one && name.quant.empty() && Find(files, "config.json") != nullptr &&
+      !safetensors.empty()) {
+    for (const std::string_view wanted : {"config.json", "model.safetensors.index.json"}) {
+      if (const RepoFile* file = Find(files, wanted)) selection.files.push_back(*file);
+    }
+    for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
+    return selection;
+  }
+  const auto is_marked = [](const RepoFile& file) {
+    return MatchWord(Lower(file.name), "mtp") != Match::kNone;
+  };
+  if (!named_as_one || std::ranges::any_of(files, is_marked)) {
+    std::erase_if(files, std::not_fn(is_marked));
+  }
+  const std::vector<Weights> all = GroupWeights(files, ".gguf");
+  const std::vector<Weights> chosen = DrafterMatches(all, Lower(name.quant));
+  if (chosen.empty()) {
+    if (all.empty()) {
+      Fail(
+          "{} holds no drafter: expected weights under a name with 'assistant', 'mtp' or 'draft', "
+          "or a GGUF file with 'mtp' in its own; --draft also takes a path",
+          name.repository);
+    }
+    Fail("{} holds no drafter for ':{}'; it holds:{}", name.repository, name.quant, ListNames(all));
+  }
+  AddWeights(name, chosen.front(), selection);
+  selection.entry = selection.files.front().name;
   return selection;
 }
 

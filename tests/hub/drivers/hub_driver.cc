@@ -1,10 +1,13 @@
-// hub_driver NAME [--metadata-only] [--refresh] [--cancel-after BYTES]
-// Prints each progress call as "DONE TOTAL FILE", and then the model's path.
+// hub_driver NAME [--metadata-only] [--refresh] [--cancel-after BYTES] [--drafter | --its-drafter]
+// Prints each progress call as "DONE TOTAL FILE", and then the model's path: with --drafter, NAME
+// is one, and with --its-drafter the path is that of the model's usual drafter, or "none".
 
 #include <cstdio>
 #include <exception>
+#include <filesystem>
 #include <limits>
 #include <string>
+#include <string_view>
 
 #include "base/error.h"
 #include "hub/hub.h"
@@ -15,6 +18,7 @@ void Run(int argc, char** argv) {
   uint64_t latest = 0;
   uint64_t cancel_after = std::numeric_limits<uint64_t>::max();
   culet::FetchOptions options;
+  std::string_view wanted;
   options.progress = [&](std::string_view file, uint64_t done, uint64_t total) {
     latest = done;
     fmt::print("{} {} {}\n", done, total, file);
@@ -28,13 +32,18 @@ void Run(int argc, char** argv) {
       options.metadata_only = true;
     } else if (option == "--refresh") {
       options.refresh = true;
+    } else if (option == "--drafter" || option == "--its-drafter") {
+      wanted = option;
     } else if (option == "--cancel-after" && i + 1 < argc) {
       cancel_after = std::stoull(argv[++i]);
     } else {
       culet::FailWrongCall("unknown option {}", option);
     }
   }
-  fmt::print("{}\n", culet::FetchModel(argv[1], options).string());
+  std::filesystem::path path = wanted == "--drafter" ? culet::FetchDrafter(argv[1], options)
+                                                     : culet::FetchModel(argv[1], options);
+  if (wanted == "--its-drafter") path = culet::FetchUsualDrafter(path, options).value_or("none");
+  fmt::print("{}\n", path.string());
 }
 
 }  // namespace

@@ -1,0 +1,37 @@
+#include "hub/drafters.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hub/names.h"
+
+namespace culet::hub {
+namespace {
+
+// These publish conversions under the model's own name, followed by the format.
+constexpr std::string_view kPublishers[] = {"google",   "mlx-community",      "unsloth",
+                                            "ggml-org", "lmstudio-community", "bartowski"};
+constexpr std::string_view kSizes[] = {"E2B", "E4B", "12B", "26B-A4B", "31B"};
+
+}  // namespace
+
+std::optional<std::string> UsualDrafter(std::string_view repository) {
+  const std::string lower = Lower(repository);
+  const size_t slash = lower.find('/');
+  if (std::ranges::count(kPublishers, lower.substr(0, slash)) == 0) return std::nullopt;
+  std::string name = lower.substr(slash + 1) + '-';
+  if (name.starts_with("google_")) name.erase(0, name.find('_') + 1);
+  const auto has_word = [&](std::string_view word) {
+    return name.find(fmt::format("-{}-", word)) != std::string::npos;
+  };
+  if (has_word("assistant")) return std::nullopt;
+  for (const std::string_view size : kSizes) {
+    if (!name.starts_with(fmt::format("gemma-4-{}-it-", Lower(size)))) continue;
+    return fmt::format("google/gemma-4-{}-it{}-assistant", size,
+                       has_word("qat") ? "-qat-q4_0-unquantized" : "");
+  }
+  return std::nullopt;
+}
+
+}  // namespace culet::hub

@@ -1,0 +1,14 @@
+// Which of Google's drafters belongs to a model on the hub.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace culet::hub {
+
+// Only for Google's instruction-tuned models and plain conversions of them: a drafter guesses for
+// the weights that it was trained with.
+std::optional<std::string> UsualDrafter(std::string_view repository);
+
+}  // namespace culet::hub
