@@ -1,5 +1,6 @@
 """Drafters against transformers: the logits of random ones, and the rounds of the sample's."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,7 @@ NAMES = [
     pytest.param(name, marks=[pytest.mark.heavy] if FIXTURES[drafter.target].is_wide else [])
     for name, drafter in DRAFTERS.items()
 ]
+ROUNDS = json.loads((RECORDS / "sample-drafts.json").read_text())
 
 
 @pytest.fixture
@@ -46,8 +48,26 @@ def test_exact_logits_and_clusters_are_transformers(logits, name):
 
 @pytest.mark.parametrize("name", ["e-centroid-bf16", "e-centroid-ik", "unified-dense-bf16"])
 def test_a_quantised_drafter_stays_close(logits, name):
-    """Q4_0 alone moves a dense head's logits by 9% of their spread; unrelated ones differ by 141%."""
+    """Q4_0 alone moves a dense head's logits by 9% of their spread; unrelated ones are 141% off."""
     ours, theirs = logits(name, "fast")
     both = np.isfinite(ours) & np.isfinite(theirs)
     assert both.sum() > 0.8 * np.isfinite(theirs).sum()
     assert np.std(ours[both] - theirs[both]) < 0.2 * np.std(theirs[both])
+
+
+@pytest.mark.parametrize("case", ROUNDS, ids=lambda case: case["name"])
+def test_the_samples_drafts_are_accepted_as_in_transformers(culet, case, tmp_path):
+    assert len(case["prompt"]) > 4 * 128 and case["accepted"] > 0
+    assert case["least_margin_nats"] > 10 * EXACT_BOUND  # So no count hangs on rounding.
+    ids = tmp_path / "ids.json"
+    ids.write_text(json.dumps(case["prompt"]))
+    reply = culet.json(
+        *("generate", "-m", "sample", "--ids", ids, "--precision", "exact", "-t", 1),
+        *("-n", case["max_tokens"], "--draft-width", case["width"]),
+        *["--ignore-eos"] * case["ignore_eos"],
+        env={"CULET_DRAFT_ADAPT": "0"},
+    )
+    assert reply["tokens"] == case["tokens"]
+    counters = reply["counters"]
+    assert counters["drafted_tokens"] == case["drafted"]
+    assert counters["accepted_tokens"] == case["accepted"]

@@ -142,11 +142,7 @@ def side_files() -> dict[str, dict[str, Any]]:
     }
 
 
-def new_model() -> Model:
-    """A random model whose image embedder takes normalised cell means in place of pixels."""
-    model = Model(Gemma4UnifiedConfig(**config()))
-    vision = model.model.embed_vision
-    vision.patch_ln1, vision.patch_dense = nn.Identity(), nn.Linear(FEATURES, PATCH_WIDTH)
+def initialise(model: nn.Module) -> None:
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if weight.ndim == 2:
@@ -157,6 +153,14 @@ def new_model() -> Model:
                 weight.fill_(1.2 * len(weight) ** -0.25)  # the scores have no other scale
             elif ".post_" in name:
                 weight.fill_(0.4)
+
+
+def new_model() -> Model:
+    """A random model whose image embedder takes normalised cell means in place of pixels."""
+    model = Model(Gemma4UnifiedConfig(**config()))
+    vision = model.model.embed_vision
+    vision.patch_ln1, vision.patch_dense = nn.Identity(), nn.Linear(FEATURES, PATCH_WIDTH)
+    initialise(model)
     model.get_input_embeddings().embed_scale.fill_(EMBEDDING_SCALE)
     return model
 
