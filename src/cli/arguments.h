@@ -64,7 +64,9 @@ struct Arguments {
   std::optional<std::string> model;
   std::optional<std::string> projector;
   std::optional<Recipe> quantize;
-  EngineOptions engine;
+  std::optional<std::string> draft;
+  std::optional<int> draft_width;
+  EngineOptions engine;  // Without drafting: see WithDrafting().
   PromptArguments prompt;
   SamplingArguments sampling;
   BenchArguments bench;

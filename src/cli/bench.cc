@@ -7,6 +7,7 @@
 #include "checkpoint/synthetic.h"
 #include "cli/benchmark.h"
 #include "cli/commands.h"
+#include "cli/draft_choice.h"
 #include "cli/model_path.h"
 #include "cli/opened_model.h"
 #include "cli/option_values.h"
@@ -26,6 +27,7 @@ struct Results {
   double load_seconds = 0;
   Runs prefill;
   Runs decode;
+  DraftCounters drafts;  // Of all runs, the warm-up too.
 };
 
 Checkpoint MakeSynthetic(const std::string& variant) {
@@ -152,6 +154,8 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"ttft_ms", prefilled ? MedianMilliseconds(results.prefill) : 0},
       {"load_ms", 1e3 * results.load_seconds},
       {"peak_rss_mib", PeakResidentMib()},
+      {"drafted_tokens", results.drafts.drafted},
+      {"accepted_tokens", results.drafts.accepted},
       {"prefill_tps_runs", Speeds(results.prefill)},
       {"decode_tps_runs", Speeds(results.decode)},
   };
@@ -205,6 +209,9 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   if (!results.prefill.empty()) {
     Print("{:12} {:9.1f} ms\n", "first token", MedianMilliseconds(results.prefill));
   }
+  if (const DraftCounters& drafts = results.drafts; drafts.drafted > 0) {
+    Print("{:12} {:9} of {} accepted\n", "drafts", drafts.accepted, drafts.drafted);
+  }
   Print("{:12} {:9.1f} ms\n", "load", 1e3 * results.load_seconds);
   Print("{:12} {:9.1f} MiB\n", "peak memory", PeakResidentMib());
   PrintReplay("prefill", results.prefill, arguments.engine.replay_cores);
@@ -222,6 +229,7 @@ int RunBench(const Arguments& arguments) {
   if (bench.prompt == 0 && bench.decode == 0) {
     FailWrongCall("--prompt and --decode are both 0, which leaves nothing to measure");
   }
+  if (arguments.draft_width && !arguments.draft) FailWrongCall("--draft-width needs --draft here");
   // Downloading, or making up weights, is no part of loading.
   std::optional<Checkpoint> synthetic;
   if (bench.synthetic) synthetic = MakeSynthetic(*bench.synthetic);
@@ -230,13 +238,15 @@ int RunBench(const Arguments& arguments) {
   const Stopwatch loading;
   const OpenedModel model(synthetic ? std::move(*synthetic)
                                     : OpenToRun(results.model, arguments.quantize));
-  EngineOptions options = arguments.engine;
+  EngineOptions options =
+      arguments.draft ? WithDrafting(arguments, *model.checkpoint) : arguments.engine;
   if (bench.depth > 0) options.retention = Retention::kLatestTurn;
   Engine engine(model.checkpoint, model.tokenizer, options);
   results.load_seconds = loading.Seconds();
 
   CheckLength(bench, engine.footprint().context);
   Measure(engine, model.checkpoint->config, bench, results);
+  results.drafts = engine.draft_counters();
   if (arguments.json) {
     Print("{}\n", DumpJson(ToJson(arguments, results, engine.footprint())));
   } else {

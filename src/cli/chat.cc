@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/draft_choice.h"
 #include "cli/interrupt.h"
 #include "cli/line_reader.h"
 #include "cli/prompt.h"
@@ -87,7 +88,8 @@ class Chat {
         builder_(model_.checkpoint, model_.tokenizer),
         pending_(AttachAll(arguments.prompt.media)),
         history_(CheckedStart(arguments.prompt.think)),
-        engine_(model_.checkpoint, model_.tokenizer, KeepingTheLatestTurn(arguments.engine)) {}
+        engine_(model_.checkpoint, model_.tokenizer,
+                KeepingTheLatestTurn(WithDrafting(arguments, *model_.checkpoint))) {}
 
   // If it throws, or is interrupted before any answer, the conversation stays as it was, without
   // the files that were attached to this message.

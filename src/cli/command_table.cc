@@ -29,6 +29,7 @@ void DefineGenerate(OptionTable& command, Arguments& arguments) {
   AddSampling(command, arguments.sampling);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
+  AddDrafting(command, arguments);
   command.footer =
       R"(The answer goes to standard output; reasoning and statistics to standard error.
 
@@ -49,6 +50,7 @@ void DefineChat(OptionTable& command, Arguments& arguments) {
   AddSampling(command, arguments.sampling);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
+  AddDrafting(command, arguments);
   command.footer = R"(Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the rest.
 
 Example:
@@ -99,6 +101,7 @@ void DefineTranscribe(OptionTable& command, Arguments& arguments) {
                   kMaxInt, transcribe.max_tokens);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
+  AddDrafting(command, arguments);
   command.footer = R"(It cuts the sound at pauses into pieces of at most 30 s, and prints a line for
 each.
 
@@ -128,6 +131,7 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
                bench.synthetic);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
+  AddDrafting(command, arguments, "off");
   command.footer = R"(Examples:
   culet bench --synthetic E2B
   culet bench -m model.gguf --prompt 0 --depth 8192 --batch 4)";
@@ -174,6 +178,7 @@ void DefineInfo(OptionTable& command, Arguments& arguments) {
   AddImageTokens(General(command), arguments.prompt.media_options);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
+  AddDrafting(command, arguments);
   command.footer = R"(Examples:
   culet info -m model.gguf --context 32768
   culet info --image photo.jpg --image-tokens 560)";

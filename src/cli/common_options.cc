@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
+#include "engine/request.h"
 
 namespace culet {
 namespace {
@@ -136,6 +137,18 @@ void AddEngine(OptionTable& command, EngineOptions& engine) {
                   8, 16, engine.kv_bits);
   section.Value("--device", "NAME", "auto (default) or cpu",
                 [&](auto&, auto& value) { engine.device = value; });
+}
+
+void AddDrafting(OptionTable& command, Arguments& arguments, std::string_view fallback) {
+  Section section(command, "Speculation (it changes no output)");
+  section.Text(
+      "--draft", "NAME",
+      fmt::format("A drafter, given like a model, or lookup, or off.\nDefault: {}", fallback),
+      arguments.draft);
+  section.Integer("--draft-width",
+                  fmt::format("Most drafts in one step, up to {}. Default: {}", kMaxDraftWidth,
+                              DraftOptions().width),
+                  0, kMaxDraftWidth, arguments.draft_width);
 }
 
 void ExpectOneStream(OptionTable& command, EngineOptions& engine) {

@@ -21,6 +21,8 @@ void AddImageTokens(Section section, MediaOptions& options);
 void AddMedia(OptionTable& command, PromptArguments& prompt);
 void AddSampling(OptionTable& command, SamplingArguments& sampling);
 void AddEngine(OptionTable& command, EngineOptions& engine);
+void AddDrafting(OptionTable& command, Arguments& arguments,
+                 std::string_view fallback = "the model's own drafter, else lookup");
 
 // So that the budget is not charged for logits that are never made.
 void ExpectOneStream(OptionTable& command, EngineOptions& engine);

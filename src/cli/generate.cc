@@ -1,6 +1,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/draft_choice.h"
 #include "cli/interrupt.h"
 #include "cli/prompt.h"
 #include "cli/reply.h"
@@ -26,8 +27,8 @@ Json ToJson(const Reply& reply, bool with_logprobs, const AttentionCounters& att
           {"counters",
            {{"split_attention_dispatches", attention.split_dispatches},
             {"split_attention_fallbacks", attention.split_fallbacks},
-            {"drafted_tokens", 0},
-            {"accepted_tokens", 0}}}};
+            {"drafted_tokens", reply.drafted_tokens},
+            {"accepted_tokens", reply.accepted_tokens}}}};
 }
 
 }  // namespace
@@ -40,7 +41,8 @@ int RunGenerate(const Arguments& arguments) {
   Request request =
       MakeRequest(EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine)), sampling);
   request.raw = arguments.prompt.raw;
-  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+  if (arguments.draft_width) request.draft_width = arguments.draft_width;
+  Engine engine(model.checkpoint, model.tokenizer, WithDrafting(arguments, *model.checkpoint));
 
   const InterruptScope interrupt;
   const Reply reply = RunAndShow(engine, std::move(request),

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/draft_choice.h"
 #include "cli/image_info.h"
 #include "cli/model_path.h"
 #include "cli/opened_model.h"
@@ -166,10 +167,12 @@ int RunInfo(const Arguments& arguments) {
     return kExitSuccess;
   }
   if (arguments.prompt.media_options.image_tokens) FailWrongCall("--image-tokens needs --image");
+  if (arguments.draft && !arguments.model) FailWrongCall("--draft needs a model; name one with -m");
   std::optional<Checkpoint> checkpoint;
   if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
-  const Footprint footprint = checkpoint ? EstimateFootprint(*checkpoint, arguments.engine)
-                                         : DescribeMachine(arguments.engine);
+  const Footprint footprint =
+      checkpoint ? EstimateFootprint(*checkpoint, WithDrafting(arguments, *checkpoint))
+                 : DescribeMachine(arguments.engine);
   if (arguments.json) {
     Json json = checkpoint ? ModelJson(*checkpoint, footprint) : Json::object();
     json["isa"] = footprint.isa;

@@ -98,4 +98,27 @@ std::optional<fs::path> DownloadProjector(const fs::path& model) {
   return FetchProjector(model, WithProgress({}, bar));
 }
 
+fs::path ResolveDrafter(const std::string& name) {
+  if (name.empty()) FailWrongCall("--draft needs a path, a name, lookup or off, but is empty");
+  if (name == kSampleName && !Exists(fs::path(name) / "config.json")) {
+    return SampleFolder() / "drafter";
+  }
+  if (Exists(name)) return name;
+  if (LooksLikePath(name)) {
+    Fail(
+        "the drafter '{}' does not exist; --draft takes a folder, a .gguf file, org/name[:QUANT] "
+        "on the Hugging Face hub, lookup or off",
+        name);
+  }
+  const InterruptScope interrupt;
+  ProgressBar bar(ProgressBar::Unit::kBytes);
+  return FetchDrafter(name, WithProgress({}, bar));
+}
+
+std::optional<fs::path> DownloadUsualDrafter(const fs::path& model, FetchOptions options) {
+  const InterruptScope interrupt;
+  ProgressBar bar(ProgressBar::Unit::kBytes);
+  return FetchUsualDrafter(model, WithProgress(std::move(options), bar));
+}
+
 }  // namespace culet

@@ -25,4 +25,11 @@ std::filesystem::path Download(std::string_view name, FetchOptions options);
 // FetchProjector() with a progress bar. A server may call it, so it leaves signals as they are.
 std::optional<std::filesystem::path> DownloadProjector(const std::filesystem::path& model);
 
+// As ResolveModel(), for what --draft names.
+std::filesystem::path ResolveDrafter(const std::string& name);
+
+// FetchUsualDrafter() with a progress bar and Ctrl-C.
+std::optional<std::filesystem::path> DownloadUsualDrafter(const std::filesystem::path& model,
+                                                          FetchOptions options = {});
+
 }  // namespace culet

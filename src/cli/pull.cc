@@ -14,12 +14,15 @@ int RunPull(const Arguments& arguments) {
                   kDefaultModel, name);
   }
   const std::string path = Download(name, {.refresh = true}).string();
+  const std::optional<std::filesystem::path> drafter =
+      DownloadUsualDrafter(path, {.refresh = true});
   const InterruptScope interrupt;
   const std::optional<std::filesystem::path> projector = DownloadProjector(path);
   if (arguments.json) {
     Print("{}\n", DumpJson({{"model", name},
                             {"path", path},
-                            {"projector", projector ? Json(projector->string()) : Json()}}));
+                            {"projector", projector ? Json(projector->string()) : Json()},
+                            {"drafter", drafter ? Json(drafter->string()) : Json()}}));
   } else {
     Print("{}\n", path);
   }

@@ -73,10 +73,15 @@ void ShowStatistics(const Reply& reply) {
   if (prompt_unfinished) return;
   const std::string cached =
       reply.cached_tokens > 0 ? fmt::format(" ({} cached)", reply.cached_tokens) : "";
-  WriteFaint(Stream::kError,
-             fmt::format("[prompt: {} tokens{}{}; reply: {} tokens{}]", reply.prompt_tokens, cached,
-                         Speed(reply.prompt_tokens - reply.cached_tokens, reply.prompt_seconds),
-                         generated, Speed(generated - 1, reply.decode_seconds)));
+  const std::string drafts =
+      reply.drafted_tokens > 0
+          ? fmt::format("; {} of {} drafts accepted", reply.accepted_tokens, reply.drafted_tokens)
+          : "";
+  WriteFaint(
+      Stream::kError,
+      fmt::format("[prompt: {} tokens{}{}; reply: {} tokens{}{}]", reply.prompt_tokens, cached,
+                  Speed(reply.prompt_tokens - reply.cached_tokens, reply.prompt_seconds), generated,
+                  Speed(generated - 1, reply.decode_seconds), drafts));
   Write(Stream::kError, "\n");
 }
 

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/draft_choice.h"
 #include "cli/interrupt.h"
 #include "cli/opened_model.h"
 #include "cli/terminal.h"
@@ -35,7 +36,7 @@ int RunTranscribe(const Arguments& arguments) {
       builder, file,
       {given.language.value_or(""), given.hint.value_or(""), arguments.engine.context});
   std::optional<TranscriptionPiece> piece = transcription.Next();  // May refuse the file.
-  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+  Engine engine(model.checkpoint, model.tokenizer, WithDrafting(arguments, *model.checkpoint));
 
   const InterruptScope interrupt;
   std::string transcript;

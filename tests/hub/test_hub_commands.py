@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.hub.mock_hub import Response
 from tools.fixtures import write_fixture
+from tools.fixtures.drafters import write_drafter
 
 DEFAULT_MODEL = "google/gemma-4-E2B-it-qat-q4_0-gguf"
 GREEDY = ["-n", 8, "--temperature", 0, "--ignore-eos"]
@@ -50,3 +51,19 @@ def test_a_refusing_hub_gives_the_ways_forward_and_no_reply(culet, hub, tmp_path
     done = culet.run("generate", "-p", "Hello", env=hub.environment(tmp_path), status=1)
     assert done.stdout == ""
     assert all(text in done.stderr for text in (DEFAULT_MODEL, "HF_TOKEN", "./run demo"))
+
+
+def test_a_pulled_model_speculates_with_the_drafter_that_came_with_it(culet, hub, tmp_path):
+    hub.publish(DEFAULT_MODEL, {"m.gguf": write_fixture("e-tiny-gguf", tmp_path).read_bytes()})
+    drafter = "google/gemma-4-E2B-it-qat-q4_0-unquantized-assistant"
+    hub.publish(drafter, write_drafter("e-centroid-bf16", tmp_path)[0])
+    env = hub.environment(tmp_path / "home") | {"CULET_DRAFT_ADAPT": "0"}
+    assert "assistant" in culet.json("pull", env=env)["drafter"]
+    hub.requests.clear()
+    command = ["generate", "-t", 1, "--raw", "-p", "a", "-n", 3, "--ignore-eos", "--temperature", 0]
+    assert culet.json(*command, env=env)["counters"]["drafted_tokens"] == 1  # Too short for lookup.
+    assert hub.requests == []
+
+    hub.publish(drafter, Path(__file__).parents[2] / "sample/drafter")
+    culet.run("pull", env=env)
+    assert "going on without the model's drafter" in culet.run(*command, env=env).stderr
