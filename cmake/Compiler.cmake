@@ -10,6 +10,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Most of a file's compile time goes to headers, so a folder is compiled as one unit. Names in
+# anonymous namespaces must therefore differ within a folder.
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit; OFF rebuilds faster after an edit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CULET_CCACHE ccache)
 if(CULET_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CULET_CCACHE})

@@ -16,14 +16,14 @@ namespace culet {
 namespace {
 
 // Packed copies of quantised drafters outlive a run. Raise this with any change to the choice.
-constexpr int kRecipeVersion = 1;
+constexpr int kDrafterRecipeVersion = 1;
 // Q4_0 is off by 0.2% at most on a grid, and by 8% off one.
-constexpr double kLargestGridError = 0.01;
+constexpr double kLargestQ4GridError = 0.01;
 
 bool LiesOnFourBitGrid(const Tensor& floats) {
   const Tensor row = QuantisedView(floats, Format::kQ4_0).Rows(floats.rows / 2, 1);
   std::vector<std::byte> blocks(row.TotalBytes());
-  return QuantiseAndMeasure(row, blocks.data()).Relative() < kLargestGridError;
+  return QuantiseAndMeasure(row, blocks.data()).Relative() < kLargestQ4GridError;
 }
 
 LayerConfig BorrowingLayer(const ModelConfig& target, const DrafterGeometry& geometry,
@@ -95,7 +95,7 @@ void QuantiseDrafter(DrafterCheckpoint& drafter) {
   }
   if (stack.identity.empty()) return;
   stack.identity +=
-      fmt::format("drafter recipe {}, quantiser {}\n", kRecipeVersion, kQuantiserVersion);
+      fmt::format("drafter recipe {}, quantiser {}\n", kDrafterRecipeVersion, kQuantiserVersion);
 }
 
 DrafterCheckpoint SyntheticDrafter(const ModelConfig& target, const DrafterGeometry& geometry,

@@ -49,11 +49,11 @@ OwnedTensor ReadConvolution(const EncoderSpec& spec, const StoredTensor& stored)
   return TransposeEachRow(Reshaped(stored.View(spec.gguf_shape), spec), inputs);
 }
 
-class Binder {
+class EncoderBinder {
  public:
   // `quantisation` is null for GGUF.
-  Binder(const std::filesystem::path& path, const TensorFiles& files,
-         const FolderQuantisation* quantisation)
+  EncoderBinder(const std::filesystem::path& path, const TensorFiles& files,
+                const FolderQuantisation* quantisation)
       : files_(files), quantisation_(quantisation), weights_{.path = path} {}
 
   EncoderWeights Bind(std::span<const EncoderSpec> specs) && {
@@ -169,12 +169,12 @@ const StoredTensor* FindInFolder(const TensorFiles& files, std::string_view name
 EncoderWeights BindFolderEncoder(std::span<const EncoderSpec> specs,
                                  const std::filesystem::path& folder, const TensorFiles& files,
                                  const FolderQuantisation& quantisation) {
-  return Binder(folder, files, &quantisation).Bind(specs);
+  return EncoderBinder(folder, files, &quantisation).Bind(specs);
 }
 
 EncoderWeights BindGgufEncoder(std::span<const EncoderSpec> specs,
                                const std::filesystem::path& path, const TensorFiles& files) {
-  return Binder(path, files, nullptr).Bind(specs);
+  return EncoderBinder(path, files, nullptr).Bind(specs);
 }
 
 void KeepEncoderTensor(const EncoderSpec& spec, const OwnedTensor& tensor,

@@ -7,9 +7,9 @@ namespace {
 
 using enum EncoderRole;
 
-class Table {
+class EncoderTableBuilder {
  public:
-  explicit Table(bool clipped) : clipped_(clipped) {}
+  explicit EncoderTableBuilder(bool clipped) : clipped_(clipped) {}
 
   // Sets what the names that follow start with: ours, a folder's and GGUF's.
   void Enter(std::string ours, std::string folder, std::string gguf) {
@@ -57,7 +57,7 @@ class Table {
   std::string gguf_prefix_;
 };
 
-void AddVisionLayer(const VisionConfig& config, int index, Table& table) {
+void AddVisionLayer(const VisionConfig& config, int index, EncoderTableBuilder& table) {
   const int width = config.width;
   const int64_t all_heads = int64_t{config.heads} * config.head_dim;
   table.Enter(fmt::format("layers.{}.", index),
@@ -78,7 +78,7 @@ void AddVisionLayer(const VisionConfig& config, int index, Table& table) {
   table.AddGain("post_feedforward_layernorm", "ffn_post_norm", width);
 }
 
-void AddVisionTower(const VisionConfig& config, Table& table) {
+void AddVisionTower(const VisionConfig& config, EncoderTableBuilder& table) {
   table.Enter("", "vision_tower.patch_embedder.", "v.");
   EncoderSpec& patches =
       table.Add(kPatch, "input_proj", "patch_embd", config.width, config.PatchValues());
@@ -92,7 +92,7 @@ void AddVisionTower(const VisionConfig& config, Table& table) {
   }
 }
 
-void AddImageEmbedder(const VisionConfig& config, Table& table) {
+void AddImageEmbedder(const VisionConfig& config, EncoderTableBuilder& table) {
   table.Enter("", "vision_embedder.", "v.");
   table.AddLayerNorm(kPatch, "patch_ln1", "patch_norm.1", config.PatchValues());
   table.Add(kPatch, "patch_dense", "patch_embd", config.width, config.PatchValues());
@@ -102,7 +102,7 @@ void AddImageEmbedder(const VisionConfig& config, Table& table) {
   table.AddLayerNorm(kVector, "pos_norm", "patch_norm.3", config.width);
 }
 
-void AddSubsampling(const AudioConfig& config, Table& table) {
+void AddSubsampling(const AudioConfig& config, EncoderTableBuilder& table) {
   constexpr std::string_view kFolder = "audio_tower.subsample_conv_projection.";
   int64_t inputs = 1;
   for (int index = 0; index < 2; ++index) {
@@ -121,14 +121,14 @@ void AddSubsampling(const AudioConfig& config, Table& table) {
 }
 
 void AddFeedForward(const AudioConfig& config, const std::string& at, const std::string& gguf_end,
-                    Table& table) {
+                    EncoderTableBuilder& table) {
   table.AddGain(at + "pre_layer_norm", "ffn_norm" + gguf_end, config.width);
   table.Add(kClippable, at + "ffw_layer_1", "ffn_up" + gguf_end, config.ffn_width, config.width);
   table.Add(kClippable, at + "ffw_layer_2", "ffn_down" + gguf_end, config.width, config.ffn_width);
   table.AddGain(at + "post_layer_norm", "ffn_post_norm" + gguf_end, config.width);
 }
 
-void AddConformerLayer(const AudioConfig& config, int index, Table& table) {
+void AddConformerLayer(const AudioConfig& config, int index, EncoderTableBuilder& table) {
   const int64_t width = config.width;
   const std::string folder = fmt::format("audio_tower.layers.{}.", index);
   table.Enter(fmt::format("layers.{}.", index), folder, fmt::format("a.blk.{}.", index));
@@ -163,7 +163,7 @@ std::string WithoutSuffix(std::string_view name) {
 }
 
 std::vector<EncoderSpec> EncoderTensors(const VisionConfig& config, int text_width) {
-  Table table(config.clipped);
+  EncoderTableBuilder table(config.clipped);
   if (config.kind == VisionKind::kTower) {
     AddVisionTower(config, table);
   } else {
@@ -175,7 +175,7 @@ std::vector<EncoderSpec> EncoderTensors(const VisionConfig& config, int text_wid
 }
 
 std::vector<EncoderSpec> EncoderTensors(const AudioConfig& config, int text_width) {
-  Table table(config.clipped);
+  EncoderTableBuilder table(config.clipped);
   if (config.kind == AudioKind::kConformer) {
     AddSubsampling(config, table);
     for (int index = 0; index < config.layers; ++index) AddConformerLayer(config, index, table);

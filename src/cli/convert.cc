@@ -139,7 +139,7 @@ std::vector<Kind> Summarise(const std::vector<WrittenTensor>& tensors) {
   return kinds;
 }
 
-std::string Verdict(const Kind& kind) {
+std::string GridVerdict(const Kind& kind) {
   if (!kind.quantised) return "unchanged";
   if (kind.exact == kind.count) return "exact";
   std::string error = fmt::format("error {:.3g}%", 100 * kind.worst_error);
@@ -167,7 +167,7 @@ int RunConvert(const Arguments& arguments) {
   PrintSummary(files.front());
   for (const Kind& kind : Summarise(files.front().tensors)) {
     Print("  {:4} {:21} {:5} {:>10}  {}\n", kind.count, kind.name, FormatName(kind.format),
-          HumanBytes(kind.bytes), Verdict(kind));
+          HumanBytes(kind.bytes), GridVerdict(kind));
   }
   if (files.size() > 1) PrintSummary(files.back());
   return kExitSuccess;

@@ -12,7 +12,7 @@ namespace culet {
 namespace {
 
 // A run of fixed length is what compilers vectorise unasked. Rows are padded to it.
-constexpr size_t kRun = 64;
+constexpr size_t kDotRun = 64;
 constexpr int kWeightLevels = 127;
 constexpr int kTaskRows = 4096;
 
@@ -21,16 +21,16 @@ constexpr int kTaskRows = 4096;
 template <typename Code>
 float Quantise(std::span<const float> values, int levels, Code* __restrict codes) {
   int32_t largest_bits = 0;  // Magnitudes are ordered as their bits are.
-  for (size_t first = 0; first < values.size(); first += kRun) {
-    for (size_t i = 0; i < kRun; ++i) {
+  for (size_t first = 0; first < values.size(); first += kDotRun) {
+    for (size_t i = 0; i < kDotRun; ++i) {
       largest_bits = std::max(largest_bits, std::bit_cast<int32_t>(values[first + i]) & 0x7FFFFFFF);
     }
   }
   const float scale = std::bit_cast<float>(largest_bits) / static_cast<float>(levels);
   const float factor = scale > 0 ? 1 / scale : 0;
   constexpr float kRounder = 0x1.8p23F;  // Added to a small number, leaves it in the low bits.
-  for (size_t first = 0; first < values.size(); first += kRun) {
-    for (size_t i = 0; i < kRun; ++i) {
+  for (size_t first = 0; first < values.size(); first += kDotRun) {
+    for (size_t i = 0; i < kDotRun; ++i) {
       codes[first + i] =
           static_cast<Code>(std::bit_cast<int32_t>(values[first + i] * factor + kRounder));
     }
@@ -40,9 +40,9 @@ float Quantise(std::span<const float> values, int levels, Code* __restrict codes
 
 float Dot(const int8_t* weights, std::span<const int16_t> codes) {
   float total = 0;
-  for (size_t first = 0; first < codes.size(); first += kRun) {
+  for (size_t first = 0; first < codes.size(); first += kDotRun) {
     int32_t sum = 0;
-    for (size_t i = 0; i < kRun; ++i) sum += int16_t{weights[first + i]} * codes[first + i];
+    for (size_t i = 0; i < kDotRun; ++i) sum += int16_t{weights[first + i]} * codes[first + i];
     total += static_cast<float>(sum);
   }
   return total;
@@ -53,7 +53,7 @@ float Dot(const int8_t* weights, std::span<const int16_t> codes) {
 CentroidHead::CentroidHead(const DrafterCheckpoint& drafter, Precision precision)
     : drafter_(drafter),
       exact_(precision == Precision::kExact),
-      padded_hidden_(RoundUp(static_cast<size_t>(drafter.geometry.hidden), kRun)),
+      padded_hidden_(RoundUp(static_cast<size_t>(drafter.geometry.hidden), kDotRun)),
       hidden_codes_(padded_hidden_.size()),
       row_bytes_(padded_hidden_.size() * (exact_ ? sizeof(float) : 1)) {}
 

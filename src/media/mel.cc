@@ -19,18 +19,18 @@ constexpr double kFloor = 0.001;
 using Spectrum = std::array<double, kFrequencies>;
 
 // A triangle over the frequencies from `first` on.
-struct Filter {
+struct MelFilter {
   int first = 0;
   std::vector<double> weights;
 };
 
 // Edges are evenly spaced in mel; between them the weights are linear in Hz.
-std::vector<Filter> MakeFilters() {
+std::vector<MelFilter> MakeFilters() {
   const double top = 2595 * std::log10(1 + kAudioSampleRate / 2.0 / 700);
   const auto edge = [&](int i) {
     return 700 * (std::pow(10, top * i / (kMelBins + 1) / 2595) - 1);
   };
-  std::vector<Filter> filters(kMelBins);
+  std::vector<MelFilter> filters(kMelBins);
   for (int bin = 0; bin < kMelBins; ++bin) {
     const double low = edge(bin);
     const double peak = edge(bin + 1);
@@ -103,14 +103,14 @@ class FrameTransform {
 }  // namespace
 
 std::vector<float> LogMel(std::span<const float> samples) {
-  static const std::vector<Filter> filters = MakeFilters();
+  static const std::vector<MelFilter> filters = MakeFilters();
   static const FrameTransform transform;
   const int frames = MelFrames(static_cast<int64_t>(samples.size()));
   std::vector<float> features;
   features.reserve(static_cast<size_t>(frames) * kMelBins);
   for (int64_t frame = 0; frame < frames; ++frame) {
     const Spectrum magnitudes = transform.Magnitudes(samples, (frame - 1) * kMelHop);
-    for (const Filter& filter : filters) {
+    for (const MelFilter& filter : filters) {
       double sum = 0;
       for (size_t i = 0; i < filter.weights.size(); ++i) {
         sum += filter.weights[i] * magnitudes[filter.first + i];

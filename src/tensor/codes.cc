@@ -181,11 +181,11 @@ void SplitBlocks(Format format, const uint8_t* row, int64_t first_col, int64_t c
 // The formats of a quantised view have float16 scales and no offsets.
 void SplitQuantisedView(const Tensor& view, int64_t row, int64_t first_col, int64_t cols,
                         RowCodes out) {
-  constexpr int64_t kChunk = 256;
+  constexpr int64_t kColumnsPerPass = 256;
   const CodeScheme scheme = SchemeOf(view);
-  std::byte blocks[2 * kChunk];
-  for (int64_t done = 0; done < cols; done += kChunk) {
-    const int64_t count = std::min(kChunk, cols - done);
+  std::byte blocks[2 * kColumnsPerPass];
+  for (int64_t done = 0; done < cols; done += kColumnsPerPass) {
+    const int64_t count = std::min(kColumnsPerPass, cols - done);
     QuantiseColumns(view, row, first_col + done, count, blocks);
     SplitRow({view.format, 1, count, blocks}, 0, out);
     out.codes += count;

@@ -19,7 +19,7 @@ using byte_vectors::Store;
 using Floats = float __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
 
-constexpr int kChunk = 256;  // Columns taken at a time. Any block divides it.
+constexpr int kColumnsAtOnce = 256;  // Any block divides it.
 constexpr int kGridBlock = 32;
 constexpr int kGridLevels = 8;
 // A weight and the peak that it is compared with may each be half a bfloat16 step off the grid.
@@ -240,9 +240,9 @@ std::byte* QuantiseChunk(const Tensor& view, std::span<const float> values, std:
 template <typename Use>
 void ForEachChunk(const Tensor& view, int64_t row, int64_t first_col, int64_t cols, Use use) {
   const Tensor source = {*view.stored_as, view.rows, view.cols, view.data};
-  float buffer[kChunk];
-  for (int64_t done = 0; done < cols; done += kChunk) {
-    const std::span<float> values(buffer, std::min<size_t>(kChunk, cols - done));
+  float buffer[kColumnsAtOnce];
+  for (int64_t done = 0; done < cols; done += kColumnsAtOnce) {
+    const std::span<float> values(buffer, std::min<size_t>(kColumnsAtOnce, cols - done));
     DecodeRow(source, row, first_col + done, values);
     use(values);
   }
@@ -304,7 +304,7 @@ QuantisationError QuantiseAndMeasure(const Tensor& view, std::byte* blocks) {
     ForEachChunk(view, row, 0, view.cols, [&](std::span<const float> values) {
       const Tensor made = {view.format, 1, std::ssize(values), blocks};
       blocks = QuantiseChunk(view, values, blocks);
-      float quantised[kChunk];
+      float quantised[kColumnsAtOnce];
       DecodeRow(made, 0, 0, {quantised, values.size()});
       Compare(values, quantised, *view.stored_as, error);
     });

@@ -39,15 +39,8 @@ size_t CodeBytes(const Tensor& tensor) {
   return tensor.cols / BlockElements(tensor.format) * BlockBytes(tensor.format);
 }
 
-size_t ScaleBytes(const Tensor& tensor) {
-  if (tensor.format == Format::kMlxAffine || tensor.format == Format::kW4A16) {
-    return tensor.cols / tensor.mlx.group * BlockBytes(tensor.mlx.scale_format);
-  }
-  return tensor.format > Format::kMlxAffine ? tensor.cols / BlockElements(tensor.format) : 0;
-}
-
 size_t BiasBytes(const Tensor& tensor) {
-  return tensor.format == Format::kMlxAffine ? ScaleBytes(tensor) : 0;
+  return tensor.format == Format::kMlxAffine ? tensor.ScaleRowBytes() : 0;
 }
 
 constexpr int kRun = 16;     // Loops of a fixed length are vectorised at -O2. It divides any group.
@@ -128,10 +121,15 @@ size_t Tensor::RowBytes() const {
   return stored_as ? cols * BlockBytes(*stored_as) : CodeBytes(*this);
 }
 
-size_t Tensor::ScaleRowBytes() const { return ScaleBytes(*this); }
+size_t Tensor::ScaleRowBytes() const {
+  if (format == Format::kMlxAffine || format == Format::kW4A16) {
+    return cols / mlx.group * BlockBytes(mlx.scale_format);
+  }
+  return format > Format::kMlxAffine ? cols / BlockElements(format) : 0;
+}
 
 size_t Tensor::TotalBytes() const {
-  return rows * (CodeBytes(*this) + ScaleBytes(*this) + BiasBytes(*this));
+  return rows * (CodeBytes(*this) + ScaleRowBytes() + BiasBytes(*this));
 }
 
 Tensor Tensor::Rows(int64_t first, int64_t count) const {
@@ -141,7 +139,7 @@ Tensor Tensor::Rows(int64_t first, int64_t count) const {
   Tensor part = *this;
   part.rows = count;
   part.data += first * RowBytes();
-  part.mlx.scales += first * ScaleBytes(*this);
+  part.mlx.scales += first * ScaleRowBytes();
   part.mlx.biases += first * BiasBytes(*this);
   return part;
 }
@@ -149,7 +147,7 @@ Tensor Tensor::Rows(int64_t first, int64_t count) const {
 void Tensor::DropPages() const {
   if (!mapped) return;
   DropMappedPages({data, rows * RowBytes()});
-  DropMappedPages({mlx.scales, rows * ScaleBytes(*this)});
+  DropMappedPages({mlx.scales, rows * ScaleRowBytes()});
   DropMappedPages({mlx.biases, rows * BiasBytes(*this)});
 }
 

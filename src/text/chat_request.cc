@@ -15,6 +15,8 @@
 namespace culet {
 namespace {
 
+using Kind = ContentPart::Kind;
+
 // A source as text, or in an object. OpenAI's "data" and "file_data" may be bare base64.
 std::string ReadSource(const JsonField& holder) {
   if (holder.value().is_string()) return holder.String();
@@ -39,13 +41,13 @@ ContentPart::Detail ReadDetail(const JsonField& field) {
 }
 
 // Clients give the source under the part's type, or directly in the part.
-ContentPart ReadMediaPart(const JsonField& field, std::string_view type, ContentPart::Kind kind) {
+ContentPart ReadMediaPart(const JsonField& field, std::string_view type, Kind kind) {
   const JsonField nested = field[type];
   const JsonField& settings = nested.value().is_object() ? nested : field;
   ContentPart part = {.kind = kind, .field = field.path()};
   const JsonField detail = settings["detail"];
   part.detail = ReadDetail(detail.value().is_null() ? field["detail"] : detail);
-  if (kind == ContentPart::Kind::kVideo && nested.value().is_array()) {
+  if (kind == Kind::kVideo && nested.value().is_array()) {
     part.frames = nested.List(ReadSource);
     if (part.frames.empty()) nested.Refuse("a list of at least one frame");
     part.frame_rate = field["fps"].Number(kMinFps, kMaxFps);
@@ -56,7 +58,6 @@ ContentPart ReadMediaPart(const JsonField& field, std::string_view type, Content
 }
 
 ContentPart ReadPart(const JsonField& part) {
-  using Kind = ContentPart::Kind;
   constexpr std::pair<std::string_view, Kind> kMediaTypes[] = {
       {"image", Kind::kImage},       {"image_url", Kind::kImage},   {"audio", Kind::kAudio},
       {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio},   {"video", Kind::kVideo},
@@ -108,7 +109,7 @@ ChatMessage ReadMessage(const JsonField& field) {
   message.role = field["role"].Name();
   const JsonField content = field["content"];
   if (content.value().is_string()) {
-    message.parts.push_back({ContentPart::Kind::kText, content.String()});
+    message.parts.push_back({Kind::kText, content.String()});
   } else if (content.value().is_array()) {
     message.parts = content.List(ReadPart);
     message.content_is_list = true;
