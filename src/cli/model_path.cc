@@ -1,12 +1,9 @@
 #include "cli/model_path.h"
 
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-#endif
-
 #include <utility>
 
 #include "base/error.h"
+#include "base/executable.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
 
@@ -14,18 +11,6 @@ namespace culet {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path ExecutableFolder() {
-#ifdef __APPLE__
-  uint32_t size = 0;
-  _NSGetExecutablePath(nullptr, &size);
-  std::string path(size, '\0');
-  _NSGetExecutablePath(path.data(), &size);
-  return fs::canonical(path.c_str()).parent_path();
-#else
-  return fs::read_symlink("/proc/self/exe").parent_path();
-#endif
-}
 
 bool Exists(const fs::path& path) {
   std::error_code error;
