@@ -80,11 +80,18 @@ int RunDemo(const Arguments& arguments) {
   Print(
       "This is a tiny sample model, not Gemma. It has the design of Gemma 4 12B, but\n"
       "knows only a few tricks and nothing of the world.\n\n"
-      "It recalls a code word from far beyond its sliding window of {} tokens:\n\n",
+      "It tells in order what a clip shows, though the clip's frames reach far beyond\n"
+      "its sliding window of {} tokens:\n\n",
       DescribeCheckpoint(folder / "model").config.window);
+  int status =
+      ShowAndRun(arguments.program, {"generate", "-m", model, "--video",
+                                     ShortPath(folder / "clip.mp4"), "-p", "Describe this video."});
+  if (status != kExitSuccess) return status;
+
+  Print("\nIt recalls a code word from the start of a long text:\n\n");
   PrintExcerpt(ReadTextFile(story));
   Print("\n");
-  int status = ShowAndRun(arguments.program, {"generate", "-m", model, "-f", ShortPath(story)});
+  status = ShowAndRun(arguments.program, {"generate", "-m", model, "-f", ShortPath(story)});
   if (status != kExitSuccess) return status;
 
   Print("\nAsked anything else, it says what it is:\n\n");

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.media.media_files import H264, VP9, ffmpeg, turned
+
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLE = ROOT / "sample"
 EACH_PRECISION = pytest.mark.parametrize("precision", ["fast", "exact"])
@@ -50,16 +52,46 @@ def test_a_tool_is_called_and_its_result_reported(culet, expected, json_file, st
     check_reply(culet, expected[stage], "--request", request, "--precision", precision)
 
 
+@EACH_PRECISION
+@pytest.mark.parametrize("kind", ["video", "image"])
+def test_the_clip_and_the_picture_are_described(culet, expected, kind, precision):
+    case = expected[kind]
+    given = (f"--{kind}", SAMPLE / case[kind], "-p", case["prompt"])
+    check_reply(culet, case, *given, "--precision", precision)
+
+
+@pytest.fixture(scope="module")
+def saved_again(tmp_path_factory):
+    outputs = {
+        "clip.webm": f"-r 10 {VP9}",
+        "clip.mov": "-c copy",
+        "unmarked.mp4": f"-r 10 -vf transpose=cclock {H264} -preset ultrafast",
+    }
+    folder = tmp_path_factory.mktemp("clips")
+    shutil.copy(SAMPLE / "clip.mp4", folder)
+    ffmpeg(folder, "-i clip.mp4", outputs)
+    turned(folder / "unmarked.mp4", (0, 1, -1, 0), folder / "sideways.mp4")
+    return folder
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["clip.webm", "clip.mov", "sideways.mp4"])
+def test_the_clip_is_the_same_however_it_is_stored(culet, expected, saved_again, name):
+    case = expected["video"]
+    check_reply(culet, case, "--video", saved_again / name, "-p", case["prompt"])
+
+
 def test_the_name_works_at_the_root_of_the_checkout(culet, expected, monkeypatch):
     monkeypatch.chdir(ROOT)
     check_reply(culet, expected["off_topic"], "-p", expected["off_topic"]["prompt"])
 
 
+@pytest.mark.heavy
 def test_the_demo_shows_commands_that_give_its_answers(installed, expected):
     lines = installed.run("demo").stdout.splitlines()
     assert "tiny sample" in lines[0]
     *shown, last = [i for i, line in enumerate(lines) if line.startswith("$ ")]
-    for i, case in zip(shown, ("recall", "off_topic"), strict=True):
+    for i, case in zip(shown, ("video", "recall", "off_topic"), strict=True):
         again = subprocess.run(
             shlex.split(lines[i])[1:], capture_output=True, text=True, check=True
         )

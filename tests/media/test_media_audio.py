@@ -112,7 +112,7 @@ def test_mel_features_are_those_of_transformers(media, reference, tmp_path, name
         (30, [20], []),
         (31, [20], [20]),
         (31, [5, 18, 27], [27]),  # The latest of those that are equally quiet.
-        (720, range(23, 720, 23), range(23, 691, 23)),
+        pytest.param(720, range(23, 720, 23), range(23, 691, 23), marks=pytest.mark.heavy),
     ],
     ids=["29 s", "30 s", "31 s", "three pauses", "12 min"],
 )
