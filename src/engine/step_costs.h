@@ -1,7 +1,8 @@
 // What a decoding step costs by its number of rows, and a pass of the drafter, as measured.
 //
 // A step's time drifts with the context and with whatever else the machine does. So only ratios are
-// kept, and they are learnt from steps that follow one another.
+// kept, and they are learnt from steps that follow one another. Costs lie near a line, whose slope
+// every comparison teaches; kernels take rows in groups, so each number of rows may depart from it.
 #pragma once
 
 #include <cstdint>
@@ -25,15 +26,24 @@ class StepCosts {
   bool WantsSample(int rows) const;
 
  private:
+  // Of natural logarithms, before anything is measured.
+  static constexpr double kSlopeVariance = 1.5;
+  static constexpr double kDepartureVariance = 0.01;
+
   struct Entry {
-    double log_cost = 0;
-    double variance = 1;
+    double departure = 0;  // From the line, as a logarithm.
+    double variance = kDepartureVariance;
     int comparisons = 0;
     int64_t compared_at = 0;
   };
 
+  double Line(int rows) const { return 1 + slope_ * (rows - 1); }
+  double Departure(int rows) const;
   Entry& Touch(int rows);
+  void Compare(int rows, double seconds);
 
+  double slope_ = 0.12;
+  double slope_variance_ = kSlopeVariance;
   std::vector<Entry> entries_;  // By rows.
   int64_t steps_ = 0;
   int last_rows_ = 0;
