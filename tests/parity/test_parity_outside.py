@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tools.fixtures import FIXTURES
 pytestmark = pytest.mark.slow
 
 RECORD_REFERENCE = Path(__file__).resolve().parents[2] / "tools/record_reference.py"
+SAMPLE = Path(__file__).resolve().parents[2] / "sample"
 
 
 def run(*command, status=0):
@@ -44,6 +46,21 @@ def test_a_file_from_llama_cpps_converter_matches_its_source(
     text = ("-p", "the user thought of a café")
     converted, original = (culet.json("tokenize", "-m", m, *text) for m in (model, source))
     assert converted["ids"] == original["ids"]
+
+
+def test_a_drafter_from_llama_cpps_converter_guesses_as_its_source(
+    culet, reference_python, converter, tmp_path
+):
+    source, converted = shutil.copytree(SAMPLE / "drafter", tmp_path / "d"), tmp_path / "d.gguf"
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(SAMPLE / "model" / name, source)
+    run(reference_python, converter, source, "--outtype", "bf16", "--outfile", converted)
+    command = ["generate", "-m", "sample", "-p", "Why is the sky blue?", "--precision", "exact"]
+    ours, theirs = (
+        culet.json(*command, "--draft", path, env={"CULET_DRAFT_ADAPT": "0"})["counters"]
+        for path in (source, converted)
+    )
+    assert theirs == ours and ours["accepted_tokens"] > 20
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
