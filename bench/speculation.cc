@@ -50,6 +50,17 @@ double Median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
+// "tiny" is for trying this program, and its figures mean nothing.
+ModelConfig ConfigOf(const std::string& variant) {
+  if (variant != "tiny") return VariantConfig(variant);
+  ModelConfig config = VariantConfig("E2B");
+  config.vocab_size = config.per_layer_vocab_size = 8192;
+  config.hidden = 256;
+  config.layers.resize(5);
+  config.first_shared_layer = 5;
+  return config;
+}
+
 struct SyntheticPair {
   std::string variant;
   std::shared_ptr<Checkpoint> model;
@@ -59,7 +70,7 @@ struct SyntheticPair {
   explicit SyntheticPair(std::string name)
       : variant(std::move(name)),
         model(std::make_shared<Checkpoint>(
-            SyntheticCheckpoint(VariantConfig(variant), Format::kQ4_0, Format::kQ6_K, 0))),
+            SyntheticCheckpoint(ConfigOf(variant), Format::kQ4_0, Format::kQ6_K, 0))),
         drafter(std::make_shared<DrafterCheckpoint>(
             SyntheticDrafter(model->config, VariantDrafter(model->config), Format::kBf16, 0))) {
     model->identity = "speculation benchmark, synthetic " + variant;
