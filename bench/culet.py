@@ -95,6 +95,7 @@ class Culet:
             json.dump(ids, file)
             file.flush()
             options = ["--ids", file.name, "-n", output, "--ignore-eos", "--temperature", 0]
+            options += ["--draft", "off"]
             return self._run(["generate", *options, "--threads", self.threads], condition)
 
     def _bench(self, switches: Sequence[str], condition: str = "", **options: int) -> Json:

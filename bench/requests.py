@@ -11,6 +11,7 @@ from bench.markdown import figure, table
 from bench.process import existing_path, positive, run_main
 from bench.results import NO_SPLIT
 
+_CHUNK = 512  # The default of --chunk.
 _HEADER = [
     "Prompt + output",
     "First token, ms",
@@ -35,6 +36,11 @@ class Shape:
     def decode_steps(self) -> int:
         """The prefill gives the first token."""
         return self.output - 1
+
+    @property
+    def lone_steps(self) -> int:
+        """Those of one row, which a prompt's last chunk may be too."""
+        return self.decode_steps + (self.prompt % _CHUNK == 1)
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,9 @@ def find_faults(shape: Shape, layers: int, runs: Sequence[Run], unsplit: Run) ->
         yield "the tokens differ with split attention off"
     if unsplit.dispatches:
         yield f"{unsplit.dispatches} dispatches with split attention off"
-    expected = layers * shape.decode_steps
+    expected = layers * shape.lone_steps
     for count in sorted({run.dispatches for run in runs} - {expected}):
-        yield f"{count} dispatches, not {expected} ({layers} layers by {shape.decode_steps} steps)"
+        yield f"{count} dispatches, not {expected} ({layers} layers by {shape.lone_steps} steps)"
     if fallbacks := max(run.fallbacks for run in runs):
         yield f"{fallbacks} fallbacks"
 

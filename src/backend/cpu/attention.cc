@@ -20,8 +20,12 @@ size_t SumBytes(const HeadLayout& layout) {
   return sizeof(PartialSum) + layout.value_lanes * sizeof(float);
 }
 
+// A token and the most drafts that may follow it.
+constexpr size_t kMaxDecodeRows = 17;
+
 bool IsDecode(const Step& step) {
-  return step.rows.size() == step.page_tables.size() && step.rows.size() == step.wanted.size();
+  return step.rows.size() == step.wanted.size() &&
+         step.rows.size() <= kMaxDecodeRows * step.page_tables.size();
 }
 
 }  // namespace

@@ -132,6 +132,10 @@ TEST_P(Attention, EveryRouteGivesTheSameBits) {
       RunOptions options{.precision = precision, .chunk = 1, .threads = 1, .window = 200};
       const Rows split = Run(problem, 1100, options);
       EXPECT_EQ(counters_.split_dispatches, 1100);
+      RunOptions with_drafts = options;
+      with_drafts.chunk = 5;
+      EXPECT_EQ(Run(problem, 1100, with_drafts), split);
+      EXPECT_EQ(counters_.split_dispatches, 1100 / 5);
       options.split_attention = false;
       EXPECT_EQ(Run(problem, 1100, options), split);
       EXPECT_EQ(counters_.split_dispatches + counters_.split_fallbacks, 0);
