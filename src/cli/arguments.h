@@ -8,6 +8,7 @@
 
 #include "checkpoint/recipe.h"
 #include "engine/options.h"
+#include "server/options.h"
 #include "text/chat.h"
 
 namespace culet {
@@ -71,6 +72,7 @@ struct Arguments {
   SamplingArguments sampling;
   BenchArguments bench;
   TranscribeArguments transcribe;
+  server::ServerOptions server;
   std::optional<std::string> image;      // info
   std::optional<std::string> output;     // convert
   std::optional<std::string> reference;  // verify

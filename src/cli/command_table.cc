@@ -203,6 +203,7 @@ constexpr Command kCommands[] = {
     {"demo", "Try the bundled sample model, offline", DefineDemo, RunDemo},
     {"generate", "Write one reply", DefineGenerate, RunGenerate},
     {"chat", "Hold a conversation", DefineChat, RunChat},
+    {"serve", "Answer OpenAI's and Anthropic's clients over HTTP", DefineServe, RunServe},
     {"score", "Print log-probabilities at every prompt position", DefineScore, RunScore},
     {"tokenize", "Print a prompt's token ids; loads no weights", DefineTokenize, RunTokenize},
     {"transcribe", "Write down what a recording says", DefineTranscribe, RunTranscribe},

@@ -18,6 +18,9 @@ struct Command {
 
 std::span<const Command> Commands();
 
+// Its many options are defined beside the code that uses them.
+void DefineServe(OptionTable& command, Arguments& arguments);
+
 // Fails if options were given that exclude each other. `given` takes a long name.
 void CheckConflicts(const std::function<bool(const char* option)>& given);
 

@@ -21,6 +21,7 @@ int RunGenerate(const Arguments& arguments);
 int RunInfo(const Arguments& arguments);
 int RunPull(const Arguments& arguments);
 int RunScore(const Arguments& arguments);
+int RunServe(const Arguments& arguments);
 int RunTokenize(const Arguments& arguments);
 int RunTranscribe(const Arguments& arguments);
 int RunVerify(const Arguments& arguments);

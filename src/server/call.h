@@ -1,0 +1,80 @@
+// One request from its arrival to its answer, and the parts of the server that it may use.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/prompt_builder.h"
+#include "engine/service.h"
+#include "server/api_error.h"
+#include "server/http_server.h"
+#include "server/metrics.h"
+#include "server/options.h"
+#include "server/workers.h"
+
+namespace culet::server {
+
+struct Context {
+  const ServerOptions options;
+  const HttpServer& http;
+  const std::shared_ptr<const Tokenizer> tokenizer;
+  const PromptBuilder builder;
+  const int64_t started;  // Unix time.
+  Metrics metrics;
+  std::atomic<bool> draining = false;
+  // Media has threads of its own, so that no text waits for a film or a download.
+  Workers text_workers{4};
+  Workers media_workers{2};
+  Service service;
+
+  // The most tokens of prompt and reply together, by the model, the options and the memory.
+  int MaxLength() const;
+};
+
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  Call(Context& server, HttpRequest arrived, std::shared_ptr<Exchange> exchange)
+      : context(server),
+        request(std::move(arrived)),
+        protocol_(ProtocolOf(request.path)),
+        exchange_(std::move(exchange)) {}
+
+  // Runs `task` on a worker unless the call is over by then. What it logs becomes this call's
+  // notices, and what it throws becomes the answer. A call has one task at a time.
+  void RunOn(Workers& workers, std::function<void()> task);
+
+  // Any thread may call these.
+  void Respond(HttpResponse response);
+  void Send(std::string events);  // The first starts the stream, even if it is empty.
+  void EndStream() { exchange_->CloseStream(); }
+  void Fail(const ApiError& error);
+  bool over() const { return failed_ || exchange_->abandoned(); }
+  double seconds() const;  // Since the request arrived.
+
+  Context& context;
+  HttpRequest request;
+  std::vector<std::string> notices;
+  HttpHeaders headers;  // For the answer.
+
+ private:
+  const Protocol protocol_;
+  const std::shared_ptr<Exchange> exchange_;
+  const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
+  std::once_flag open_stream_;
+  std::atomic<bool> streaming_ = false;
+  std::atomic<bool> failed_ = false;
+};
+
+// Throws the 429 that tells a client to come back, if as many wait for `workers` as may.
+void CheckRoom(const Context& context, const Workers& workers);
+
+int64_t UnixTime();
+// `prefix` and 24 random letters and digits.
+std::string NewId(std::string_view prefix);
+
+}  // namespace culet::server

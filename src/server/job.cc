@@ -1,0 +1,170 @@
+#include "server/job.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "server/media_sources.h"
+
+namespace culet::server {
+namespace {
+
+bool HasMedia(const ChatRequest& chat) {
+  return std::ranges::any_of(chat.messages, [](const ChatMessage& message) {
+    return std::ranges::any_of(message.parts, [](const ContentPart& part) {
+      return part.kind != ContentPart::Kind::kText;
+    });
+  });
+}
+
+// Throws the exception in hand as an ApiError, with `field` if the request is at fault and the
+// error names no field of its own.
+[[noreturn]] void RethrowAbout(const std::string& field) {
+  ApiError error = CurrentApiError();
+  if (error.status == 400 && error.param.empty()) error.param = field;
+  throw std::move(error);
+}
+
+PreparedPrompt BuildPrompt(const Call& call, const ChatRequest& chat, const char* field) {
+  const auto is_cancelled = [&] { return call.over(); };
+  MediaSources sources(call.context.options, is_cancelled);
+  try {
+    return call.context.builder.Build(
+        chat, {.open = [&](const std::string& source) { return sources.Open(source); },
+               .max_tokens = call.context.MaxLength(),
+               .is_cancelled = is_cancelled});
+  } catch (const Error&) {
+    RethrowAbout(field);
+  }
+}
+
+Usage AddUp(std::span<const Reply> replies, size_t choices_per_prompt) {
+  Usage usage;
+  for (size_t first = 0; first < replies.size(); first += choices_per_prompt) {
+    // Whichever choice computed the prompt, the others then found it cached.
+    int cached = replies[first].cached_tokens;
+    for (const Reply& reply : replies.subspan(first, choices_per_prompt)) {
+      cached = std::min(cached, reply.cached_tokens);
+      usage.completion_tokens += std::ssize(reply.tokens);
+      usage.reasoning_tokens += reply.reasoning_tokens;
+      usage.drafted_tokens += reply.drafted_tokens;
+      usage.accepted_tokens += reply.accepted_tokens;
+    }
+    usage.prompt_tokens += replies[first].prompt_tokens;
+    usage.cached_tokens += cached;
+  }
+  return usage;
+}
+
+// Owned by the callbacks of the job's requests.
+class RunningJob : public std::enable_shared_from_this<RunningJob> {
+ public:
+  RunningJob(std::shared_ptr<Call> call, Job& job)
+      : call_(std::move(call)),
+        writer_(std::move(job.writer)),
+        stream_(job.stream),
+        choices_per_prompt_(job.choices_per_prompt),
+        replies_(job.prompts.size() * choices_per_prompt_),
+        last_token_seconds_(replies_.size()) {}
+
+  Submission MakeChoice(int choice, Request request) {
+    if (request.sampling.seed) *request.sampling.seed += choice % choices_per_prompt_;
+    request.is_cancelled = [call = call_] { return call->over(); };
+    request.on_delta = [self = shared_from_this(), choice](const Delta& delta) {
+      self->OnDelta(choice, delta);
+    };
+    return {std::move(request), [self = shared_from_this(), choice](Reply reply) {
+              self->OnDone(choice, std::move(reply));
+            }};
+  }
+
+  // Once the job is accepted: by the thread that submitted it, unless the engine's comes first.
+  void Begin() {
+    if (stream_) std::call_once(begun_, [this] { call_->Send(writer_->StartEvents()); });
+  }
+
+ private:
+  void OnDelta(int choice, const Delta& delta) {
+    if (delta.token) {
+      const double now = call_->seconds();
+      const double last = std::exchange(last_token_seconds_[choice], now);
+      call_->context.metrics.Observe(last > 0 ? Latency::kBetweenTokens : Latency::kFirstToken,
+                                     now - last);
+    }
+    Begin();
+    if (stream_) call_->Send(writer_->DeltaEvents(choice, delta));
+  }
+
+  void OnDone(int choice, Reply reply) {
+    Begin();
+    if (!AcceptReply(*call_, reply)) return;
+    if (stream_) call_->Send(writer_->ChoiceEndEvents(choice, reply));
+    replies_[choice] = std::move(reply);
+    if (++finished_ < replies_.size()) return;
+    // Writing out a long reply with its log-probabilities would hold up the next step.
+    call_->RunOn(call_->context.text_workers, [self = shared_from_this()] { self->Finish(); });
+  }
+
+  void Finish() {
+    const Usage usage = AddUp(replies_, choices_per_prompt_);
+    if (!stream_) return call_->Respond({.body = writer_->WholeBody(replies_, usage)});
+    call_->Send(writer_->EndEvents(usage));
+    call_->EndStream();
+  }
+
+  const std::shared_ptr<Call> call_;
+  const std::unique_ptr<ReplyWriter> writer_;
+  const bool stream_;
+  const size_t choices_per_prompt_;
+  std::once_flag begun_;
+  std::vector<Reply> replies_;
+  std::vector<double> last_token_seconds_;
+  size_t finished_ = 0;
+};
+
+}  // namespace
+
+void PreparePrompt(const std::shared_ptr<Call>& call, ChatRequest chat, const char* field,
+                   std::function<void(PreparedPrompt)> next) {
+  if (!HasMedia(chat)) return next(BuildPrompt(*call, chat, field));
+  CheckRoom(call->context, call->context.media_workers);
+  call->RunOn(call->context.media_workers,
+              [call, field, asked = std::move(chat), then = std::move(next)] {
+                then(BuildPrompt(*call, asked, field));
+              });
+}
+
+void StartJob(const std::shared_ptr<Call>& call, Job job) {
+  call->request = {};
+  const auto running = std::make_shared<RunningJob>(call, job);
+  std::vector<Submission> submissions;
+  for (const Request& request : job.prompts) {
+    for (int i = 0; i < job.choices_per_prompt; ++i) {
+      submissions.push_back(running->MakeChoice(static_cast<int>(submissions.size()), request));
+    }
+  }
+  try {
+    call->context.service.Submit(std::move(submissions));
+  } catch (const Error&) {
+    RethrowAbout(job.prompt_field);
+  }
+  running->Begin();
+}
+
+bool AcceptReply(Call& call, const Reply& reply) {
+  Metrics& metrics = call.context.metrics;
+  metrics.CountFinish(reply.finish_reason);
+  if (reply.finish_reason == FinishReason::kCancelled) {
+    call.Fail(ShuttingDown());  // The only cause that leaves a client to tell.
+    return false;
+  }
+  if (reply.finish_reason == FinishReason::kError) {
+    Warn("a request failed: {}", reply.error);
+    call.Fail({500, reply.error, "generation_failed"});
+    return false;
+  }
+  metrics.Observe(Latency::kQueue, reply.queue_seconds);
+  metrics.Observe(Latency::kWhole, call.seconds());
+  return true;
+}
+
+}  // namespace culet::server

@@ -1,0 +1,93 @@
+// Writes the tables of routes and fields as an OpenAPI 3.1 document.
+#include "base/json.h"
+#include "server/routes.h"
+
+namespace culet::server {
+namespace {
+
+// The schemas that are not made from a table: answers, and the structured parts of requests.
+constexpr std::string_view kSchemas =
+#include "server/schemas.inc"
+    ;
+
+Json SchemaLink(std::string_view name) {
+  return {{"$ref", fmt::format("#/components/schemas/{}", name)}};
+}
+
+// A required field has either one type and null, or one schema and null.
+void ForbidNull(Json& property) {
+  if (property.contains("anyOf")) {
+    property["anyOf"].erase(property["anyOf"].size() - 1);
+  } else {
+    property["type"] = Json(property["type"].front());
+  }
+}
+
+Json RequestBody(Body kind) {
+  Json schema = {{"type", "object"}, {"required", Json::array()}, {"properties", Json::object()}};
+  for (const BodyField& field : BodyFields(kind)) {
+    const std::string name(field.spec.name);
+    Json property = FieldSchema(field.spec);
+    if (field.required) {
+      schema["required"].push_back(name);
+      ForbidNull(property);
+    }
+    schema["properties"][name] = std::move(property);
+  }
+  const char* type = kind == Body::kTranscription ? "multipart/form-data" : "application/json";
+  return {{"required", true}, {"content", {{type, {{"schema", std::move(schema)}}}}}};
+}
+
+Json Success(const Route& route) {
+  Json content = Json::object();
+  if (route.answer != "PlainText") content["application/json"]["schema"] = SchemaLink(route.answer);
+  if (route.answer == "PlainText" || route.body == Body::kTranscription) {
+    content["text/plain"]["schema"] = SchemaLink("PlainText");
+  }
+  std::string description = "The answer.";
+  if (!route.event.empty()) {
+    content["text/event-stream"] = Json::object();
+    description +=
+        fmt::format(" With `stream`, each event's data is a {} or an Error{}.", route.event,
+                    route.path.ends_with("completions") ? ", and the last is [DONE]" : "");
+  }
+  return {{"description", description}, {"content", std::move(content)}};
+}
+
+Json Operation(const Route& route) {
+  Json operation = {{"summary", route.summary}};
+  if (!route.needs_key) operation["security"] = Json::array();
+  if (const size_t open = route.path.find('{'); open != std::string_view::npos) {
+    operation["parameters"].push_back(
+        {{"name", route.path.substr(open + 1, route.path.size() - open - 2)},
+         {"in", "path"},
+         {"required", true},
+         {"schema", {{"type", "string"}}}});
+  }
+  if (route.body) operation["requestBody"] = RequestBody(*route.body);
+  if (!route.answer.empty()) operation["responses"]["200"] = Success(route);
+  for (const char* status : {"4XX", "5XX"}) {
+    operation["responses"][status]["$ref"] = "#/components/responses/Error";
+  }
+  return operation;
+}
+
+}  // namespace
+
+std::string OpenApiDocument() {
+  Json document = {{"openapi", "3.1.0"},
+                   {"info", {{"title", "Culet"}, {"version", CULET_VERSION}}}};
+  document["security"] = ParseJson(R"([{}, {"apiKey": []}])", "security");
+  for (const Route& route : Routes()) {
+    document["paths"][std::string(route.path)][LowerAscii(route.method)] = Operation(route);
+  }
+  Json& components = document["components"];
+  components["securitySchemes"]["apiKey"] = {{"type", "http"}, {"scheme", "bearer"}};
+  Json& error = components["responses"]["Error"];
+  error["description"] = "A refusal or failure. 429 and 503 come with Retry-After.";
+  error["content"]["application/json"]["schema"] = SchemaLink("Error");
+  components["schemas"] = ParseJson(kSchemas, "schemas.inc");
+  return document.dump(1) + "\n";
+}
+
+}  // namespace culet::server

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace culet::server {
+
+struct HttpOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;  // 0: any that is free.
+  size_t max_body_bytes = size_t{128} << 20;
+  int max_connections = 1024;
+  // For an idle connection, for a request's headers, and for a reader that takes nothing.
+  std::chrono::milliseconds client_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds ping_interval = std::chrono::seconds(3);
+};
+
+// In each list, "*" allows all.
+struct AccessOptions {
+  std::string api_key;               // Empty: none is asked for.
+  std::vector<std::string> origins;  // Web pages that may call: "https://example.com".
+  std::vector<std::string> hosts;    // Names in the Host header, besides the local ones.
+};
+
+// Where media may come from, besides data URLs.
+struct MediaPolicy {
+  std::vector<std::filesystem::path> folders;
+  std::vector<std::string> hosts;  // "*" allows any that has a public address.
+};
+
+struct ServerOptions {
+  HttpOptions http;
+  AccessOptions access;
+  MediaPolicy media;
+  std::string model_name;
+  bool think = false;  // For requests that do not say.
+  int max_queue = 256;
+  std::chrono::milliseconds idle_unload{0};  // 0: never.
+};
+
+}  // namespace culet::server

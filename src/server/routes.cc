@@ -1,0 +1,72 @@
+#include "server/routes.h"
+
+namespace culet::server {
+namespace {
+
+void ServeLive(const std::shared_ptr<Call>& call) { call->Respond({.body = R"({"status":"ok"})"}); }
+
+void ServeHealth(const std::shared_ptr<Call>& call) {
+  if (call->context.draining) throw ShuttingDown();
+  if (!call->context.service.ready()) throw ApiError(503, "the model is not loaded", "not_ready");
+  ServeLive(call);
+}
+
+void ServeMetrics(const std::shared_ptr<Call>& call) {
+  const Context& context = call->context;
+  const Snapshot now = {
+      .service = context.service.statistics(),
+      .budget_bytes = context.service.footprint().budget_bytes,
+      .connections = context.http.connections(),
+      .unprepared = context.text_workers.waiting() + context.media_workers.waiting()};
+  call->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                 .body = context.metrics.Render(now)});
+}
+
+void ServeOpenApi(const std::shared_ptr<Call>& call) {
+  static const std::string kDocument = OpenApiDocument();
+  call->Respond({.body = kDocument});
+}
+
+void ServeEmbeddings(const std::shared_ptr<Call>& /*call*/) {
+  throw ApiError(404, "embeddings are not offered: this server's models only generate text",
+                 "not_offered");
+}
+
+constexpr Route kRoutes[] = {
+    {"POST", "/v1/chat/completions", "Reply to a conversation", ServeChat, Body::kChat,
+     "ChatCompletion", "ChatChunk"},
+    {"POST", "/v1/completions", "Continue text or token ids", ServeCompletion, Body::kCompletion,
+     "Completion", "Completion"},
+    {"POST", "/v1/audio/transcriptions", "Write down speech", ServeTranscription,
+     Body::kTranscription, "Transcript", "TranscriptEvent"},
+    {"POST", "/v1/responses", "Reply in the form of OpenAI's Responses API", ServeResponse,
+     Body::kResponse, "Response", "TypedEvent"},
+    {"POST", "/v1/messages", "Reply in the form of Anthropic's Messages API", ServeMessages,
+     Body::kMessages, "AnthropicReply", "TypedEvent"},
+    {"POST", "/v1/messages/count_tokens", "Count the tokens of such a prompt", ServeCountTokens,
+     Body::kCountTokens, "TokenCount"},
+    {"POST", "/v1/embeddings", "Not offered", ServeEmbeddings},
+    {"GET", "/v1/models", "List the one model", ServeModels, {}, "ModelList"},
+    {"GET", "/v1/models/{model}", "Describe it, by any name", ServeModel, {}, "Model"},
+    {"POST", "/tokenize", "Turn text or a conversation into token ids", ServeTokenize,
+     Body::kTokenize, "Tokens"},
+    {"POST", "/detokenize", "Turn token ids into text", ServeDetokenize, Body::kDetokenize, "Text"},
+    {"GET", "/health", "Whether to send requests here", ServeHealth, {}, "Status", {}, false},
+    {"GET", "/live", "Whether the process answers", ServeLive, {}, "Status", {}, false},
+    {"GET", "/metrics", "Metrics for Prometheus", ServeMetrics, {}, "PlainText"},
+    {"GET", "/openapi.json", "This document", ServeOpenApi, {}, "Document"},
+};
+
+}  // namespace
+
+std::span<const Route> Routes() { return kRoutes; }
+
+const Route* FindRoute(std::string_view path) {
+  for (const Route& route : kRoutes) {
+    const size_t parameter = route.path.find('{');
+    if (path.substr(0, parameter) == route.path.substr(0, parameter)) return &route;
+  }
+  return nullptr;
+}
+
+}  // namespace culet::server

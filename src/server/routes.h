@@ -1,0 +1,44 @@
+// Every route. The same table dispatches requests and is written out as OpenAPI.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/call.h"
+#include "server/request_body.h"
+
+namespace culet::server {
+
+struct Route {
+  std::string_view method;  // A GET also answers HEAD.
+  std::string_view path;    // It may end in a {parameter}, which stands for anything.
+  std::string_view summary;
+  // A GET is answered on the connections' thread, and a POST in a task on a worker.
+  void (*serve)(const std::shared_ptr<Call>& call);
+  std::optional<Body> body;
+  // Names of schemas: of a successful answer, and of its events if it can be streamed.
+  std::string_view answer;
+  std::string_view event;
+  bool needs_key = true;
+};
+
+std::span<const Route> Routes();
+const Route* FindRoute(std::string_view path);
+
+std::string OpenApiDocument();
+
+void ServeChat(const std::shared_ptr<Call>& call);
+void ServeCompletion(const std::shared_ptr<Call>& call);
+void ServeMessages(const std::shared_ptr<Call>& call);
+void ServeCountTokens(const std::shared_ptr<Call>& call);
+void ServeResponse(const std::shared_ptr<Call>& call);
+void ServeTranscription(const std::shared_ptr<Call>& call);
+void ServeTokenize(const std::shared_ptr<Call>& call);
+void ServeDetokenize(const std::shared_ptr<Call>& call);
+void ServeModel(const std::shared_ptr<Call>& call);
+void ServeModels(const std::shared_ptr<Call>& call);
+
+}  // namespace culet::server

@@ -1,0 +1,143 @@
+#include "server/server.h"
+
+#include "base/log.h"
+#include "server/access.h"
+#include "server/media_sources.h"
+#include "server/routes.h"
+
+namespace culet::server {
+namespace {
+
+ServerOptions Checked(ServerOptions options) {
+  options.media = CheckMediaPolicy(std::move(options.media));
+  return options;
+}
+
+HttpResponse WrongMethod(const HttpRequest& head, const Route& route) {
+  const std::string allowed = route.method == "GET" ? "GET, HEAD, OPTIONS" : "POST, OPTIONS";
+  HttpResponse response = {.status = 204};
+  if (head.method != "OPTIONS") {
+    response = ErrorResponse(
+        {405, fmt::format("{} takes {}, not {:.20}", route.path, route.method, head.method)},
+        ProtocolOf(head.path));
+  }
+  response.headers.emplace_back("Allow", allowed);
+  return response;
+}
+
+ApiError NoSuchRoute(const std::string& path) {
+  const char* hint = FindRoute("/v1" + path) != nullptr ? "the base URL must end in /v1"
+                                                        : "/openapi.json lists those that exist";
+  return {404, fmt::format("there is no route {:.200}; {}", path, hint), "unknown_route"};
+}
+
+}  // namespace
+
+class Server::State final : public HttpHandler {
+ public:
+  State(const std::shared_ptr<const Checkpoint>& checkpoint,
+        const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& engine,
+        const ServerOptions& options)
+      : http(options.http),
+        context{.options = Checked(options),
+                .http = http,
+                .tokenizer = tokenizer,
+                .builder = PromptBuilder(checkpoint, tokenizer),
+                .started = UnixTime(),
+                .service = Service(
+                    checkpoint, tokenizer, engine,
+                    {.max_waiting = options.max_queue, .idle_unload = options.idle_unload})},
+        access_(options.access, options.http.host) {
+    if (!http.is_loopback() && options.access.api_key.empty()) {
+      Warn("whoever can reach {} may use the model; --api-key restricts that", http.url());
+    }
+    http.Start(*this);
+  }
+
+  // With the connections closed every call is over, so the workers and the engine wind down.
+  ~State() override {
+    http.Stop();
+    context.text_workers.Stop();
+    context.media_workers.Stop();
+  }
+
+  std::optional<HttpResponse> Screen(const HttpRequest& head) override {
+    try {
+      access_.CheckBrowser(head);
+      const Route* route = FindRoute(head.path);
+      // A browser's preflight cannot carry the key.
+      if (head.method != "OPTIONS" && (route == nullptr || route->needs_key))
+        access_.CheckKey(head);
+      if (route == nullptr) throw NoSuchRoute(head.path);
+      if ((head.method == "HEAD" ? "GET" : head.method) != route->method) {
+        return WrongMethod(head, *route);
+      }
+      if (const std::string coding = LowerAscii(head.Header("content-encoding"));
+          !coding.empty() && coding != "identity") {
+        throw ApiError(415, "compressed bodies are not accepted; send it with no Content-Encoding");
+      }
+      if (route->method == "POST") {
+        if (context.draining) throw ShuttingDown();
+        CheckRoom(context, context.text_workers);
+      }
+      return std::nullopt;
+    } catch (const ApiError& error) {
+      return ErrorResponse(error, ProtocolOf(head.path));
+    }
+  }
+
+  void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
+    const Route& route = *FindRoute(request.path);
+    const auto call = std::make_shared<Call>(context, std::move(request), std::move(exchange));
+    if (route.method == "POST") {
+      return call->RunOn(context.text_workers, [call, &route] { route.serve(call); });
+    }
+    try {
+      route.serve(call);
+    } catch (const std::exception&) {
+      call->Fail(CurrentApiError());
+    }
+  }
+
+  HttpResponse Refuse(const std::string& path, int status, const std::string& message) override {
+    return ErrorResponse({status, message}, ProtocolOf(path));
+  }
+
+  HttpHeaders CommonHeaders(const HttpRequest& head) override {
+    HttpHeaders headers = access_.CorsHeaders(head);
+    headers.emplace_back("X-Content-Type-Options", "nosniff");
+    return headers;
+  }
+
+  void Answered(const std::string& path, int status) override {
+    const Route* route = FindRoute(path);
+    context.metrics.CountAnswer(route != nullptr ? route->path : "other", status);
+  }
+
+  HttpServer http;
+  Context context;
+
+ private:
+  const Access access_;
+};
+
+Server::Server(const std::shared_ptr<const Checkpoint>& checkpoint,
+               const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& engine,
+               const ServerOptions& options)
+    : state_(std::make_unique<State>(checkpoint, tokenizer, engine, options)) {}
+
+Server::~Server() = default;
+
+std::string Server::url() const { return state_->http.url(); }
+
+void Server::WaitUntilReady() { state_->context.service.WaitUntilReady(); }
+
+// The service is left open: a request that has arrived may not have reached it yet.
+void Server::Drain() {
+  state_->context.draining = true;
+  state_->http.RefuseKeepAlive();
+}
+
+int Server::unanswered() const { return state_->http.unanswered(); }
+
+}  // namespace culet::server
