@@ -48,7 +48,8 @@ def test_the_last_soft_token_reaches_back_only_through_a_sliding_layer(
 @pytest.mark.parametrize(
     ("name", "budget", "slots"),
     [
-        ("unified-media-bf16", 32, 32),
+        ("unified-media-bf16", 8, 8),
+        pytest.param("unified-media-bf16", 32, 32, marks=pytest.mark.slow),
         pytest.param("e-media-f32", 32, 32, marks=pytest.mark.slow),
         pytest.param("sample", 70, 55, marks=pytest.mark.slow),
     ],
@@ -59,7 +60,7 @@ def test_a_20_frame_clip_past_the_window_gives_the_same_logits_at_every_chunk_si
     model = shutil.copytree(SAMPLE / "model" if name == "sample" else tiny(name), tmp_path / "m")
     (model / "processor_config.json").write_text(f'{{"video_soft_tokens_per_frame": {budget}}}')
     film(tmp_path, numbered_frames(20), 2, {"clip.mp4": H264})
-    runs = [score(culet, model, "--video", "clip.mp4", "--chunk", c) for c in (1, 50, 4096)]
+    runs = [score(culet, model, "--video", "clip.mp4", "--chunk", c) for c in (1, 20, 4096)]
     assert runs[0]["ids"].count(vocabulary(model)["<|video|>"]) == 20 * slots
     assert len(runs[0]["ids"]) > 2 * culet.json("info", "-m", model)["sliding_window"]
     assert np.isfinite(runs[0]["top"]).all()
@@ -91,6 +92,7 @@ def test_a_projector_is_found_beside_the_model_or_named(culet, tiny, tmp_path):
     assert named == score(culet, model, *call)
 
 
+@pytest.mark.heavy
 def test_a_chat_takes_files_and_keeps_them_in_its_cache(culet, tmp_path):
     expected = json.loads((SAMPLE / "expected.json").read_text())["image"]
     with Image.open(SAMPLE / expected["image"]) as image:

@@ -52,6 +52,7 @@ def test_a_tool_is_called_and_its_result_reported(culet, expected, json_file, st
     check_reply(culet, expected[stage], "--request", request, "--precision", precision)
 
 
+@pytest.mark.heavy
 @EACH_PRECISION
 @pytest.mark.parametrize("kind", ["video", "image"])
 def test_the_clip_and_the_picture_are_described(culet, expected, kind, precision):

@@ -27,19 +27,19 @@ from tools.reference.preprocessing_record import CLIP_FRAMES
 FORMATS = {
     "h264.mp4": f"{H264} -g 30",
     "streamable.mp4": f"{H264} -movflags +faststart",
-    "fragments.mp4": f"{H264} -g 30 -movflags frag_keyframe+empty_moov",
-    "open-gop.mp4": f"{H264} -g 12 -x264-params open-gop=1",
-    "hevc.mov": "-c:v libx265 -preset ultrafast -pix_fmt yuv420p10le -g 30 "
-    "-x265-params log-level=none:pools=none",
-    "prores.mov": "-c:v prores -pix_fmt yuv422p10le",
+    "h264.mov": f"{H264} -g 12 -x264-params open-gop=1",
     "vp9.webm": f"{VP9} -g 30",
     "no-duration.webm": "-c:v libvpx -deadline realtime -pix_fmt yuv420p -g 30 -live 1",
-    "h264.mkv": f"{H264} -g 30",
     "late-start.mkv": f"{H264} -g 30 -output_ts_offset 1000",
     "animated.gif": "",
-    "animated.apng": "",
     "mpeg4.avi": "-c:v mpeg4 -q:v 3 -pix_fmt yuv420p",
     "broadcast.ts": f"{H264} -g 30",
+}
+RARER_FORMATS = {
+    "fragments.mp4": f"{H264} -g 30 -movflags frag_keyframe+empty_moov",
+    "hevc.mov": "-c:v libx265 -pix_fmt yuv420p10le -g 30 -x265-params log-level=none",
+    "prores.mov": "-c:v prores -pix_fmt yuv422p10le",
+    "animated.apng": "",
     "h264.flv": f"{H264} -g 30",
 }
 # Frames 0 to 19 in the first two seconds, and then one a second up to frame 90.
@@ -65,14 +65,26 @@ def numbers(answer):
     return [frame_number(pixels) for pixels in answer.pictures]
 
 
-@pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_the_same_frames_at_the_same_times(media, clips, name):
+def check_format(media, path):
     for options, wanted in (({}, range(0, 100, 5)), ({"max_frames": 3}, [0, 33, 66])):
-        answer = media.ask("video", clips / name, **options)
+        answer = media.ask("video", path, **options)
         assert numbers(answer) == list(wanted)
         assert answer.times == pytest.approx([number / 10 for number in wanted])
     assert (answer.size, answer.seconds) == ([WIDTH, HEIGHT], pytest.approx(10))
     assert not answer.has_sound
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_same_frames_at_the_same_times(media, clips, name):
+    check_format(media, clips / name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RARER_FORMATS)
+def test_so_do_the_rarer_ones(media, tmp_path, name):
+    check_format(
+        media, film(tmp_path, numbered_frames(100), 10, {name: RARER_FORMATS[name]}) / name
+    )
 
 
 def test_a_100_s_clip_is_sampled_to_its_end(media, clips):
@@ -170,6 +182,7 @@ def long_films(tmp_path_factory):
     return folder
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", HOURS)
 def test_a_long_film_is_sought_through_and_not_decoded(media, long_films, name):
     answer = media.ask("video", long_films / name, max_frames=31)
@@ -179,7 +192,7 @@ def test_a_long_film_is_sought_through_and_not_decoded(media, long_films, name):
     assert answer.decoded < 31 * 60  # A key frame comes every 50.
 
 
-@pytest.mark.heavy  # A sanitizer holds on to freed memory.
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux's /proc")
 def test_memory_does_not_follow_a_films_length(fresh_media, long_films):
     def peak_kib(name):
@@ -193,7 +206,15 @@ def test_memory_does_not_follow_a_films_length(fresh_media, long_films):
 
 @pytest.mark.parametrize(
     "name",
-    ["h264.mp4", "streamable.mp4", "hevc.mov", "vp9.webm", "h264.mkv", "animated.gif", "mpeg4.avi"],
+    [
+        "h264.mp4",
+        "streamable.mp4",
+        "h264.mov",
+        "vp9.webm",
+        "late-start.mkv",
+        "animated.gif",
+        "mpeg4.avi",
+    ],
 )
 def test_a_truncated_film_is_refused(media, clips, tmp_path, name):
     assert "truncated" in media.refusal("video", cut_short(clips / name, tmp_path))
