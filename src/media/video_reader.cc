@@ -18,11 +18,6 @@ constexpr double kMinSeekSeconds = 0.5;
 constexpr double kMinBlindSeekSeconds = 3;
 constexpr double kTimeSlack = 1e-6;
 
-struct TimedFrame {
-  AvPointer<AVFrame> frame;
-  double seconds = 0;
-};
-
 }  // namespace
 
 class VideoReader::State {
@@ -50,6 +45,11 @@ class VideoReader::State {
   int64_t damaged_packets = 0;
 
  private:
+  struct TimedFrame {
+    AvPointer<AVFrame> frame;
+    double seconds = 0;
+  };
+
   double ToSeconds(int64_t timestamp) const {
     const double ticks =
         static_cast<double>(timestamp) - static_cast<double>(info_.first_timestamp);
