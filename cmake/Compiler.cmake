@@ -24,6 +24,9 @@ endif()
 # logits would then depend on the chunk size.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-subobject-linkage) # It takes every included source for a header.
+endif()
 if(CULET_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -69,8 +69,8 @@ run_pytest() {
   local folder=$root/$1
   shift
   rm -f "$folder/pytest.xml"
-  CULET_BUILD_DIR=$folder "$python" -m pytest --quiet --junit-xml="$folder/pytest.xml" "$@" \
-    </dev/null
+  CULET_BUILD_DIR=$folder "$python" -m pytest --quiet --junit-xml="$folder/pytest.xml" \
+    --numprocesses "$(cores)" --dist loadfile "$@" </dev/null
 }
 
 report_tests() { "$python" -m scripts.report_tests "$@"; }
