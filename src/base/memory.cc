@@ -49,7 +49,12 @@ void Region::Discard(size_t offset, size_t bytes) {
   static const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t begin = RoundUp(offset, page_bytes);
   const size_t end = (offset + bytes) / page_bytes * page_bytes;
-  if (begin < end) madvise(data_ + begin, end - begin, MADV_DONTNEED);
+  if (begin >= end) return;
+#ifdef MADV_NOHUGEPAGE
+  // Or the system would fill the hole again, to make a huge page of what lies around it.
+  madvise(mapping_, mapped_bytes_, MADV_NOHUGEPAGE);
+#endif
+  madvise(data_ + begin, end - begin, MADV_DONTNEED);
 }
 
 std::string HumanBytes(size_t bytes) {
