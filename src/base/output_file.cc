@@ -63,7 +63,12 @@ void OutputFile::Write(std::span<const std::byte> bytes) {
 }
 
 void OutputFile::Finish() {
-  if (fsync(file_) != 0 || std::rename(partial_.c_str(), path_.c_str()) != 0) FailWith(errno);
+  if (fsync(file_) != 0) FailWith(errno);
+  FinishWithoutSync();
+}
+
+void OutputFile::FinishWithoutSync() {
+  if (std::rename(partial_.c_str(), path_.c_str()) != 0) FailWith(errno);
   finished_ = true;
 }
 

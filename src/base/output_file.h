@@ -28,6 +28,8 @@ class OutputFile {
 
   // Replaces any file of that name.
   void Finish();
+  // Does not wait for the disk, so a power cut may leave it damaged: for files with a checksum.
+  void FinishWithoutSync();
 
  private:
   [[noreturn]] void FailWith(int cause) const;

@@ -14,7 +14,8 @@ KvCache::KvCache(const PageGeometry& geometry, const PageBudget& budget, Retenti
       store_(store),
       pool_(budget, store),
       index_(pool_),
-      points_(index_, geometry) {}
+      points_(index_, geometry),
+      evicted_(geometry) {}
 
 void KvCache::OpenDisk(DiskOptions options) {
   disk_ = std::make_unique<DiskTier>(std::move(options), store_);
@@ -57,6 +58,7 @@ Room KvCache::MakeRoom(PerKind<int> pages, size_t bytes, bool may_wait) {
     RestorePoint* point = NextToGo(false);
     if (point == nullptr) return Room::kNone;
     if (AwaitsDisk(*point) && !Save(*point, may_wait)) return Room::kAwaitsDisk;
+    if (point->kind == PointKind::kTurnStart) evicted_.Add(*point);
     points_.Drop(*point);
   }
   return Room::kMade;
@@ -121,6 +123,7 @@ Visit KvCache::BeginVisit(const SequenceView& sequence, const PrefixMatch& match
       }
     }
   }
+  if (const int64_t time = evicted_.Take(sequence); time > 0) continued.insert(time);
   for (const int64_t time : continued) Supersede(time);
   ++now_;
   return {.time = now_, .gap = continued.empty() ? 0 : now_ - *continued.rbegin()};

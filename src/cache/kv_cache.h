@@ -8,6 +8,7 @@
 
 #include "base/retention.h"
 #include "cache/disk_tier.h"
+#include "cache/evicted_turns.h"
 #include "cache/page_pool.h"
 #include "cache/prefix_search.h"
 #include "cache/restore_points.h"
@@ -72,6 +73,7 @@ class KvCache {
   PagePool pool_;
   PrefixIndex index_;
   RestorePoints points_;
+  EvictedTurns evicted_;
   std::unique_ptr<DiskTier> disk_;
   int64_t now_ = 0;
 };

@@ -72,7 +72,7 @@ void WritePageFile(const std::filesystem::path& folder, const PageLabel& label,
   file.Write(std::as_bytes(std::span(preamble)));
   file.Write(page);
   file.Write(std::as_bytes(std::span(checksum)));
-  file.Finish();
+  file.FinishWithoutSync();
 }
 
 std::optional<PageLabel> ReadPageLabel(const std::filesystem::path& path) {

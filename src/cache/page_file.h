@@ -26,7 +26,7 @@ struct PageLabel {
 std::string PageFileName(const PageLabel& label);
 size_t PageFileBytes(const PageLabel& label, size_t page_bytes);
 
-// Only its owner may read the file, and it appears whole or not at all. Throws if writing fails.
+// Only its owner may read the file. Throws if writing fails.
 void WritePageFile(const std::filesystem::path& folder, const PageLabel& label,
                    std::span<const std::byte> page);
 // Reads only the start. Nothing if the file is of another version, or its name does not agree.

@@ -37,13 +37,14 @@ void MediaFeeder::Start(Job& job, size_t item) {
   item_bytes_ = token_bytes;
 }
 
-void MediaFeeder::Continue(Deadline deadline) {
+bool MediaFeeder::Continue(Deadline deadline) {
   std::shared_ptr<const SoftTokens> tokens = encoder_.Continue(deadline);
-  if (tokens == nullptr) return;
+  if (tokens == nullptr) return false;
   Job& job = *std::exchange(owner_, nullptr);
   const Request& request = job.request();
   job.soft_tokens[item_] =
       cache_.Insert(*request.media[item_].input, request.cache_salt, std::move(tokens));
+  return true;
 }
 
 void MediaFeeder::Release(Job& job) {

@@ -26,7 +26,8 @@ class MediaFeeder {
   // What Start() would add to bytes().
   size_t BytesToStart(const MediaInput& input);
   void Start(Job& job, size_t item);
-  void Continue(Deadline deadline);
+  // Returns false if it stopped at the deadline.
+  bool Continue(Deadline deadline);
 
   // For a job that stops running.
   void Release(Job& job);

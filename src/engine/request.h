@@ -16,7 +16,6 @@
 
 namespace culet {
 
-class Conversation;
 class ReplyGrammar;
 
 inline constexpr int kMaxTopLogprobs = 20;
@@ -102,8 +101,6 @@ struct Request {
   std::optional<int> draft_width;     // Most tokens drafted for one step. Unset: the engine's.
 
   std::string cache_salt;  // Requests share cached work only if theirs are equal.
-  // Keeps the KV cache from one request to the next; see Engine::NewConversation().
-  std::shared_ptr<Conversation> conversation;
 
   // Called once for each generated token, and perhaps once more with text that was held back.
   std::function<void(const Delta&)> on_delta;

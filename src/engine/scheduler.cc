@@ -11,7 +11,7 @@
 namespace culet {
 namespace {
 
-// Fewer shared tokens are computed twice sooner than waited for.
+// Fewer shared tokens are computed twice sooner than waited for, unless the wait has begun.
 constexpr int kTokensWorthWaitingFor = 16;
 // Some fifty pictures on the largest model. Their KV pages outlast them.
 constexpr size_t kMostSoftTokenBytes = size_t{256} << 20;
@@ -94,7 +94,8 @@ bool Scheduler::WaitsForSharedPrefix(const Job& job, const PrefixMatch& match) {
     if (other->number > job.number || !other->active() || other->streams()) continue;
     const int shared = view.CutAtOrBefore(
         std::min(SharedLength(view, other->view()), job.generation->first_wanted()));
-    if (shared <= other->computed() || shared < match.length + kTokensWorthWaitingFor) continue;
+    const int least_gain = shared == other->awaited_length ? 1 : kTokensWorthWaitingFor;
+    if (shared <= other->computed() || shared < match.length + least_gain) continue;
     other->pages().WantPoint(shared, PointKind::kFork);
     if (other->awaited_length <= other->computed() || shared < other->awaited_length) {
       other->awaited_length = shared;

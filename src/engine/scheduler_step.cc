@@ -80,7 +80,7 @@ bool Scheduler::DoSideWork(Job& job, Deadline deadline) {
     EndLongBlock();
     ++counters_.steps;
   } else if (feeder_.owner() == &job) {
-    feeder_.Continue(deadline);
+    if (!feeder_.Continue(deadline)) return false;
   } else {
     const std::optional<size_t> item = feeder_.Refresh(job);
     if (!item || feeder_.owner() != nullptr) return false;

@@ -29,27 +29,6 @@ EngineOptions KeepingEverything(EngineOptions options) {
   return options;
 }
 
-// A model in memory that has shown that it works.
-struct WarmModel {
-  WarmModel(const Checkpoint& checkpoint, const EngineOptions& options)
-      : setup(MakeSetupThatFits(checkpoint, options)), scheduler(setup) {
-    setup.Load();
-    std::unique_ptr<Job> trial = Intake(setup, nullptr).Accept({.prompt = {0}, .max_tokens = 1});
-    trial->on_done = [](const Reply& reply) {
-      if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
-    };
-    scheduler.Submit(std::move(trial));
-    while (!scheduler.idle()) {
-      scheduler.Admit();
-      scheduler.RunStep();
-    }
-    scheduler.Reset();
-  }
-
-  Setup setup;
-  Scheduler scheduler;
-};
-
 }  // namespace
 
 class Service::State {
@@ -149,6 +128,27 @@ class Service::State {
   struct Accepted {
     std::shared_ptr<std::atomic<bool>> cancelled;
     std::function<void(Reply)> on_done;
+  };
+
+  // A model in memory that has shown that it works.
+  struct WarmModel {
+    WarmModel(const Checkpoint& checkpoint, const EngineOptions& options)
+        : setup(MakeSetupThatFits(checkpoint, options)), scheduler(setup) {
+      setup.Load();
+      std::unique_ptr<Job> trial = Intake(setup, nullptr).Accept({.prompt = {0}, .max_tokens = 1});
+      trial->on_done = [](const Reply& reply) {
+        if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
+      };
+      scheduler.Submit(std::move(trial));
+      while (!scheduler.idle()) {
+        scheduler.Admit();
+        scheduler.RunStep();
+      }
+      scheduler.Reset();
+    }
+
+    Setup setup;
+    Scheduler scheduler;
   };
 
   enum class Task : uint8_t { kStep, kUnload, kEnd };

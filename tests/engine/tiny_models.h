@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic_media.h"
 #include "engine/engine.h"
 
 namespace culet {
@@ -56,6 +57,33 @@ inline ModelConfig TinyConfig(Shape shape) {
 inline std::shared_ptr<Checkpoint> TinyModel(Shape shape = Shape::kPerLayerEmbeddings) {
   return std::make_shared<Checkpoint>(
       SyntheticCheckpoint(TinyConfig(shape), Format::kQ4_0, Format::kF32, 1));
+}
+
+// It sees through an embedder, and a picture's slots see each other, as on the 12B.
+inline std::shared_ptr<Checkpoint> TinySeeingModel(int window = kWindow) {
+  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  config.window = window;
+  config.bidirectional_images = true;
+  auto model =
+      std::make_shared<Checkpoint>(SyntheticCheckpoint(config, Format::kQ4_0, Format::kF32, 1));
+  const VisionConfig vision = {.kind = VisionKind::kEmbedder, .width = 32, .positions = 128};
+  const MediaConfig ids = {0, 0, 0, 0, 0, 0, 0};
+  AddSyntheticMedia(*model, {.config = ids, .vision = vision}, Format::kF32, 1);
+  return model;
+}
+
+// One line of `tokens` patches.
+inline std::shared_ptr<const MediaInput> TinyPicture(int tokens, uint8_t seed) {
+  Image image = {.width = 48 * tokens, .height = 48};
+  image.pixels.resize(size_t{3} * image.width * image.height);
+  for (size_t i = 0; i < image.pixels.size(); i += 97)
+    image.pixels[i] = static_cast<uint8_t>(seed + i * i);
+  return MakeImageInput(MediaKind::kImage, std::move(image), tokens);
+}
+
+inline void AppendPicture(Request& request, const std::shared_ptr<const MediaInput>& picture) {
+  request.media.push_back({static_cast<int>(request.prompt.size()), picture});
+  request.prompt.resize(request.prompt.size() + picture->tokens);
 }
 
 // Options whose budget holds exactly `tokens`, a multiple of the page size.

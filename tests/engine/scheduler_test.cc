@@ -1,0 +1,356 @@
+// The scheduler on a back end that only hashes, with pages of four positions.
+#include "engine/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/temporary_folder.h"
+#include "engine/hash_backend.h"
+#include "engine/intake.h"
+#include "engine/refusal.h"
+
+namespace culet {
+namespace {
+
+struct RigOptions {
+  int window = 10;
+  size_t budget_bytes = size_t{1} << 30;
+  int chunk = 16;
+  int max_wanted = 8;
+  int output_reserve = 0;
+  Retention retention = Retention::kEverything;
+  bool drafts = false;
+  std::filesystem::path disk;
+};
+
+class Rig {
+ public:
+  explicit Rig(const RigOptions& options)
+      : model_(WithWindow(options.window)),
+        setup_(MakeHashSetup(options)),
+        intake_(setup_, nullptr),
+        scheduler_(setup_) {}
+
+  HashBackend& backend() const { return static_cast<HashBackend&>(*setup_.backend); }
+  Scheduler& scheduler() { return scheduler_; }
+  EngineCounters counters() const { return scheduler_.statistics().counters; }
+
+  // Set once the request has ended.
+  const std::optional<Reply>& Submit(Request request) {
+    std::unique_ptr<Job> job = intake_.Accept(std::move(request));
+    std::optional<Reply>& reply = replies_.emplace_back();
+    job->on_done = [&reply](Reply done) {
+      EXPECT_FALSE(reply.has_value());
+      reply = std::move(done);
+    };
+    scheduler_.Submit(std::move(job));
+    return reply;
+  }
+
+  void Step(int count = 1) {
+    for (; count > 0; --count) {
+      scheduler_.Admit();
+      scheduler_.RunStep();
+    }
+  }
+  void RunToEnd() {
+    for (int steps = 0; !scheduler_.idle(); ++steps) {
+      ASSERT_LT(steps, 20000);
+      Step();
+    }
+  }
+  Reply Run(Request request) {
+    const std::optional<Reply>& reply = Submit(std::move(request));
+    RunToEnd();
+    return reply.value();
+  }
+
+ private:
+  static Checkpoint WithWindow(int window) {
+    static const std::shared_ptr<Checkpoint> kModel = TinySeeingModel();
+    Checkpoint model = *kModel;
+    model.config.window = window;
+    return model;
+  }
+
+  culet::Setup MakeHashSetup(const RigOptions& options) const {
+    culet::Setup setup = {.checkpoint = &model_,
+                          .backend = std::make_unique<HashBackend>(),
+                          .retention = options.retention};
+    setup.encoder = std::make_unique<MediaEncoder>(model_, *setup.backend);
+    setup.speculation = std::make_unique<Speculation>(
+        DraftOptions{.lookup = options.drafts, .width = 3, .adaptive = false}, model_,
+        *setup.backend, BackendOptions{});
+    setup.limits = {.context = 4096,
+                    .vocab_size = kVocabulary,
+                    .chunk = options.chunk,
+                    .max_wanted = std::min(options.max_wanted, options.chunk),
+                    .output_reserve = options.output_reserve,
+                    .geometry = {options.window, HashBackend::kPositions, 2},
+                    .budget = {HashBackend::kPageCost, options.budget_bytes}};
+    if (!options.disk.empty()) {
+      setup.disk = {options.disk, 1 << 20, {}, setup.backend->Measure().page_bytes};
+    }
+    return setup;
+  }
+
+  Checkpoint model_;
+  culet::Setup setup_;
+  Intake intake_;
+  Scheduler scheduler_;
+  std::deque<std::optional<Reply>> replies_;
+};
+
+Request Greedy(std::vector<TokenId> prompt, int max_tokens) {
+  Request request = Sampled(std::move(prompt), max_tokens);
+  request.sampling.temperature = 0;
+  return request;
+}
+
+// Of both kinds, for one request of this length under the default options.
+size_t BytesFor(int tokens) {
+  return PageBudget{HashBackend::kPageCost}.Bytes(
+      PageGeometry{10, HashBackend::kPositions, 2}.PeakPages(tokens, 16));
+}
+
+// Requests that continue each other arrive at random, some with pictures, some to be cancelled.
+class SchedulerTrial {
+ public:
+  explicit SchedulerTrial(unsigned seed) : random_(seed) {
+    options_ = {.window = 1 + Below(20),
+                .budget_bytes = static_cast<size_t>(350 + Below(500)) << 10,
+                .chunk = 1 + Below(20),
+                .max_wanted = 1 + Below(12),
+                .output_reserve = Below(2) * Below(5),
+                .retention = static_cast<Retention>(std::min(Below(6), 2)),
+                .drafts = Below(2) == 0};
+    if (options_.retention != Retention::kNothing && Below(3) == 0) options_.disk = folder_.path();
+  }
+
+  void Run(EngineCounters& counters, int& long_blocks) {
+    Rig solo({.window = options_.window, .chunk = 64, .retention = Retention::kNothing});
+    Rig busy(options_);
+    std::vector<std::pair<Reply, const std::optional<Reply>*>> outcomes;
+    for (int i = 0; i < 14; ++i) {
+      Request request = NextRequest();
+      const Reply expected = solo.Run(request);
+      earlier_.push_back(request);
+      std::ranges::copy(expected.tokens, std::back_inserter(earlier_.back().prompt));
+      if (Below(5) == 0)
+        request.is_cancelled = [polls = Below(30)]() mutable { return --polls < 0; };
+      try {
+        outcomes.emplace_back(expected, &busy.Submit(request));
+      } catch (const Refusal&) {
+        earlier_.pop_back();
+      }
+      busy.Step(Below(3) * Below(12));
+    }
+    busy.RunToEnd();
+    for (auto& [expected, reply] : outcomes) Compare(reply->value(), expected);
+
+    EXPECT_LE(busy.backend().peak_bytes, options_.budget_bytes);
+    counters += busy.counters();
+    long_blocks += busy.backend().long_blocks;
+    busy.scheduler().Reset();
+    const EngineStatistics end = busy.scheduler().statistics();
+    for (const KvKind kind : kKvKinds)
+      EXPECT_EQ(end.pages_in_use[kind] + end.pages_cached[kind], 0);
+  }
+
+ private:
+  int Below(int limit) { return static_cast<int>(random_() % limit); }
+
+  Request NextRequest() {
+    static const std::vector<std::shared_ptr<const MediaInput>> kPictures = {
+        TinyPicture(1, 1), TinyPicture(3, 2), TinyPicture(3, 3), TinyPicture(7, 4)};
+    Request request = earlier_[Below(static_cast<int>(earlier_.size()))];
+    if (Below(2) == 0) request.prompt.resize(Below(static_cast<int>(request.prompt.size()) + 1));
+    std::erase_if(request.media,
+                  [&](const PlacedMedia& item) { return item.end() > std::ssize(request.prompt); });
+    for (int parts = request.prompt.empty() ? 2 : Below(3); parts > 0; --parts) {
+      if (Below(4) == 0) {
+        AppendPicture(request, kPictures[Below(4)]);
+      } else {
+        for (int count = 1 + Below(20); count > 0; --count) request.prompt.push_back(Below(3));
+      }
+    }
+    request.max_tokens = Below(8) == 0 ? 0 : Below(90);
+    request.prompt_logprobs = Below(10) == 0;
+    if (Below(10) == 0) request.cache_salt = "other";
+    return request;
+  }
+
+  static void Compare(const Reply& reply, Reply& expected) {
+    ASSERT_NE(reply.finish_reason, FinishReason::kError) << reply.error;
+    if (reply.finish_reason == FinishReason::kCancelled) {
+      expected.tokens.resize(reply.tokens.size());
+      expected.logprobs.resize(reply.tokens.size());
+    } else {
+      EXPECT_TRUE(std::ranges::equal(reply.prompt_scores, expected.prompt_scores, {},
+                                     &TokenScore::logprob, &TokenScore::logprob));
+    }
+    EXPECT_EQ(Outcome(reply), Outcome(expected));
+  }
+
+  std::mt19937 random_;
+  TemporaryFolder folder_{"scheduler_trial"};
+  RigOptions options_;
+  std::vector<Request> earlier_ = {Greedy({}, 0)};
+};
+
+TEST(Scheduler, UnderAnyPressureEveryRequestEndsWithItsSoloReplyAndNothingLeaks) {
+  EngineCounters counters;
+  int long_blocks = 0;
+  const unsigned trials = Environment("CULET_FULL").empty() ? 60 : 1000;
+  for (unsigned seed = 0; seed < trials && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    SchedulerTrial(seed).Run(counters, long_blocks);
+  }
+  // The trials reached what they are for.
+  EXPECT_GT(counters.preemptions, 20);
+  EXPECT_GT(counters.cancelled_requests, 20);
+  EXPECT_GT(counters.cached_tokens, 1000);
+  EXPECT_GT(counters.accepted_tokens, 100);
+  EXPECT_GT(counters.pages_restored, 20);
+  EXPECT_GT(long_blocks, 20);
+}
+
+TEST(Scheduler, PreEmptionInMidPrefillTakesTheYoungestAndCachesOnlyWhatWasComputed) {
+  Rig solo({.retention = Retention::kNothing});
+  Rig rig({.budget_bytes = BytesFor(40) + BytesFor(400), .chunk = 2});
+  const std::vector<Request> requests = {Greedy(RandomTokens(10, 1), 380),
+                                         Greedy(RandomTokens(400, 2), 3),
+                                         Greedy(RandomTokens(400, 3), 3)};
+  int furthest = 0;
+  std::vector<const std::optional<Reply>*> replies;
+  for (Request request : requests) {
+    if (replies.size() == 1) request.on_prompt_progress = [&](int done, int) { furthest = done; };
+    replies.push_back(&rig.Submit(request));
+  }
+  while (rig.counters().preemptions == 0 && !rig.scheduler().idle()) rig.Step();
+  EXPECT_GT(furthest, 100);
+  EXPECT_LT(furthest, 400);
+  EXPECT_EQ(rig.scheduler().statistics().waiting, 2);
+  rig.RunToEnd();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    EXPECT_EQ(Outcome(replies[i]->value()), Outcome(solo.Run(requests[i])));
+    EXPECT_EQ(replies[i]->value().cached_tokens, 0);
+  }
+}
+
+TEST(Scheduler, AnOpenEndedRequestReservesOnlyTheDefault) {
+  Rig rig({.budget_bytes = BytesFor(400), .output_reserve = 50});
+  Request endless = Greedy({1}, 0);
+  endless.max_tokens.reset();
+  const std::optional<Reply>& first = rig.Submit(endless);
+  const std::optional<Reply>& second = rig.Submit(Greedy(RandomTokens(100, 1), 5));
+  rig.Step(30);
+  EXPECT_TRUE(second.has_value());
+  rig.RunToEnd();
+  EXPECT_EQ(first.value().tokens.size(), 399);
+  EXPECT_EQ(rig.counters().preemptions, 0);
+}
+
+TEST(Scheduler, RequestsCountASharedPrefixOnceAndComputeItOnce) {
+  Rig rig({.budget_bytes = BytesFor(400) + 3 * BytesFor(40)});
+  int rows = 0;
+  int most_together = 0;
+  rig.backend().before_step = [&](const Step& step) {
+    rows += static_cast<int>(step.rows.size());
+    most_together = std::max(most_together, static_cast<int>(step.page_tables.size()));
+  };
+  for (int i = 0; i < 4; ++i) rig.Submit(Greedy(RandomTokens(390, 1), 10));
+  rig.RunToEnd();
+  EXPECT_EQ(rows, 389 + 4 * 10);
+  EXPECT_EQ(most_together, 4);
+}
+
+TEST(Scheduler, AShortPromptPassesALongOneWhichStillGetsHalfOfEachStep) {
+  Rig rig({.budget_bytes = BytesFor(1200)});
+  const std::optional<Reply>& long_one = rig.Submit(Greedy(RandomTokens(800, 1), 1));
+  const std::optional<Reply>& short_one = rig.Submit(Greedy(RandomTokens(20, 2), 1));
+  for (int step = 0; step < 800 / 6 && !long_one; ++step) {
+    EXPECT_TRUE(step < 5 || short_one.has_value());
+    rig.Submit(Greedy(RandomTokens(20, 3 + step), 1));
+    rig.Step();
+  }
+  EXPECT_TRUE(long_one.has_value());
+}
+
+TEST(Scheduler, ALargeRequestIsNotPassedForEverBySmallOnes) {
+  Rig rig({.budget_bytes = BytesFor(400), .output_reserve = 20});
+  rig.Submit(Greedy({1}, 20));
+  const std::optional<Reply>& large = rig.Submit(Greedy(RandomTokens(399, 1), 1));
+  for (int step = 0; step < 100; ++step) {
+    if (step % 5 == 0) rig.Submit(Greedy({2}, 20));
+    rig.Step();
+  }
+  EXPECT_TRUE(large.has_value());
+}
+
+TEST(Scheduler, StreamsGoOnWhileAPictureIsEncodedAndItsBlockIsComputed) {
+  Rig rig({.chunk = 4});
+  int streamed = 0;
+  Request stream = Greedy({1}, 200);
+  stream.on_delta = [&](const Delta&) { ++streamed; };
+  rig.Submit(stream);
+  Request film = Greedy({1, 2}, 1);
+  for (const uint8_t frame : {1, 2, 3, 1, 2, 3}) AppendPicture(film, TinyPicture(5, frame));
+  const std::optional<Reply>& reply = rig.Submit(film);
+  int steps = 0;
+  for (; !reply && steps < 100; ++steps) rig.Step();
+  EXPECT_EQ(streamed, steps);
+  EXPECT_EQ(rig.backend().long_blocks, 6);
+  EXPECT_EQ(rig.backend().encoded_items, 3);
+}
+
+TEST(Scheduler, APageWithoutMemoryOrAFailingStepEndsOnlyTheRequestAtFault) {
+  const Request healthy = Greedy({1, 2}, 2);
+  const Request other = Greedy({2, 1}, 2);
+  Rig rig({.retention = Retention::kNothing});
+  rig.backend().before_page = [](KvKind, PageId page) {
+    if (page >= 3) Fail("out of memory");
+  };
+  rig.backend().before_step = [](const Step& step) {
+    if (std::ranges::count(step.rows, 7, &StepRow::token) > 0) Fail("the device is upset");
+  };
+  const auto expected = Outcome(rig.Run(healthy));
+  for (const auto& [prompt, error] : {std::pair{std::vector<TokenId>(9, 1), "out of memory"},
+                                      {std::vector<TokenId>{1, 7}, "the device is upset"}}) {
+    const std::optional<Reply>& first = rig.Submit(healthy);
+    const std::optional<Reply>& second = rig.Submit(other);
+    EXPECT_EQ(rig.Run(Greedy(prompt, 1)).error, error);
+    EXPECT_EQ(Outcome(first.value()), expected);
+    EXPECT_EQ(second.value().tokens.size(), 2);
+    EXPECT_EQ(rig.scheduler().statistics().kv_usage, 0);
+  }
+}
+
+TEST(StepPacer, SettlesOnTheWorkThatFitsInTheTime) {
+  StepPacer pacer(VariantConfig("E2B"));
+  for (const double row_seconds : {0.001, 0.01, 0.002}) {
+    const auto seconds = [&] { return 0.15 + pacer.allowance() * row_seconds; };
+    for (int step = 0; step < 8; ++step) pacer.Record(pacer.allowance(), seconds());
+    EXPECT_NEAR(seconds(), kPacedStepSeconds, 0.01);
+    const double settled = pacer.allowance();
+    pacer.Record(2, 0.16);  // The last rows of a prompt.
+    EXPECT_EQ(pacer.allowance(), settled);
+  }
+  pacer.Record(100, 1000);
+  EXPECT_GE(pacer.allowance(), 1);
+}
+
+TEST(StepPacer, DeepRowsAndRowsWithLogitsCountForMore) {
+  const StepPacer pacer(VariantConfig("E2B"));
+  EXPECT_EQ(pacer.RowWork(0, false), 1);
+  EXPECT_NEAR(pacer.RowWork(0, true), 1 / 0.28, 0.5);  // By the weights that each meets.
+  EXPECT_GT(pacer.RowWork(100000, false), 5);
+}
+
+}  // namespace
+}  // namespace culet
