@@ -57,7 +57,8 @@ def replay(model: Any, drafter: Any, prompt: list[int], stops: list[int]) -> dic
     context = Context.of(model.model.language_model, ids, WINDOW)
     rounds, least_margin, at = [], torch.inf, len(prompt)
     while at < len(ids) - 1:
-        token, hidden, drafts = ids[at], context.hidden[at - 1], []
+        token, hidden = ids[at], context.hidden[at - 1]
+        drafts: list[int] = []
         # The last token of a reply is never computed, and so never drafted. Nor is a stop token.
         for _ in range(min(WIDTH, len(prompt) + MAX_TOKENS - 2 - at)):
             logits, hidden = guess(drafter, context, at, token, hidden)
