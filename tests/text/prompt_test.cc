@@ -19,7 +19,7 @@ std::vector<std::string> Split(const Vocabulary& vocabulary, std::string_view te
 }
 
 std::string JsonRefusal(std::string_view json) {
-  return Refusal([&] { ParseTokenizerJson(json, "t.json"); });
+  return RefusalOf([&] { ParseTokenizerJson(json, "t.json"); });
 }
 
 constexpr std::string_view kTinyJson = R"({
@@ -120,7 +120,7 @@ TEST(Tokenizer, RefusesAnInconsistentVocabulary) {
   const auto refusal = [](void (*damage)(Vocabulary&)) {
     Vocabulary vocabulary = SmallVocabulary();
     damage(vocabulary);
-    return Refusal([&] { Tokenizer(vocabulary).size(); });
+    return RefusalOf([&] { Tokenizer(vocabulary).size(); });
   };
   EXPECT_THAT(refusal([](Vocabulary& v) { AddPieces(v, {"x", "x"}); }),
               testing::ContainsRegex("\"x\" is a duplicate.*download the model again"));
@@ -134,9 +134,9 @@ TEST(Tokenizer, AMissingTokenIsAnErrorOnlyWhenNeeded) {
   AddPieces(vocabulary, {"a"});
   const Tokenizer tokenizer(vocabulary);
   EXPECT_THAT(tokenizer.Encode("a"), ElementsAre(0));
-  EXPECT_THAT(Refusal([&] { tokenizer.Encode("b"); }), HasSubstr("<0x62>"));
-  EXPECT_THAT(Refusal([&] { tokenizer.EncodeRaw("a"); }), HasSubstr("<bos>"));
-  EXPECT_THAT(Refusal([&] { EncodeChat(tokenizer, {}, ChatFormat::kGemma4Small); }),
+  EXPECT_THAT(RefusalOf([&] { tokenizer.Encode("b"); }), HasSubstr("<0x62>"));
+  EXPECT_THAT(RefusalOf([&] { tokenizer.EncodeRaw("a"); }), HasSubstr("<bos>"));
+  EXPECT_THAT(RefusalOf([&] { EncodeChat(tokenizer, {}, ChatFormat::kGemma4Small); }),
               HasSubstr("needs the token <bos>"));
 }
 
@@ -160,7 +160,7 @@ TEST(Chat, MediaRendersAsAPlaceholderButIsNotEncoded) {
   EXPECT_EQ(piece.kind, PromptPiece::Kind::kMedia);
   EXPECT_EQ(piece.text, "<|image|>");
   const Tokenizer tokenizer(SmallVocabulary());
-  EXPECT_THAT(Refusal([&] { EncodeChat(tokenizer, request, ChatFormat::kGemma4Small); }),
+  EXPECT_THAT(RefusalOf([&] { EncodeChat(tokenizer, request, ChatFormat::kGemma4Small); }),
               HasSubstr("messages[0].content[1]: expected text, found media"));
 }
 
@@ -175,7 +175,7 @@ TEST(Chat, Gemma3PutsTheSystemTextInTheFirstTurn) {
 
 TEST(Chat, Gemma3RefusesWhatItCannotShow) {
   const auto refusal = [](const ChatRequest& request) {
-    return Refusal([&] { RenderChat(request, ChatFormat::kGemma3); });
+    return RefusalOf([&] { RenderChat(request, ChatFormat::kGemma3); });
   };
   const ChatMessage user = TextMessage("user", "Q");
   EXPECT_THAT(refusal({.messages = {user}, .enable_thinking = true}), HasSubstr("cannot think"));

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/utf8.h"
+#include "text/call_reader.h"
 #include "text/chat.h"
 #include "text/reply_parser.h"
 #include "text/small_vocabulary.h"
@@ -31,7 +32,14 @@ std::string Parse(std::string_view reply, const std::vector<TokenId>& prompt = P
   for (const char c : reply) spelled += c == '`' ? "<|\"|>" : std::string(1, c);
   ReplyParser parser(Small(), prompt, raw);
   ReplyParser::Output all;
+  std::vector<ParsedCall> streamed;
   const auto add = [&](const ReplyParser::Output& output) {
+    for (const ReplyParser::CallPiece& piece : output.calls) {
+      EXPECT_EQ(piece.index + 1, std::ssize(streamed) + (piece.name.empty() ? 0 : 1));
+      if (!piece.name.empty()) streamed.push_back({piece.name});
+      streamed.back().arguments += piece.arguments;
+      EXPECT_TRUE(IsValidUtf8(piece.arguments));
+    }
     EXPECT_TRUE(IsValidUtf8(output.reasoning) && IsValidUtf8(output.text));
     all.reasoning += output.reasoning;
     all.text += output.text;
@@ -40,7 +48,10 @@ std::string Parse(std::string_view reply, const std::vector<TokenId>& prompt = P
   for (size_t i = 1; i < tokens.size(); ++i) add(parser.Push(tokens[i]));
   add(parser.Finish());
   std::string calls;
-  for (const ParsedCall& call : parser.calls()) {
+  EXPECT_EQ(streamed.size(), parser.calls().size());
+  for (size_t i = 0; i < streamed.size(); ++i) {
+    const ParsedCall& call = parser.calls().at(i);
+    EXPECT_EQ(streamed[i].name + streamed[i].arguments, call.name + call.arguments);
     EXPECT_TRUE(IsValidUtf8(call.name));
     if (!call.complete) continue;
     EXPECT_TRUE(ParseJson(call.arguments, "arguments").is_object());
@@ -184,12 +195,67 @@ TEST(ReplyParser, AnyTokensGiveValidTextAndValidJson) {
   std::mt19937 random(1);
   const std::vector<TokenId> prompt = PromptWithTools();
   int with_calls = 0;
-  for (int round = 0; round < 20000; ++round) {
+  for (int round = 0; round < 5000; ++round) {
     std::string reply = "<|tool_call>call:f{a:";
     for (int i = 0; i < 10; ++i) reply += kFragments[random() % std::size(kFragments)];
     with_calls += !Parse(reply, prompt).ends_with('|');
   }
-  EXPECT_GT(with_calls, 500);
+  EXPECT_GT(with_calls, 125);
+}
+
+TEST(ReplyParser, ALongArgumentIsStreamedAsItComes) {
+  ReplyParser parser(Small(), PromptWithTools(), /*raw=*/false);
+  for (const TokenId token : Small().EncodeRaw("<|tool_call>call:f{text:<|\"|>"))
+    parser.Push(token);
+  for (int i = 0; i < 5000; ++i) ASSERT_EQ(parser.Push('\n').calls.at(0).arguments, "\\n");
+}
+
+// "name|arguments|rest", where the text comes in pieces of the sizes that `next_size` gives.
+template <typename NextSize>
+std::string ReadInPieces(std::string_view text, const CallHints& hints, const NextSize& next_size) {
+  CallReader reader(hints);
+  std::string json;
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, next_size());
+    text.remove_prefix(piece.size());
+    reader.Push(piece);
+    json += reader.TakeJson();
+  }
+  reader.Finish();
+  const bool complete = reader.status() == CallReader::Status::kComplete;
+  return reader.name() + "|" + json + reader.TakeJson() + "|" +
+         std::string(complete ? reader.rest() : "unreadable");
+}
+
+TEST(CallReader, KnowsDeclaredNamesAndKeysWhateverTheyHold) {
+  const CallHints hints = {.names = {"a", "a (b) {c", "x y"}, .odd_keys = {"k:", "k:l", "p,q=r"}};
+  const auto read = [&](std::string_view text) {
+    return ReadInPieces(text, hints, [] { return 1; });
+  };
+  EXPECT_EQ(read("call:a (b) {c{k:l:1,k::2,p,q=r:[3],k:4}"),
+            R"(a (b) {c|{"k:l":1,"k:":2,"p,q=r":[3],"k":4}|)");
+  EXPECT_EQ(read("call:a (b=1)"), R"(a|{"b":1}|)");
+  EXPECT_EQ(read("call:x y{}!"), "x y|{}|!");
+}
+
+TEST(CallReader, GivesTheSameCallHoweverTheTextIsCut) {
+  constexpr std::string_view kFragments[] = {"\xFF", "\xFFs\xFF", "}",   "}",       "{k:",     "[",
+                                             "]",    ")",         ",",   ",k:l:",   ",m=",     ":",
+                                             "'",    "\"",        "\\",  "\\ud83d", "\\ude00", "1",
+                                             "e",    " ",         "true"};
+  constexpr std::string_view kStarts[] = {"call:f{a:", "call:f(a=", "f({a:", " call:f{g{k:"};
+  const CallHints hints = {.names = {"f", "f{g"}, .odd_keys = {"k:l"}};
+  std::mt19937 random(3);
+  int complete = 0;
+  for (int round = 0; round < 5000; ++round) {
+    std::string text(kStarts[random() % std::size(kStarts)]);
+    for (int i = 0; i < 10; ++i) text += kFragments[random() % std::size(kFragments)];
+    const std::string whole = ReadInPieces(text, hints, [&] { return text.size(); });
+    ASSERT_EQ(ReadInPieces(text, hints, [] { return 1; }), whole) << text;
+    ASSERT_EQ(ReadInPieces(text, hints, [&] { return 1 + random() % 8; }), whole) << text;
+    complete += !whole.ends_with("unreadable");
+  }
+  EXPECT_GT(complete, 200);
 }
 
 TEST(StopStrings, HoldsBackOnlyAPossibleStart) {

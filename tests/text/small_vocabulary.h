@@ -29,7 +29,7 @@ inline Vocabulary SmallVocabulary() {
 
 // The message of the Error that `action` throws.
 template <typename Action>
-std::string Refusal(const Action& action) {
+std::string RefusalOf(const Action& action) {
   try {
     action();
   } catch (const Error& error) {

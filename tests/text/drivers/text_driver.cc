@@ -1,12 +1,15 @@
 // Lets the Python tests reach the text module.
 //   text_driver VOCABULARY < requests > answers      (one JSON object a line)
 // VOCABULARY is a tokenizer.json, or a file *.scores of {"pieces", "kinds", "scores"}.
+#include <cmath>
 #include <iostream>
+#include <random>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
 #include "text/chat.h"
+#include "text/reply_matcher.h"
 #include "text/reply_parser.h"
 #include "text/tokenizer.h"
 #include "text/unicode.h"
@@ -39,15 +42,95 @@ Json Chat(const Tokenizer& tokenizer, const Json& body, std::string_view format_
           {"ids", has_media ? Json() : Json(EncodeChat(tokenizer, request, format))}};
 }
 
-Json Calls(const Tokenizer& tokenizer, const std::vector<TokenId>& reply) {
-  ReplyParser parser(tokenizer, {}, /*raw=*/false);
-  for (const TokenId token : reply) parser.Push(token);
-  parser.Finish();
+Json Parsed(const Tokenizer& tokenizer, const std::vector<TokenId>& reply,
+            const CallHints* hints = nullptr) {
+  ReplyParser parser(tokenizer, {}, /*raw=*/false, hints);
+  std::string text;
+  for (const TokenId token : reply) text += parser.Push(token).text;
+  text += parser.Finish().text;
   Json calls = Json::array();
   for (const ParsedCall& call : parser.calls()) {
-    calls.push_back(Json::array({call.name, call.arguments}));
+    if (call.complete) calls.push_back(Json::array({call.name, call.arguments}));
   }
-  return calls;
+  return {{"text", text}, {"calls", calls}};
+}
+
+// Runs replies through the grammar of {"schema" or "tools", "strict"}.
+class GrammarTrial {
+ public:
+  GrammarTrial(const Tokenizer& tokenizer, const Json& input)
+      : tokenizer_(tokenizer), stop_(*tokenizer.Find("<turn|>")) {
+    OutputRules rules = {.answer_is_strict = input.at("strict")};
+    if (input.contains("schema")) rules.answer_schema = DumpJson(input["schema"]);
+    for (const Json& tool : input.value("tools", Json::array())) {
+      rules.tools.push_back({tool[0], DumpJson(tool[1]), input.at("strict"), "a tool"});
+      rules.tool_choice = ToolChoice::kRequired;
+    }
+    grammar_ = std::make_shared<const ReplyGrammar>(rules, tokenizer);
+  }
+
+  // The reply as it is parsed, or null if it is not let through to its end.
+  Json Follow(const std::string& text) {
+    std::vector<TokenId> reply = tokenizer_.EncodeRaw(text + "<turn|>");
+    reply.erase(reply.begin());
+    ReplyMatcher matcher(grammar_, {stop_}, /*in_thought=*/false);
+    for (const TokenId token : reply) {
+      const bool is_allowed = std::isfinite(MaskOf(matcher)[token]);
+      if (matcher.Accept(token) != is_allowed) Fail("the mask is wrong about token {}", token);
+      if (!is_allowed) return nullptr;
+    }
+    return Parsed(tokenizer_, reply, &grammar_->hints());
+  }
+
+  // A random reply, or null if it has not ended in time. Most of its tokens are `favourites`.
+  Json Wander(std::mt19937& random, const std::vector<TokenId>& favourites, size_t max_tokens) {
+    ReplyMatcher matcher(grammar_, {stop_}, /*in_thought=*/false);
+    for (std::vector<TokenId> reply; reply.size() < max_tokens;) {
+      const std::vector<float>& logits = MaskOf(matcher);
+      std::vector<TokenId> allowed;
+      for (const TokenId id : favourites) {
+        if (std::isfinite(logits[id])) allowed.push_back(id);
+      }
+      if (allowed.empty() || random() % 4 == 0) {
+        allowed.clear();
+        for (TokenId id = 0; id < std::ssize(logits); ++id) {
+          if (std::isfinite(logits[id])) allowed.push_back(id);
+        }
+      }
+      if (allowed.empty()) Fail("nothing may follow {}", tokenizer_.Decode(reply));
+      reply.push_back(allowed[random() % allowed.size()]);
+      if (!matcher.Accept(reply.back())) Fail("the mask is wrong about token {}", reply.back());
+      if (reply.back() == stop_) return Parsed(tokenizer_, reply, &grammar_->hints());
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<float>& MaskOf(ReplyMatcher& matcher) {
+    logits_.assign(tokenizer_.size(), 0);
+    matcher.Mask(logits_);
+    return logits_;
+  }
+
+  const Tokenizer& tokenizer_;
+  TokenId stop_;
+  std::shared_ptr<const ReplyGrammar> grammar_;
+  std::vector<float> logits_;
+};
+
+Json TryGrammar(const Tokenizer& tokenizer, const Json& input) {
+  GrammarTrial trial(tokenizer, input);
+  Json followed = Json::array();
+  for (const Json& text : input.at("replies")) followed.push_back(trial.Follow(text));
+  std::vector<TokenId> favourites;
+  for (const Json& text : input.at("favourites"))
+    favourites.push_back(tokenizer.EncodeRaw(text.get<std::string>()).back());
+  std::mt19937 random(input.at("seed").get<unsigned>());
+  Json wandered = Json::array();
+  for (int i = 0; i < input.at("walks"); ++i) {
+    wandered.push_back(trial.Wander(random, favourites, input.at("max_tokens")));
+  }
+  return {{"followed", followed}, {"wandered", wandered}};
 }
 
 Json Answer(const Tokenizer& tokenizer, const Json& request) {
@@ -56,7 +139,8 @@ Json Answer(const Tokenizer& tokenizer, const Json& request) {
   if (action == "encode") return tokenizer.Encode(input.get<std::string>());
   if (action == "encode_raw") return tokenizer.EncodeRaw(input.get<std::string>());
   if (action == "decode") return tokenizer.Decode(input.get<std::vector<TokenId>>());
-  if (action == "calls") return Calls(tokenizer, input.get<std::vector<TokenId>>());
+  if (action == "calls") return Parsed(tokenizer, input.get<std::vector<TokenId>>())["calls"];
+  if (action == "grammar") return TryGrammar(tokenizer, input);
   if (action == "strip") return std::string(TrimSpace(input.get<std::string>()));
   if (action == "lower") return ToLower(input.get<std::string>());
   if (action == "upper") return ToUpper(input.get<std::string>());

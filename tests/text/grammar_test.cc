@@ -1,0 +1,183 @@
+// The grammar's parts. test_grammar.py holds the whole to an outside validator.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+#include <set>
+
+#include "base/utf8.h"
+#include "text/reply_matcher.h"
+#include "text/scalar_syntax.h"
+#include "text/schema_compiler.h"
+#include "text/small_vocabulary.h"
+
+namespace culet {
+namespace {
+
+Grammar GrammarOf(std::string_view schema, Notation notation = Notation::kJson) {
+  Grammar grammar = {.notation = notation};
+  grammar.root = CompileSchema(schema, /*strict=*/true, grammar).choice;
+  return grammar;
+}
+
+bool TakeText(const ValueMatcher& matcher, std::string_view text, MatchState& state) {
+  MatchState next;
+  for (const char byte : text) {
+    if (!matcher.Take(state, byte, next)) return false;
+    std::swap(state, next);
+  }
+  return true;
+}
+
+bool Admits(const Grammar& grammar, std::string_view text) {
+  const ValueMatcher matcher(grammar);
+  MatchState state = matcher.Start();
+  return TakeText(matcher, text, state) && matcher.IsComplete(state);
+}
+
+// Adds all that can follow `text`, and expects each of its continuations to lead somewhere.
+void CollectIntegers(const NumberScanner& scanner, const std::string& text, int64_t least,
+                     int64_t most, std::set<std::string>& found) {
+  const size_t before = found.size();
+  if (scanner.IsInteger(least, most)) found.insert(text);
+  for (const char byte : std::string_view("-+.e0123456789")) {
+    NumberScanner next = scanner;
+    if (next.TakeOfInteger(byte, least, most))
+      CollectIntegers(next, text + byte, least, most, found);
+  }
+  EXPECT_GT(found.size(), before) << text << " in " << least << " to " << most;
+}
+
+TEST(NumberScanner, AdmitsExactlyTheIntegersInRangeWithNoDeadEnd) {
+  constexpr int64_t kTop = std::numeric_limits<int64_t>::max();
+  std::vector<std::pair<int64_t, int64_t>> ranges = {{kTop - 20, kTop}, {-kTop, 20 - kTop}};
+  const int64_t edges[] = {-1001, -120, -100, -10, -9, -1, 0, 1, 7, 10, 19, 99, 101, 995, 1000};
+  for (const int64_t least : edges) {
+    for (const int64_t most : edges) {
+      if (least <= most) ranges.emplace_back(least, most);
+    }
+  }
+  for (const auto& [least, most] : ranges) {
+    std::set<std::string> expected;
+    for (int64_t i = 0; i <= most - least; ++i) expected.insert(std::to_string(least + i));
+    std::set<std::string> found;
+    CollectIntegers({}, "", least, most, found);
+    ASSERT_EQ(found, expected);
+  }
+}
+
+TEST(StringScanner, AgreesWithTheUtf8ReaderOnEveryStartOfACharacter) {
+  using Result = StringScanner::Result;
+  using Status = Utf8Character::Status;
+  for (int first = 0x80; first < 0x100; ++first) {
+    for (int second = 0; second < 0x100; ++second) {
+      const std::string bytes = {static_cast<char>(first), static_cast<char>(second), '\x80',
+                                 '\xBF'};
+      StringScanner scanner;
+      Result result = Result::kPartial;
+      for (size_t length = 1; result == Result::kPartial; ++length) {
+        result = scanner.Take(bytes[length - 1], Notation::kCall);
+        const Utf8Character read = ReadUtf8(bytes.substr(0, length));
+        ASSERT_EQ(result, read.valid()                         ? Result::kCharacter
+                          : read.status == Status::kIncomplete ? Result::kPartial
+                                                               : Result::kRefused);
+        ASSERT_TRUE(!read.valid() || read.code == scanner.character());
+      }
+    }
+  }
+}
+
+TEST(ValueMatcher, AnEscapeIsOneCharacterAndHidesNoKey) {
+  const Grammar one = GrammarOf(R"({"type":"string","minLength":1,"maxLength":1})");
+  for (const char* text : {R"("\n")", R"("\u00e9")", R"("\uD83D\ude00")", "\"😀\""}) {
+    EXPECT_TRUE(Admits(one, text)) << text;
+  }
+  for (const char* text :
+       {R"("\ud83d")", R"("\ude00")", R"("\ud83d\u0041")", R"("\x")", "\"\n\""}) {
+    EXPECT_FALSE(Admits(one, text)) << text;
+  }
+  const char* schema = R"({"properties":{"a":{"type":"null"}},"additionalProperties":true})";
+  EXPECT_TRUE(Admits(GrammarOf(schema), R"({"\u0062":1})"));
+  EXPECT_FALSE(Admits(GrammarOf(schema), R"({"\u0061":1})"));
+  EXPECT_TRUE(Admits(GrammarOf(schema, Notation::kCall), "{ b :1}"));
+  EXPECT_FALSE(Admits(GrammarOf(schema, Notation::kCall), "{ a :1}"));
+}
+
+TEST(ValueMatcher, SpacesAndDigitsCannotGoOnForEver) {
+  const Grammar any = GrammarOf("true");
+  EXPECT_TRUE(Admits(any, "{\n    \"a\": [\n\t\t1.5e-300\n    ]\n}"));
+  for (const std::string& text :
+       {std::string("[  ]"), std::string("[\n\n]"), std::string(" 1"), std::string("[\n     ]"),
+        std::string(33, '1'), "0." + std::string(33, '1'), std::string("1e400")}) {
+    EXPECT_FALSE(Admits(any, text)) << text;
+  }
+}
+
+TEST(ValueMatcher, AmbiguousRecursionDoesNotMultiplyAndEndsAtTheDepthLimit) {
+  const Grammar grammar = GrammarOf(R"({"anyOf":[{"type":"null"},
+      {"type":"array","items":{"$ref":"#"},"minItems":1,"maxItems":1},
+      {"type":"array","items":{"$ref":"#"},"minItems":1,"maxItems":2}]})");
+  const ValueMatcher matcher(grammar);
+  MatchState state = matcher.Start();
+  ASSERT_TRUE(TakeText(matcher, std::string(kMaxValueDepth, '['), state));
+  EXPECT_LE(state.forms.size(), 4);
+  EXPECT_FALSE(TakeText(matcher, "[", state));
+  EXPECT_TRUE(TakeText(matcher, "null,null" + std::string(kMaxValueDepth, ']'), state));
+  EXPECT_TRUE(matcher.IsComplete(state));
+}
+
+TEST(SchemaCompiler, RefusesWhatMultipliesWithoutEnd) {
+  std::string schema = R"({"allOf":[true)";
+  for (int i = 0; i < 40; ++i) schema += R"(,{"anyOf":[{"minLength":1},{"minLength":2}]})";
+  EXPECT_TRUE(RefusalOf([&] { GrammarOf(schema + "]}"); }).starts_with("it is too complex"));
+}
+
+Tokenizer TokenizerOfOddPieces() {
+  constexpr std::string_view kParts[] = {"a", "b", "é", "\"", ":",      ",",  "{",   "}",
+                                         "[", "]", "1", "\\", "\u2581", "\n", "null"};
+  std::mt19937 random(4);
+  std::set<std::string> pieces = {std::string(200, 'a')};
+  while (pieces.size() < 400) {
+    std::string piece;
+    for (size_t i = 2 + random() % 3; i > 0; --i) piece += kParts[random() % std::size(kParts)];
+    pieces.insert(piece);
+  }
+  Vocabulary vocabulary = SmallVocabulary();
+  for (const std::string& piece : pieces) AddPieces(vocabulary, {piece});
+  AddPieces(vocabulary, {"a", "aaaaaa", "\""});  // Two have the bytes of a byte token.
+  return Tokenizer(vocabulary);
+}
+
+TEST(TokenMask, EqualsTryingEveryTokenInTurn) {
+  const Tokenizer tokenizer = TokenizerOfOddPieces();
+  const char* schema = R"({"properties":{"ab":{"anyOf":[{"type":"string","maxLength":3},
+      {"const":"aaaaaaab"}]},"b":{"type":"array","items":{"$ref":"#"}}},"required":["ab"],
+      "additionalProperties":{"type":["string","integer","null"]}})";
+  std::mt19937 random(5);
+  TokenMask mask;
+  for (int walk = 0; walk < 12; ++walk) {
+    const Grammar grammar = GrammarOf(schema, walk % 2 == 0 ? Notation::kJson : Notation::kCall);
+    const ValueMatcher matcher(grammar);
+    MatchState state = matcher.Start();
+    if (walk % 4 == 1) TakeText(matcher, "{ab:\xFF", state);
+    for (int step = 0; step < 25 && !state.done; ++step) {
+      std::vector<float> logits(tokenizer.size() + 70, 1);
+      mask.Apply(matcher, state, tokenizer.index(), {}, logits);
+      std::vector<std::string> allowed;
+      for (TokenId id = 0; id < std::ssize(logits); ++id) {
+        const std::string bytes = tokenizer.Bytes(id);
+        MatchState copy = state;
+        const bool fits = !tokenizer.IsControl(id) && !bytes.empty() && bytes != "\xFF" &&
+                          TakeText(matcher, bytes, copy);
+        ASSERT_EQ(logits[id], fits ? 1 : -INFINITY) << bytes;
+        if (fits && (id >= 256 || allowed.size() < 40)) allowed.push_back(bytes);
+      }
+      const bool quotes =
+          (allowed.empty() || random() % 3 == 0) && TakeText(matcher, "\xFF", state);
+      if (!quotes) TakeText(matcher, allowed.at(random() % allowed.size()), state);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace culet
