@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <span>
 #include <utility>
@@ -35,7 +37,9 @@ bool TakeDigits(std::string_view& text) {
   return count > 0;
 }
 
+// One that overflows a double is not, since JSON parsers refuse it.
 bool IsJsonNumber(std::string_view text) {
+  if (std::isinf(std::strtod(std::string(text).c_str(), nullptr))) return false;
   TakeAnyOf(text, "-");
   if (!TakeAnyOf(text, "0") && !TakeDigits(text)) return false;
   if (TakeAnyOf(text, ".") && !TakeDigits(text)) return false;

@@ -124,8 +124,8 @@ TEST(ReplyParser, StringsArriveByteForByte) {
 }
 
 TEST(ReplyParser, NumbersKeepTheirDigits) {
-  EXPECT_EQ(ParseCall("call:f{a:[123456789012345678901234,1e-07,-2.50,007]}"),
-            R"(||f{"a":[123456789012345678901234,1e-07,-2.50,"007"]})");
+  EXPECT_EQ(ParseCall("call:f{a:[123456789012345678901234,1e-07,-2.50,007,1e999]}"),
+            R"(||f{"a":[123456789012345678901234,1e-07,-2.50,"007","1e999"]})");
 }
 
 TEST(ReplyParser, RecoversCallsInOtherNotations) {
