@@ -1,4 +1,4 @@
-# Only the benchmarks need these: cmake --build build --target limits towers speculation
+# Only the benchmarks need these: cmake --build build --target limits towers speculation sampling
 add_executable(limits EXCLUDE_FROM_ALL limits.cc)
 target_link_libraries(limits PRIVATE culet_backend_cpu)
 add_executable(towers EXCLUDE_FROM_ALL towers.cc)
@@ -6,3 +6,5 @@ target_link_libraries(towers PRIVATE culet_engine)
 add_executable(speculation EXCLUDE_FROM_ALL speculation.cc)
 target_compile_definitions(speculation PRIVATE CULET_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(speculation PRIVATE culet_engine)
+add_executable(sampling EXCLUDE_FROM_ALL sampling.cc)
+target_link_libraries(sampling PRIVATE culet_engine)

@@ -123,7 +123,10 @@ bool Generation::ThinkingIsSpent() const {
 
 TokenId Generation::Choose(int position, std::span<float> logits) {
   if (ThinkingIsSpent()) {
-    if (parser_->in_thought()) return *channel_close_;
+    // A label is let finish, since its start alone would show as reasoning.
+    const bool label_is_overdue = reply_.reasoning_tokens >= std::ssize(special::kThoughtLabel);
+    if (parser_->in_thought() || (parser_->in_channel() && label_is_overdue))
+      return *channel_close_;
     // Only a second thought is refused: denied its first, a model would reason in the answer.
     if (reply_.reasoning_tokens > 0 && channel_open_ && *channel_open_ < std::ssize(logits)) {
       logits[*channel_open_] = kBannedLogit;

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
+#include <numeric>
 
 namespace culet {
 namespace {
@@ -35,6 +37,22 @@ void ExpOfRun(Run& run) {
   }
 }
 
+// The same in float64, to 13 digits. Below -700 it gives 0.
+[[gnu::always_inline]] inline double WideExp(double x) {
+  constexpr double kRounder = 0x1.8p52;
+  const double shifted = x * std::numbers::log2e + kRounder;
+  const double r = x - (shifted - kRounder) * std::numbers::ln2;
+  const double r2 = r * r;
+  const double r4 = r2 * r2;
+  const double low = 1 + r + r2 * (1.0 / 2 + r * (1.0 / 6));
+  const double middle = 1.0 / 24 + r * (1.0 / 120) + r2 * (1.0 / 720 + r * (1.0 / 5040));
+  const double high = 1.0 / 40320 + r * (1.0 / 362880) + r2 * (1.0 / 3628800);
+  const double power = low + r4 * (middle + r4 * high);
+  const uint64_t bits = std::bit_cast<uint64_t>(power) + (std::bit_cast<uint64_t>(shifted) << 52);
+  const uint64_t is_tiny = std::bit_cast<uint64_t>(x + 700) >> 63;
+  return std::bit_cast<double>(bits & (is_tiny - 1));
+}
+
 float WeightOfRun(const Run& logits, float cap, float highest, float temperature) {
   Run run = logits;
   if (cap > 0) {
@@ -53,6 +71,19 @@ float WeightOfRun(const Run& logits, float cap, float highest, float temperature
   return run[0] + run[1] + (run[2] + run[3]) + (run[4] + run[5] + (run[6] + run[7]));
 }
 
+[[gnu::always_inline]] inline float CapLogit(float logit, double cap) {
+  const double shrunk = WideExp(std::abs(double{logit}) * (-2 / cap));
+  return std::copysign(static_cast<float>(cap * (1 - shrunk) / (1 + shrunk)), logit);
+}
+
+// The run that starts at `first`, filled up with banned tokens.
+Run RunAt(std::span<const float> logits, size_t first) {
+  Run run;
+  if (logits.size() - first < kRun) run.fill(kBannedLogit);
+  std::copy_n(&logits[first], std::min(kRun, logits.size() - first), run.begin());
+  return run;
+}
+
 }  // namespace
 
 bool AllFinite(std::span<const float> logits) {
@@ -65,12 +96,24 @@ bool AllFinite(std::span<const float> logits) {
   return std::ranges::none_of(logits, is_broken);
 }
 
-float Softcap(float logit, float cap) { return cap > 0 ? cap * std::tanh(logit / cap) : logit; }
+float Softcap(float logit, float cap) { return cap > 0 ? CapLogit(logit, cap) : logit; }
 
 void Softcap(std::span<const float> logits, float cap, std::vector<float>& capped) {
-  capped.resize(logits.size());
-  std::ranges::transform(logits, capped.begin(),
-                         [cap](float logit) { return Softcap(logit, cap); });
+  capped.assign(logits.begin(), logits.end());
+  for (size_t first = 0; cap > 0 && first < logits.size(); first += kRun) {
+    Run run = RunAt(logits, first);
+    for (float& logit : run) logit = CapLogit(logit, cap);
+    std::copy_n(run.begin(), std::min(kRun, logits.size() - first), &capped[first]);
+  }
+}
+
+double SumOfExp(std::span<const float> logits, float highest) {
+  std::array<double, kRun> sums = {};
+  for (size_t first = 0; first < logits.size(); first += kRun) {
+    const Run run = RunAt(logits, first);
+    for (size_t i = 0; i < kRun; ++i) sums[i] += WideExp(double{run[i]} - highest);
+  }
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
 void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best) {
@@ -98,10 +141,7 @@ void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& 
 double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature) {
   double total = 0;
   for (size_t first = 0; first < logits.size(); first += kRun) {
-    Run run;
-    run.fill(kBannedLogit);
-    std::copy_n(&logits[first], std::min(kRun, logits.size() - first), run.begin());
-    total += WeightOfRun(run, cap, highest, temperature);
+    total += WeightOfRun(RunAt(logits, first), cap, highest, temperature);
   }
   return total;
 }

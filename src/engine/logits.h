@@ -27,6 +27,9 @@ bool AllFinite(std::span<const float> logits);
 float Softcap(float logit, float cap);
 void Softcap(std::span<const float> logits, float cap, std::vector<float>& capped);
 
+// The sum of exp(logit - highest) in float64, where no logit is above `highest`.
+double SumOfExp(std::span<const float> logits, float highest);
+
 // Puts the `count` highest logits in `best`, the highest first and the lower id first on a tie.
 // Those at minus infinity are never among them.
 void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best);

@@ -1,6 +1,5 @@
 #include "engine/logprobs.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "engine/logits.h"
@@ -8,10 +7,10 @@
 namespace culet {
 
 double LogSumExp(std::span<const float> logits) {
-  const float highest = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(static_cast<double>(logit) - highest);
-  return highest + std::log(sum);
+  std::vector<Candidate> best;
+  FindBest(logits, 1, best);
+  const float highest = best.empty() ? kBannedLogit : best.front().logit;
+  return highest + std::log(SumOfExp(logits, highest));
 }
 
 std::vector<TokenLogprob> TopLogprobs(std::span<const float> logits, int count) {

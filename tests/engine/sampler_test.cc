@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <random>
 
 #include "base/error.h"
@@ -53,6 +54,119 @@ TEST(Sampler, ASuppressedTopLogitIsNeverChosen) {
     for (int position = 0; position < 200; ++position) {
       std::vector<float> logits = kLogits;
       ASSERT_NE(sampler.Choose(logits, position), 3);
+    }
+  }
+}
+
+// The sampler's steps, done to every token in float64. Returns each token's probability.
+std::vector<double> PlainShares(const std::vector<float>& logits, const SamplingOptions& options,
+                                const std::vector<TokenId>& prompt,
+                                const std::vector<TokenId>& output) {
+  std::vector<std::pair<double, TokenId>> ranked;
+  for (TokenId id = 0; id < std::ssize(logits); ++id) {
+    double logit = 30 * std::tanh(logits[id] / 30.0);
+    for (const TokenBias& bias : options.logit_bias) logit += bias.id == id ? bias.bias : 0;
+    const auto count = static_cast<double>(std::ranges::count(output, id));
+    if (count > 0 || std::ranges::count(prompt, id) > 0) {
+      logit *= logit > 0 ? 1 / options.repetition_penalty : options.repetition_penalty;
+    }
+    logit -= count * options.frequency_penalty + (count > 0 ? options.presence_penalty : 0);
+    ranked.emplace_back(std::exp(logit / *options.temperature), id);
+  }
+  std::ranges::sort(ranked, std::greater());
+  if (*options.top_k > 0) ranked.resize(*options.top_k);
+  double whole = 0;
+  for (const auto& [weight, id] : ranked) whole += weight;
+  std::vector<double> shares(logits.size());
+  double total = 0;
+  for (const auto& [weight, id] : ranked) {
+    if (total >= *options.top_p * whole || weight < options.min_p * ranked[0].first) break;
+    total += shares[id] = weight;
+  }
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+// A seed and a position fix one uniform number, which a sampler of 1,024 equal tokens gives away.
+// With it, each single draw can be checked.
+TEST(Sampler, EveryDrawAgreesWithAPlainImplementation) {
+  std::mt19937 random(7);
+  const auto some_tokens = [&](size_t count) {
+    std::vector<TokenId> tokens(count);
+    for (TokenId& token : tokens) token = static_cast<TokenId>(random() % 200);
+    return tokens;
+  };
+  for (int trial = 0; trial < 48; ++trial) {
+    const SamplingOptions options = {.temperature = trial % 5 == 0 ? 0.5F : 2.0F,
+                                     .top_k = trial % 3 == 0 ? 40 : 0,
+                                     .top_p = trial % 2 == 0 ? 0.9F : 1.0F,
+                                     .min_p = trial % 7 == 0 ? 0.02F : 0.0F,
+                                     .seed = trial,
+                                     .logit_bias = {{3, 6}, {4, -100}},
+                                     .repetition_penalty = trial % 4 < 2 ? 1.5F : 1.0F,
+                                     .frequency_penalty = 0.4F,
+                                     .presence_penalty = -1.5F};
+    std::vector<float> logits(1500);
+    for (float& logit : logits) logit = std::normal_distribution<float>(0, 3)(random);
+    const std::vector<TokenId> prompt = some_tokens(100);
+    const std::vector<TokenId> output = some_tokens(100);
+    const std::vector<double> shares = PlainShares(logits, options, prompt, output);
+    Sampler sampler(options, {}, 30, {});
+    sampler.penalties().AddPrompt(prompt);
+    for (const TokenId token : output) sampler.penalties().AddOutput(token);
+    Sampler even({.seed = trial}, {.top_k = 1024, .top_p = 1}, 0, {});
+    for (int position = 0; position < 10; ++position) {
+      std::vector<float> row(1024);
+      const double uniform = (even.Choose(row, position) + 0.5) / 1024;
+      row = logits;
+      const double share = shares[sampler.Choose(row, position)];
+      double before = 0;
+      for (const double other : shares) before += other > share ? other : 0;
+      ASSERT_GT(share, 0) << trial;
+      ASSERT_NEAR(uniform, before + share / 2, share / 2 + 0.5 / 1024 + 1e-5) << trial;
+    }
+  }
+}
+
+TEST(Sampler, ADrawDependsOnlyOnTheSeedAndThePosition) {
+  const auto draw = [](Sampler& sampler, int position) {
+    std::vector<float> logits(60);
+    return sampler.Choose(logits, position);
+  };
+  Sampler forwards({.seed = 9}, {}, 0, {});
+  Sampler backwards({.seed = 9}, {}, 0, {});
+  std::vector<TokenId> tokens(50);
+  for (int position = 0; position < 50; ++position) tokens[position] = draw(forwards, position);
+  for (int position = 50; position-- > 0;) ASSERT_EQ(draw(backwards, position), tokens[position]);
+}
+
+TEST(Logits, TheCapAndTheSumAreAsGoodAsTheStandardLibrarys) {
+  std::vector<float> logits = {-1e30F, 1e30F, 0, 1e-4F};
+  for (int i = 0; i < 5000; ++i) logits.push_back(0.0731F * static_cast<float>(i) - 200);
+  std::vector<float> capped;
+  Softcap(logits, 30, capped);
+  double sum = 0;
+  for (size_t i = 0; i < logits.size(); ++i) {
+    const double exact = 30 * std::tanh(logits[i] / 30.0);
+    ASSERT_NEAR(capped[i], exact, std::abs(exact) * 0x1.01p-24);
+    ASSERT_EQ(capped[i], Softcap(logits[i], 30));
+    sum += std::exp(capped[i] - 30.0);
+  }
+  EXPECT_NEAR(LogSumExp(capped), 30 + std::log(sum), 1e-12);
+  EXPECT_EQ(LogSumExp(std::vector<float>{-1e30F, 5, kBannedLogit}), 5);
+}
+
+TEST(Logits, TheQuickTotalWeightIsNearTheExactOne) {
+  std::vector<float> logits = {kBannedLogit, -1e30F, 0};
+  for (int i = 0; i < 1000; ++i) logits.push_back(0.09F * static_cast<float>(i) - 50);
+  for (const float cap : {0.0F, 30.0F}) {
+    for (const float temperature : {0.5F, 1.0F, 100.0F}) {
+      const float highest = Softcap(logits.back(), cap);
+      double exact = 0;
+      for (const float logit : std::span(logits).subspan(1)) {
+        exact += std::exp((double{Softcap(logit, cap)} - highest) / temperature);
+      }
+      EXPECT_NEAR(TotalWeight(logits, cap, highest, temperature) / exact, 1, 2e-5);
     }
   }
 }
