@@ -11,6 +11,7 @@
 #include "cli/line_reader.h"
 #include "cli/prompt.h"
 #include "cli/reply.h"
+#include "cli/request_sampling.h"
 #include "cli/terminal.h"
 #include "text/unicode.h"
 
@@ -82,8 +83,9 @@ EngineOptions KeepingTheLatestTurn(EngineOptions options) {
 
 class Chat {
  public:
-  Chat(const Arguments& arguments, OpenedModel model)
+  Chat(const Arguments& arguments, GenerationSettings settings, OpenedModel model)
       : arguments_(arguments),
+        settings_(std::move(settings)),
         model_(std::move(model)),
         builder_(model_.checkpoint, model_.tokenizer),
         pending_(AttachAll(arguments.prompt.media)),
@@ -101,7 +103,8 @@ class Chat {
     options.open = std::cref(files_);
     options.is_cancelled = Interrupted;
     options.memo = memo_;
-    Request request = MakeRequest(builder_.Build(next, options), arguments_.sampling);
+    settings_.rules.may_think = next.enable_thinking;
+    Request request = MakeRequest(builder_.Build(next, options), settings_, model_);
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
     if (reply.finish_reason == FinishReason::kCancelled && reply.text.empty()) return;
     next.messages.push_back(TextMessage("assistant", reply.text));
@@ -158,6 +161,7 @@ class Chat {
   }
 
   const Arguments& arguments_;
+  GenerationSettings settings_;
   OpenedModel model_;
   PromptBuilder builder_;
   AttachedFiles files_;
@@ -170,7 +174,9 @@ class Chat {
 }  // namespace
 
 int RunChat(const Arguments& arguments) {
-  Chat chat(arguments, OpenedModel(OpenToRun(arguments)));
+  GenerationSettings settings;
+  ApplySampling(arguments.sampling, settings);
+  Chat chat(arguments, std::move(settings), OpenedModel(OpenToRun(arguments)));
   const std::unique_ptr<LineReader> reader = OpenLineReader();
   std::optional<InterruptScope> between_turns;  // One Ctrl-C too many must not end the chat.
   if (reader->interactive()) {

@@ -5,23 +5,32 @@
 #include "cli/interrupt.h"
 #include "cli/prompt.h"
 #include "cli/reply.h"
+#include "cli/request_sampling.h"
 #include "cli/terminal.h"
 
 namespace culet {
 namespace {
 
-Json ToJson(const Reply& reply, bool with_logprobs, const AttentionCounters& attention) {
+Json ToJson(const Reply& reply, const AttentionCounters& attention) {
   Json calls = Json::array();
   for (const ToolCallText& call : reply.tool_calls) {
+    if (!call.complete) continue;  // It is in the text.
     calls.push_back({{"name", call.name}, {"arguments", ParseJson(call.arguments, call.name)}});
+  }
+  Json alternatives = Json::array();
+  for (const std::vector<TokenLogprob>& top : reply.top_logprobs) {
+    Json& pairs = alternatives.emplace_back(Json::array());
+    for (const auto& [id, logprob] : top) pairs.push_back(Json::array({id, logprob}));
   }
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
           {"tool_calls", calls},
           {"tokens", reply.tokens},
-          {"logprobs", with_logprobs ? Json(reply.logprobs) : Json::array()},
+          {"logprobs", reply.logprobs},
+          {"top_logprobs", alternatives},
           {"prompt_tokens", reply.prompt_tokens},
           {"finish_reason", FinishReasonName(reply.finish_reason)},
+          {"finish_message", reply.error.empty() ? Json() : Json(reply.error)},
           {"prompt_seconds", reply.prompt_seconds},
           {"decode_seconds", reply.decode_seconds},
           {"counters",
@@ -34,12 +43,15 @@ Json ToJson(const Reply& reply, bool with_logprobs, const AttentionCounters& att
 }  // namespace
 
 int RunGenerate(const Arguments& arguments) {
-  SamplingArguments sampling = arguments.sampling;
-  const Prompt prompt = ReadPrompt(arguments.prompt, &sampling);
-  if (sampling.logprobs && !arguments.json) Warn("the request's logprobs appear only with --json");
+  GenerationSettings settings;
+  const Prompt prompt = ReadPrompt(arguments.prompt, &settings);
+  ApplySampling(arguments.sampling, settings);
+  if (settings.request.logprobs && !arguments.json) {
+    Warn("the request's logprobs appear only with --json");
+  }
   const OpenedModel model(OpenToRun(arguments));
-  Request request =
-      MakeRequest(EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine)), sampling);
+  Request request = MakeRequest(EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine)),
+                                std::move(settings), model);
   request.raw = arguments.prompt.raw;
   if (arguments.draft_width) request.draft_width = arguments.draft_width;
   Engine engine(model.checkpoint, model.tokenizer, WithDrafting(arguments, *model.checkpoint));
@@ -48,7 +60,7 @@ int RunGenerate(const Arguments& arguments) {
   const Reply reply = RunAndShow(engine, std::move(request),
                                  arguments.json ? ReplyDisplay::kHidden : ReplyDisplay::kStreamed);
   if (arguments.json) {
-    Print("{}\n", DumpJson(ToJson(reply, sampling.logprobs, engine.attention_counters())));
+    Print("{}\n", DumpJson(ToJson(reply, engine.attention_counters())));
   } else if (!model.tokenizer) {
     Notice("the model has no tokenizer, so its reply is printed as token ids");
     Print("{}\n", DumpJson(reply.tokens));

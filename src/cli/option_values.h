@@ -7,16 +7,9 @@
 #include <string_view>
 
 #include "backend/precision.h"
+#include "engine/field_limits.h"
 
 namespace culet {
-
-// The ranges of the sampling options, on the command line and in a request file alike.
-struct RealRange {
-  double low;
-  double high;
-};
-inline constexpr RealRange kTemperatureRange = {0, 100};
-inline constexpr RealRange kProbabilityRange = {0, 1};
 
 int ParseInteger(std::string_view option, std::string_view text, int low, int high);
 uint64_t ParseSeed(std::string_view option, std::string_view text);

@@ -55,15 +55,19 @@ void WarnOfIdleOptions(const PromptArguments& arguments) {
   }
 }
 
-ChatPrompt ReadRequest(const PromptArguments& arguments, SamplingArguments* sampling) {
+ChatPrompt ReadRequest(const PromptArguments& arguments, GenerationSettings* settings) {
   const std::string source = InputName(*arguments.request_file);
   const Json body = ParseJson(ReadInput(*arguments.request_file), source);
   try {
     ChatPrompt prompt = {ParseChatRequest(body)};
-    prompt.request.enable_thinking |= arguments.think;
+    GenerationSettings read = ReadChatFields(body, prompt.request);
+    read.rules.may_think = prompt.request.enable_thinking |= arguments.think;
     Override(prompt.request.media, arguments.media_options);
     prompt.files.OpenSources(prompt.request);
-    if (sampling != nullptr) ReadRequestSampling(body, source, *sampling);
+    if (settings != nullptr) {
+      CheckOtherFields(body, source);
+      *settings = std::move(read);
+    }
     return prompt;
   } catch (const Error& error) {
     Fail("{}: {}", source, error.what());
@@ -114,8 +118,9 @@ void CheckIds(const IdsPrompt& prompt, int vocab_size) {
 
 }  // namespace
 
-Prompt ReadPrompt(const PromptArguments& arguments, SamplingArguments* sampling) {
-  if (arguments.request_file) return ReadRequest(arguments, sampling);
+Prompt ReadPrompt(const PromptArguments& arguments, GenerationSettings* settings) {
+  if (arguments.request_file) return ReadRequest(arguments, settings);
+  if (settings != nullptr) settings->rules.may_think = arguments.think;
   WarnOfIdleOptions(arguments);
   if (arguments.ids_file) return ReadIds(*arguments.ids_file);
   if (arguments.raw) return RawPrompt{ReadText(arguments)};

@@ -9,6 +9,7 @@
 #include "cli/attachments.h"
 #include "cli/opened_model.h"
 #include "engine/prompt_builder.h"
+#include "engine/request_fields.h"
 
 namespace culet {
 
@@ -28,8 +29,8 @@ struct ChatPrompt {
 
 using Prompt = std::variant<IdsPrompt, RawPrompt, ChatPrompt>;
 
-// If `sampling` is given, a request file fills what is unset in it.
-Prompt ReadPrompt(const PromptArguments& arguments, SamplingArguments* sampling = nullptr);
+// `settings`, if given, gets those of a request file, and whether the model may think.
+Prompt ReadPrompt(const PromptArguments& arguments, GenerationSettings* settings = nullptr);
 
 // The files of `prompt` take the place of `options.open`.
 PreparedPrompt EncodePrompt(const Prompt& prompt, const OpenedModel& model, PromptOptions options);

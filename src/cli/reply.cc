@@ -56,8 +56,8 @@ void NoticeLength(const Reply& reply, std::optional<int> max_tokens, int context
 void NoticeEnd(const Reply& reply, std::optional<int> max_tokens, int context) {
   if (reply.finish_reason == FinishReason::kLength) {
     NoticeLength(reply, max_tokens, context);
-  } else if (reply.finish_reason == FinishReason::kLoop) {
-    Notice("the reply was cut because it kept repeating itself; try a higher --temperature");
+  } else if (!reply.error.empty()) {
+    Notice("the reply was cut: {}", reply.error);
   } else if (reply.finish_reason == FinishReason::kCancelled) {
     Notice("interrupted");
   }
@@ -87,18 +87,14 @@ void ShowStatistics(const Reply& reply) {
 
 }  // namespace
 
-Request MakeRequest(PreparedPrompt prompt, const SamplingArguments& sampling) {
-  return {.prompt = std::move(prompt.ids),
-          .media = std::move(prompt.media),
-          .sampling = {.temperature = sampling.temperature,
-                       .top_k = sampling.top_k,
-                       .top_p = sampling.top_p,
-                       .min_p = sampling.min_p.value_or(0),
-                       .seed = sampling.seed},
-          .max_tokens = sampling.max_tokens,
-          .stop = sampling.stop,
-          .ignore_eos = sampling.ignore_eos,
-          .logprobs = sampling.logprobs};
+Request MakeRequest(PreparedPrompt prompt, GenerationSettings settings, const OpenedModel& model) {
+  // Without a tokenizer, only a grammar is out of reach.
+  Request request = model.tokenizer || !settings.rules.empty()
+                        ? CompileRequest(std::move(settings), model.RequireTokenizer())
+                        : std::move(settings.request);
+  request.prompt = std::move(prompt.ids);
+  request.media = std::move(prompt.media);
+  return request;
 }
 
 Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display) {
@@ -118,7 +114,9 @@ Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display) {
   bar.Clear();
   writer.EndLines();
   if (streamed) {
-    for (const ToolCallText& call : reply.tool_calls) Print("{}({})\n", call.name, call.arguments);
+    for (const ToolCallText& call : reply.tool_calls) {
+      if (call.complete) Print("{}({})\n", call.name, call.arguments);
+    }
   }
   if (!OutputEnded()) {
     NoticeEnd(reply, max_tokens, engine.footprint().context);

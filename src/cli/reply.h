@@ -3,13 +3,14 @@
 
 #include <cstdint>
 
-#include "cli/arguments.h"
+#include "cli/opened_model.h"
 #include "engine/engine.h"
 #include "engine/prompt_builder.h"
+#include "engine/request_fields.h"
 
 namespace culet {
 
-Request MakeRequest(PreparedPrompt prompt, const SamplingArguments& sampling);
+Request MakeRequest(PreparedPrompt prompt, GenerationSettings settings, const OpenedModel& model);
 
 enum class ReplyDisplay : uint8_t { kStreamed, kHidden };
 

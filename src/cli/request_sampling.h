@@ -1,15 +1,19 @@
+// How to generate: a request file's fields, and over them the command line's options.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "cli/arguments.h"
+#include "engine/request_fields.h"
 
 namespace culet {
 
-// Fills what the command line left unset from a chat-completions body. A field that asks for what
-// Culet cannot do is an error, and an unknown field gets a warning that names `source`.
-void ReadRequestSampling(const nlohmann::ordered_json& body, const std::string& source,
-                         SamplingArguments& sampling);
+// For the fields of a chat-completions body that nothing else reads: fails if one asks for several
+// replies, and warns of an unknown one, naming `source`.
+void CheckOtherFields(const nlohmann::ordered_json& body, const std::string& source);
+
+// Replaces what the command line gives.
+void ApplySampling(const SamplingArguments& arguments, GenerationSettings& settings);
 
 }  // namespace culet

@@ -63,6 +63,14 @@ def test_tool_calls_are_printed(culet, scripted):
     assert culet.run(*call).stdout == 'f({"x":1})\n'
 
 
+def test_a_call_that_is_cut_off_comes_back_as_text(culet, scripted):
+    call = ("generate", "-m", scripted(*CALL, "<tool_call|>"), *HELLO, "-n", len(CALL) - 1)
+    reply = culet.json(*call)
+    assert (reply["tool_calls"], reply["finish_reason"]) == ([], "length")
+    assert reply["text"].startswith("<|tool_call>")
+    assert culet.run(*call).stdout == reply["text"] + "\n"
+
+
 def test_control_characters_reach_a_pipe_but_not_a_terminal(culet, on_terminal, scripted):
     model = scripted("a", "<0x1B>", "c", "<0x07>", "<0xC2>", "<0x9B>", "z", "<turn|>")
     assert culet.run("generate", "-m", model, *HELLO).stdout == "a\x1bc\x07\x9bz\n"
@@ -127,8 +135,9 @@ def test_a_request_may_give_one_stop_string(culet, scripted, json_file):
     "field",
     [
         {"n": 2},
-        {"frequency_penalty": 0.5},
-        {"response_format": {"type": "json_object"}},
+        {"frequency_penalty": 2.5},
+        {"min_tokens": 5},
+        {"draft_width": 17},
         {"tool_choice": "required"},
         {"temperature": "hot"},
         {"max_tokens": -1},
