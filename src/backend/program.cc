@@ -49,7 +49,7 @@ void LookUpRow(const op::Lookup& lookup, const StepRow& row, int width, float* o
     std::copy_n(row.soft_token, width, out);
     return;
   } else {
-    ReadRow(lookup.table, row.soft_token != nullptr ? 0 : row.token, lookup.first_col, floats);
+    ReadRow(lookup.table, row.token, lookup.first_col, floats);
   }
   for (int i = 0; i < width; ++i) out[i] *= lookup.scale;
 }

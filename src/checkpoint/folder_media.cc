@@ -99,6 +99,7 @@ void ReadModelKeys(const Settings& root, MediaConfig& config) {
   config.end_audio =
       root.Int("eoa_token_index", kIds, root.Int("eoa_token_id", kIds, config.end_audio));
   config.audio_slot = root.Int("audio_token_id", kIds, config.audio_slot);
+  config.pad = root.Section("text_config").Int("pad_token_id", kIds, config.pad);
   config.frame_budget =
       root.Int("vision_soft_tokens_per_video_frame", kBudgets, config.frame_budget);
 }

@@ -19,7 +19,7 @@ constexpr std::pair<std::string_view, TokenId MediaConfig::*> kTokens[] = {
     {"<|image>", &MediaConfig::begin_image}, {"<image|>", &MediaConfig::end_image},
     {"<|image|>", &MediaConfig::image_slot}, {"<|video|>", &MediaConfig::video_slot},
     {"<|audio>", &MediaConfig::begin_audio}, {"<audio|>", &MediaConfig::end_audio},
-    {"<|audio|>", &MediaConfig::audio_slot}};
+    {"<|audio|>", &MediaConfig::audio_slot}, {"<pad>", &MediaConfig::pad}};
 
 constexpr std::pair<std::string_view, int MediaConfig::*> kBudgetKeys[] = {
     {"culet.image_budget", &MediaConfig::image_budget},

@@ -25,6 +25,12 @@ void RequireRows(const Checkpoint& checkpoint, std::string_view medium,
     Fail("{} names no tokens for {}, and the usual id {} lies outside its vocabulary of {}",
          checkpoint.path.string(), medium, id, checkpoint.config.vocab_size);
   }
+  const ModelConfig& text = checkpoint.config;
+  if (const TokenId pad = MediaConfigOf(checkpoint).pad;
+      text.per_layer_width > 0 && pad >= text.per_layer_vocab_size) {
+    Fail("{} cannot take {}: its pad_token_id is {}, but the per-layer embeddings have {} rows",
+         checkpoint.path.string(), medium, pad, text.per_layer_vocab_size);
+  }
 }
 
 }  // namespace

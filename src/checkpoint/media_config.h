@@ -19,6 +19,7 @@ struct MediaConfig {
   TokenId begin_audio = 256000;
   TokenId end_audio = 258883;
   TokenId audio_slot = 258881;
+  TokenId pad = 0;  // Its per-layer embeddings are those of every slot.
 
   int image_budget = 280;  // The most soft tokens of one image; any positive number.
   int frame_budget = 70;   // Likewise of one video frame.

@@ -108,6 +108,7 @@ std::shared_ptr<const SoftTokens> MediaEncoder::Collect() const {
   const int count = static_cast<int>(step_.step.wanted.size());
   auto tokens = std::make_shared<SoftTokens>();
   tokens->width = checkpoint_.config.hidden;
+  tokens->pad = MediaConfigOf(checkpoint_).pad;
   tokens->values.reserve(static_cast<size_t>(count) * tokens->width);
   for (int index = 0; index < count; ++index) {
     const std::span<const float> row = running_->Output(index);

@@ -17,6 +17,7 @@ namespace culet {
 struct SoftTokens {
   int width = 0;
   std::vector<float> values;  // [tokens, width], all finite.
+  TokenId pad = 0;            // For StepRow::token, in place of the slot's id.
 
   // For StepRow::soft_token.
   const float* row(int index) const { return values.data() + static_cast<size_t>(index) * width; }

@@ -111,7 +111,9 @@ void WriteStep(const ModelConfig& config, std::span<StepShare> shares, Step& ste
                      .sequence = sequence,
                      .visible = VisibleFrom(config, media, position)};
       if (const PlacedMedia* item = MediaAt(media, position)) {
-        row.soft_token = job.soft_tokens[item - media.data()]->row(position - item->position);
+        const SoftTokens& soft = *job.soft_tokens[item - media.data()];
+        row.token = soft.pad;
+        row.soft_token = soft.row(position - item->position);
       }
       step.rows.push_back(row);
     }
