@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.parity.harness import Runner
+from tests.parity.media_harness import MediaRunner
 from tools.fixtures import write_fixture
 
 
@@ -17,6 +18,11 @@ def checkpoint(tmp_path_factory):
 @pytest.fixture(scope="session")
 def runner(culet, tmp_path_factory):
     return Runner(culet, tmp_path_factory.mktemp("inputs"))
+
+
+@pytest.fixture(scope="session")
+def media(culet, build_dir, tmp_path_factory):
+    return MediaRunner(culet, build_dir / "encode_prompt", tmp_path_factory.mktemp("media"))
 
 
 @pytest.fixture(scope="session")

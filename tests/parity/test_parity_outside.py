@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.parity.harness import EXACT_BOUND, assert_within, expected
-from tools.fixtures import FIXTURES
+from tests.parity.media_harness import EXACT_SOFT_BOUND, cases, distances
+from tools.fixtures import FIXTURES, MEDIA_FIXTURES
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +62,17 @@ def test_a_drafter_from_llama_cpps_converter_guesses_as_its_source(
         for path in (source, converted)
     )
     assert theirs == ours and ours["accepted_tokens"] > 20
+
+
+@pytest.mark.parametrize("name", ["e-media-f32", "moe-media-bf16", "unified-media-bf16"])
+def test_a_projector_from_llama_cpps_converter_gives_its_sources_soft_tokens(
+    media, checkpoint, reference_python, converter, tmp_path, name
+):
+    source, projector = checkpoint(name), tmp_path / "mmproj.gguf"
+    run(reference_python, converter, source, "--mmproj", "--outtype", "f32", "--outfile", projector)
+    arguments = (source, cases(name)["mixed"], MEDIA_FIXTURES[name].geometry.hidden)
+    converted, original = (media.stages(*arguments, projector=p).soft for p in (projector, None))
+    assert distances(converted, original).max() <= EXACT_SOFT_BOUND
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

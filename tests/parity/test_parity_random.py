@@ -6,6 +6,7 @@ import pytest
 
 from tests.parity.harness import (
     EXACT_BOUND,
+    FAST_KL_BOUND,
     ISAS,
     PRECISIONS,
     assert_within,
@@ -15,8 +16,6 @@ from tests.parity.harness import (
     mean_kl,
 )
 from tools.fixtures import FIXTURES, write_fixture
-
-FAST_KL_BOUND = 0.1
 
 
 def on_every_isa():
