@@ -46,6 +46,8 @@ struct SamplingArguments {
 struct BenchArguments {
   int prompt = 512;
   int decode = 128;
+  int images = 0;
+  int frames = 0;
   int depth = 0;
   int batch = 1;
   int repeat = 3;

@@ -4,7 +4,9 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "checkpoint/media.h"
 #include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic_media.h"
 #include "cli/benchmark.h"
 #include "cli/commands.h"
 #include "cli/draft_choice.h"
@@ -27,6 +29,8 @@ struct Results {
   double load_seconds = 0;
   Runs prefill;
   Runs decode;
+  Runs images;
+  Runs video;
   DraftCounters drafts;  // Of all runs, the warm-up too.
 };
 
@@ -36,7 +40,9 @@ Checkpoint MakeSynthetic(const std::string& variant) {
       "synthetic {}: random Q4_0 weights with Q6_K embeddings, held in memory; they give a "
       "real file's speed, but not its load time or memory",
       variant);
-  return SyntheticCheckpoint(config, Format::kQ4_0, Format::kQ6_K, /*seed=*/0);
+  Checkpoint checkpoint = SyntheticCheckpoint(config, Format::kQ4_0, Format::kQ6_K, /*seed=*/0);
+  AddSyntheticMedia(checkpoint, VariantMedia(variant), Format::kBf16, /*seed=*/0);
+  return checkpoint;
 }
 
 void CheckLength(const BenchArguments& bench, int context) {
@@ -49,9 +55,9 @@ void CheckLength(const BenchArguments& bench, int context) {
   }
 }
 
-void Measure(Engine& engine, const ModelConfig& config, const BenchArguments& bench,
+void Measure(Engine& engine, const Checkpoint& checkpoint, const BenchArguments& bench,
              Results& results) {
-  Benchmark benchmark(engine, config, bench.depth, bench.batch);
+  Benchmark benchmark(engine, checkpoint.config, bench.depth, bench.batch);
   if (bench.prompt > 0) {
     benchmark.Prefill(std::min(bench.prompt, kWarmUpPrompt));
     for (int i = 0; i < bench.repeat; ++i)
@@ -60,6 +66,15 @@ void Measure(Engine& engine, const ModelConfig& config, const BenchArguments& be
   if (bench.decode > 0) {
     benchmark.Decode(std::min(bench.decode, kWarmUpDecode));
     for (int i = 0; i < bench.repeat; ++i) results.decode.push_back(benchmark.Decode(bench.decode));
+  }
+  if (bench.images == 0 && bench.frames == 0) return;
+  const auto time = [&](MediaKind kind, int count) {
+    return benchmark.Pictures(MediaConfigOf(checkpoint), kind, count);
+  };
+  time(MediaKind::kVideoFrame, 1);  // Loads the encoder.
+  for (int i = 0; i < bench.repeat; ++i) {
+    if (bench.images > 0) results.images.push_back(time(MediaKind::kImage, bench.images));
+    if (bench.frames > 0) results.video.push_back(time(MediaKind::kVideoFrame, bench.frames));
   }
 }
 
@@ -74,11 +89,13 @@ std::vector<double> Speeds(const Runs& runs) {
   return speeds;
 }
 
-double MedianMilliseconds(const Runs& runs) {
+std::vector<double> Milliseconds(const Runs& runs) {
   std::vector<double> milliseconds;
   for (const Measurement& run : runs) milliseconds.push_back(1e3 * run.seconds);
-  return Median(milliseconds);
+  return milliseconds;
 }
+
+double MedianMilliseconds(const Runs& runs) { return Median(Milliseconds(runs)); }
 
 double PeakResidentMib() { return static_cast<double>(PeakResidentMemory()) / (1 << 20); }
 
@@ -111,6 +128,15 @@ Json ProfileJson(const Runs& runs) {
                        {"weight_bytes", entry.weight_bytes}});
   }
   return entries;
+}
+
+Json MediaJson(const Runs& runs, int count) {
+  if (runs.empty()) return nullptr;
+  return {{"count", count},
+          {"soft_tokens", runs[0].soft_tokens},
+          {"prompt_tokens", runs[0].tokens},
+          {"ttft_ms", MedianMilliseconds(runs)},
+          {"ttft_ms_runs", Milliseconds(runs)}};
 }
 
 // What lies outside the back end, such as sampling, counts as serial.
@@ -158,6 +184,8 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"accepted_tokens", results.drafts.accepted},
       {"prefill_tps_runs", Speeds(results.prefill)},
       {"decode_tps_runs", Speeds(results.decode)},
+      {"images", MediaJson(results.images, bench.images)},
+      {"video", MediaJson(results.video, bench.frames)},
   };
   if (const int cores = arguments.engine.replay_cores; cores > 0) {
     json["replay"] = {{"cores", cores},
@@ -166,7 +194,9 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
   }
   if (arguments.engine.profile) {
     json["profile"] = {{"prefill", ProfileJson(results.prefill)},
-                       {"decode", ProfileJson(results.decode)}};
+                       {"decode", ProfileJson(results.decode)},
+                       {"images", ProfileJson(results.images)},
+                       {"video", ProfileJson(results.video)}};
   }
   return json;
 }
@@ -176,6 +206,12 @@ void PrintSpeed(std::string_view part, const std::string& size, const Runs& runs
   const std::vector<double> speeds = Speeds(runs);
   Print("{:12} {:9.2f} tokens/s  ({} tokens; {:.2f} to {:.2f})\n", part, Median(speeds), size,
         std::ranges::min(speeds), std::ranges::max(speeds));
+}
+
+void PrintMedia(std::string_view part, const Runs& runs) {
+  if (runs.empty()) return;
+  Print("{:12} {:9.1f} ms to the first token  ({} tokens, {} of them soft)\n", part,
+        MedianMilliseconds(runs), runs[0].tokens, runs[0].soft_tokens);
 }
 
 void PrintProfile(std::string_view part, const Runs& runs) {
@@ -209,6 +245,8 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   if (!results.prefill.empty()) {
     Print("{:12} {:9.1f} ms\n", "first token", MedianMilliseconds(results.prefill));
   }
+  PrintMedia("images", results.images);
+  PrintMedia("video", results.video);
   if (const DraftCounters& drafts = results.drafts; drafts.drafted > 0) {
     Print("{:12} {:9} of {} accepted\n", "drafts", drafts.accepted, drafts.drafted);
   }
@@ -219,6 +257,8 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   if (arguments.engine.profile) {
     PrintProfile("prefill", results.prefill);
     PrintProfile("decode", results.decode);
+    PrintProfile("images", results.images);
+    PrintProfile("video", results.video);
   }
 }
 
@@ -226,7 +266,7 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
 
 int RunBench(const Arguments& arguments) {
   const BenchArguments& bench = arguments.bench;
-  if (bench.prompt == 0 && bench.decode == 0) {
+  if (bench.prompt + bench.decode + bench.images + bench.frames == 0) {
     FailWrongCall("--prompt and --decode are both 0, which leaves nothing to measure");
   }
   if (arguments.draft_width && !arguments.draft) FailWrongCall("--draft-width needs --draft here");
@@ -238,6 +278,7 @@ int RunBench(const Arguments& arguments) {
   const Stopwatch loading;
   const OpenedModel model(synthetic ? std::move(*synthetic)
                                     : OpenToRun(results.model, arguments.quantize));
+  if (bench.images + bench.frames > 0) VisionConfigOf(*model.checkpoint);  // Fails early.
   EngineOptions options =
       arguments.draft ? WithDrafting(arguments, *model.checkpoint) : arguments.engine;
   if (bench.depth > 0) options.retention = Retention::kLatestTurn;
@@ -245,7 +286,7 @@ int RunBench(const Arguments& arguments) {
   results.load_seconds = loading.Seconds();
 
   CheckLength(bench, engine.footprint().context);
-  Measure(engine, model.checkpoint->config, bench, results);
+  Measure(engine, *model.checkpoint, bench, results);
   results.drafts = engine.draft_counters();
   if (arguments.json) {
     Print("{}\n", DumpJson(ToJson(arguments, results, engine.footprint())));

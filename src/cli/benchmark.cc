@@ -1,12 +1,18 @@
 #include "cli/benchmark.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "cli/stopwatch.h"
+#include "media/sizes.h"
 
 namespace culet {
 namespace {
+
+constexpr Size kWideScreen = {1920, 1080};
+constexpr int kStampTokens = 7;      // " 00:01 "
+constexpr int kQuestionTokens = 16;  // With the chat format around it.
 
 void CheckReply(const Reply& reply, int expected_tokens) {
   if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
@@ -25,7 +31,32 @@ Benchmark::Benchmark(Engine& engine, const ModelConfig& config, int depth, int b
 
 Measurement Benchmark::Prefill(int tokens) {
   Rewind(sequences_[0]);
-  Request request = Continue(sequences_[0], tokens, 1);
+  return TimeFirstToken(Continue(sequences_[0], tokens, 1));
+}
+
+Measurement Benchmark::Pictures(const MediaConfig& config, MediaKind kind, int count) {
+  const bool is_frame = kind == MediaKind::kVideoFrame;
+  const Fit fit = FitToBudget(kWideScreen, is_frame ? config.frame_budget : config.image_budget);
+  Rewind(sequences_[0]);
+  Request request = Continue(sequences_[0], 0, 1);
+  std::vector<TokenId>& ids = request.prompt;
+  for (int i = 0; i < count; ++i) {
+    Image noise = {fit.size.width, fit.size.height, std::vector<uint8_t>(3 * fit.size.pixels())};
+    for (uint8_t& value : noise.pixels) value = static_cast<uint8_t>(random_());
+    if (is_frame) AppendRandomIds(kStampTokens, ids);
+    ids.push_back(config.begin_image);
+    request.media.push_back(
+        {static_cast<int>(ids.size()), MakeImageInput(kind, std::move(noise), fit.tokens)});
+    ids.insert(ids.end(), fit.tokens, is_frame ? config.video_slot : config.image_slot);
+    ids.push_back(config.end_image);
+  }
+  AppendRandomIds(kQuestionTokens, ids);
+  Measurement measurement = TimeFirstToken(std::move(request));
+  measurement.soft_tokens = count * fit.tokens;
+  return measurement;
+}
+
+Measurement Benchmark::TimeFirstToken(Request request) {
   engine_.TakeProfile();
   const Stopwatch stopwatch;
   const Reply reply = engine_.Run(std::move(request));

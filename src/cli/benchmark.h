@@ -4,6 +4,7 @@
 #include <random>
 #include <vector>
 
+#include "checkpoint/media_config.h"
 #include "engine/engine.h"
 
 namespace culet {
@@ -12,6 +13,7 @@ struct Measurement {
   int tokens = 0;
   double seconds = 0;
   std::vector<ProfileEntry> profile;  // Empty unless the engine profiles.
+  int soft_tokens = 0;                // Of `tokens`.
 
   double TokensPerSecond() const { return tokens / seconds; }
 };
@@ -25,6 +27,8 @@ class Benchmark {
 
   // One sequence, from its submission to its first token.
   Measurement Prefill(int tokens);
+  // Likewise, for one turn with `count` pictures or frames of noise, already decoded and resized.
+  Measurement Pictures(const MediaConfig& config, MediaKind kind, int count);
   // All sequences together, `tokens` each, from when the last of them has its first token.
   Measurement Decode(int tokens);
 
@@ -33,6 +37,7 @@ class Benchmark {
     std::vector<TokenId> prefix;
   };
 
+  Measurement TimeFirstToken(Request request);
   void AppendRandomIds(int count, std::vector<TokenId>& ids);
   // Makes the cache hold the sequence's prefix and nothing after it.
   void Rewind(const Sequence& sequence);

@@ -118,6 +118,10 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
                   bench.prompt);
   section.Integer("--decode", "Tokens to decode; 0 skips it. Default: 128", 0, kMaxBenchTokens,
                   bench.decode);
+  section.Integer("--images", "Also time a prompt with N pictures of 16:9", 0, kMaxVideoFrames,
+                  bench.images);
+  section.Integer("--frames", "Also time a prompt with a clip of N frames", 0, kMaxVideoFrames,
+                  bench.frames);
   section.Integer("--depth", "Tokens in the cache before each part. Default: 0", 0, kMaxBenchTokens,
                   bench.depth);
   section.Integer("--replay", "Time each task on one thread, and replay them on N simulated cores",
@@ -134,6 +138,7 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
   AddDrafting(command, arguments, "off");
   command.footer = R"(Examples:
   culet bench --synthetic E2B
+  culet bench --synthetic E2B --prompt 0 --decode 0 --images 1 --frames 20
   culet bench -m model.gguf --prompt 0 --depth 8192 --batch 4)";
 }
 

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from tools.fixtures import write_fixture
+
 IDS = [(7 * i + 3) % 384 for i in range(60)]
 SMALL_BENCH = ("--prompt", 40, "--decode", 6, "--repeat", 3)
 
@@ -99,6 +101,20 @@ def test_bench_skips_a_part_and_needs_no_tokenizer(culet, own_model, option, ski
     report = culet.run("bench", "-m", own_model, option, 0, "--repeat", 1, "--profile").stdout
     assert report.count("tokens/s") == 1
     assert not re.search(f"^{skipped}", report, re.M)
+
+
+def test_bench_encodes_every_picture_of_every_run(culet, tmp_path):
+    model = write_fixture("unified-media-mlx4", tmp_path)
+    only_media = ("--prompt", 0, "--decode", 0, "--images", 1, "--frames", 2, "--profile", "-t", 1)
+    once, twice = (culet.json("bench", "-m", model, *only_media, "--repeat", n) for n in (1, 2))
+    assert (once["images"]["soft_tokens"], once["video"]["soft_tokens"]) == (264, 2 * 66)
+    assert twice["video"]["ttft_ms"] == statistics.median(twice["video"]["ttft_ms_runs"])
+
+    def work(report, part):
+        entries = report["profile"][part]
+        return sum(e["multiply_adds"] for e in entries if e["operation"].startswith("vision: "))
+
+    assert work(twice, "images") == 2 * work(once, "images") == 2 * work(twice, "video") > 0
 
 
 def test_bench_refuses_what_the_context_cannot_hold(culet, model):
