@@ -20,7 +20,7 @@ MAY_USE: dict[str, set[str]] = {
     "backend": {"tensor"},
     "model": {"checkpoint", "tensor", "backend"},
     "engine": BELOW_ENGINE,
-    "api": {"engine"},
+    "api": {"engine", "hub", "checkpoint"},
     "server": {"engine"},
     "cli": BELOW_ENGINE | {"engine", "server"},
 }

@@ -8,8 +8,16 @@
 #endif
 
 namespace culet {
+namespace {
+
+std::filesystem::path stated_executable_folder;
+
+}  // namespace
+
+void SetExecutableFolder(const std::filesystem::path& folder) { stated_executable_folder = folder; }
 
 std::filesystem::path ExecutableFolder() {
+  if (!stated_executable_folder.empty()) return stated_executable_folder;
 #ifdef __APPLE__
   uint32_t size = 0;
   _NSGetExecutablePath(nullptr, &size);

@@ -4,8 +4,8 @@
 #include <CLI/Formatter.hpp>
 #include <sstream>
 
+#include "base/cache_folder.h"
 #include "base/error.h"
-#include "cli/cache_folder.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"

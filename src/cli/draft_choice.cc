@@ -1,53 +1,28 @@
 #include "cli/draft_choice.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "checkpoint/drafter.h"
 #include "cli/model_path.h"
-#include "engine/engine.h"
+#include "engine/own_drafter.h"
+#include "engine/request.h"
 
 namespace culet {
 namespace {
 
-constexpr int kAmpleContext = 32768;
-
 using DrafterPointer = std::shared_ptr<const DrafterCheckpoint>;
-
-DrafterPointer Open(const std::filesystem::path& path, const Checkpoint& model) {
-  return std::make_shared<const DrafterCheckpoint>(OpenDrafter(path, model));
-}
-
-DrafterPointer OwnDrafter(const Arguments& arguments, const Checkpoint& model) {
-  const bool is_sample = arguments.model == kSampleName && model.path != kSampleName;
-  const std::optional<std::filesystem::path> path =
-      is_sample ? SampleFolder() / "drafter" : DownloadUsualDrafter(model.path);
-  try {
-    return path ? Open(*path, model) : nullptr;
-  } catch (const Error& error) {
-    Warn("going on without the model's drafter: {}", error.what());
-    return nullptr;
-  }
-}
 
 DrafterPointer NamedDrafter(const std::string& name, bool synthetic, const Checkpoint& model) {
   if (name == "lookup") return nullptr;
-  if (name != "synthetic" || !synthetic) return Open(ResolveDrafter(name), model);
+  if (name != "synthetic" || !synthetic) {
+    return std::make_shared<const DrafterCheckpoint>(OpenDrafter(ResolveDrafter(name), model));
+  }
   return std::make_shared<const DrafterCheckpoint>(
       SyntheticDrafter(model.config, VariantDrafter(model.config), Format::kBf16, /*seed=*/0));
-}
-
-// Whether the drafter would take room that --context needs, or that most requests do.
-bool CrowdsOutTheCache(const Checkpoint& model, EngineOptions options) {
-  const int with = EstimateFootprint(model, options).context_in_budget;
-  options.draft.drafter = nullptr;
-  const int without = EstimateFootprint(model, options).context_in_budget;
-  return with < std::min(without, options.context > 0 ? options.context : kAmpleContext);
 }
 
 }  // namespace
@@ -69,12 +44,10 @@ EngineOptions WithDrafting(const Arguments& arguments, const Checkpoint& model) 
     draft.drafter = NamedDrafter(*arguments.draft, arguments.bench.synthetic.has_value(), model);
     return options;
   }
-  // Nobody asked for this one, so it must not keep the model from running.
-  draft.drafter = OwnDrafter(arguments, model);
-  if (draft.drafter != nullptr && CrowdsOutTheCache(model, options)) {
-    Notice("going on without the model's drafter: the memory budget has no room for it");
-    draft.drafter = nullptr;
-  }
+  const bool is_sample = arguments.model == kSampleName && model.path != kSampleName;
+  const std::optional<std::filesystem::path> own =
+      is_sample ? SampleFolder() / "drafter" : DownloadUsualDrafter(model.path);
+  if (own) OfferDrafter(*own, model, options);
   return options;
 }
 

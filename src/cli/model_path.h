@@ -7,13 +7,9 @@
 #include <string_view>
 
 #include "hub/hub.h"
+#include "hub/locate.h"
 
 namespace culet {
-
-inline constexpr std::string_view kSampleName = "sample";
-
-// The folder that holds the sample's model/ and its inputs, in a checkout or an installed copy.
-std::filesystem::path SampleFolder();
 
 // A path that exists, else the sample, else a model on the hub; with no name, the default model.
 std::filesystem::path ResolveModel(const std::optional<std::string>& name,

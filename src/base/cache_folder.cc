@@ -1,4 +1,4 @@
-#include "cli/cache_folder.h"
+#include "base/cache_folder.h"
 
 #include "base/environment.h"
 

@@ -1,0 +1,266 @@
+// The functions of culet.h. Exceptions end here.
+#include <culet/culet.h>
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <new>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "api/chat_body.h"
+#include "api/loaded_model.h"
+#include "api/mailbox.h"
+#include "api/views.h"
+#include "base/error.h"
+#include "base/log.h"
+
+namespace culet::api {
+
+// What the engine's thread shares with a request, and may hold after that is freed.
+struct Channel {
+  Mailbox mailbox;
+  std::atomic<bool> cancelled = false;
+};
+
+}  // namespace culet::api
+
+struct culet_engine {
+  std::shared_ptr<culet::api::LoadedModel> model;
+};
+
+struct culet_request {
+  std::weak_ptr<culet::api::LoadedModel> model;  // Closing the engine frees the model at once.
+  std::optional<culet::api::ChatBody> body;      // Until it starts.
+  std::shared_ptr<culet::api::Channel> channel = std::make_shared<culet::api::Channel>();
+  bool scored = false;
+  std::optional<culet::Delta> delta;
+  culet::api::OutputView delta_view;
+  culet::api::OutputView reply_view;
+  const culet_reply* reply = nullptr;
+};
+
+namespace culet::api {
+namespace {
+
+thread_local std::string last_error;
+
+culet_status Report(culet_status status, const char* message) noexcept {
+  try {
+    last_error = message;
+  } catch (const std::bad_alloc&) {
+    last_error.clear();
+  }
+  return status;
+}
+
+// `work` returns false if its time ran out.
+template <typename Work>
+culet_status Timed(Work work) noexcept {
+  try {
+    return work() ? CULET_OK : Report(CULET_TIMEOUT, "nothing came before the timeout");
+  } catch (const Refusal& refusal) {
+    const Refusal::Reason reason = refusal.details().reason;
+    if (reason == Refusal::Reason::kNeverFits) return Report(CULET_TOO_LONG, refusal.what());
+    return Report(reason == Refusal::Reason::kQueueFull ? CULET_BUSY : CULET_ERROR, refusal.what());
+  } catch (const Error& error) {
+    const bool wrong_call = error.kind() == ErrorKind::kWrongCall;
+    return Report(wrong_call ? CULET_WRONG_CALL : CULET_ERROR, error.what());
+  } catch (const std::bad_alloc&) {
+    return Report(CULET_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return Report(CULET_ERROR, error.what());
+  }
+}
+
+template <typename Work>
+culet_status Guarded(Work work) noexcept {
+  return Timed([&] {
+    work();
+    return true;
+  });
+}
+
+template <typename Pointee>
+Pointee* Given(Pointee* pointer, const char* name) {
+  if (pointer == nullptr) FailWrongCall("the argument `{}` is NULL", name);
+  return pointer;
+}
+
+ChatBody& BodyOf(culet_request* request) {
+  if (!Given(request, "request")->body) FailWrongCall("the request has started already");
+  return *request->body;
+}
+
+Mailbox& MailboxOf(culet_request* request) {
+  if (Given(request, "request")->body) FailWrongCall("the request has not been started");
+  return request->channel->mailbox;
+}
+
+Timeout TimeoutOf(int32_t milliseconds) {
+  return milliseconds < 0 ? Timeout() : std::chrono::milliseconds(milliseconds);
+}
+
+const Reply& Succeeded(const Reply& reply) {
+  if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
+  return reply;
+}
+
+FetchOptions Reporting(culet_progress_callback callback, void* user) {
+  if (callback == nullptr) return {};
+  struct Latest {
+    std::string file;
+    uint64_t done = 0;
+    uint64_t total = 0;
+    bool stopped = false;
+  };
+  const auto latest = std::make_shared<Latest>();
+  const auto ask = [=] {
+    latest->stopped =
+        latest->stopped || callback(user, latest->file.c_str(), latest->done, latest->total) != 0;
+    return latest->stopped;
+  };
+  const auto update = [=](std::string_view file, uint64_t done, uint64_t total) {
+    *latest = {std::string(file), done, total, latest->stopped};
+    ask();
+  };
+  return {.progress = update, .cancelled = ask};
+}
+
+void Start(culet_request* request) {
+  const ChatBody& body = BodyOf(request);
+  const std::shared_ptr<LoadedModel> model = request->model.lock();
+  if (!model) FailWrongCall("the request's engine is closed");
+  const std::shared_ptr<Channel> channel = request->channel;
+  const auto is_cancelled = [channel] { return channel->cancelled.load(); };
+  try {
+    Request compiled = body.Compile(*model, is_cancelled);
+    request->scored = compiled.logprobs;
+    compiled.is_cancelled = is_cancelled;
+    compiled.on_delta = [channel](const Delta& delta) { channel->mailbox.Post(delta); };
+    model->service.Submit(std::move(compiled),
+                          [channel](Reply reply) { channel->mailbox.Finish(std::move(reply)); });
+  } catch (const Error&) {
+    if (!is_cancelled()) throw;
+    channel->mailbox.Finish({.finish_reason = FinishReason::kCancelled});
+  }
+  request->body.reset();
+}
+
+}  // namespace
+}  // namespace culet::api
+
+namespace api = culet::api;
+
+const char* culet_version(void) { return CULET_VERSION; }
+
+const char* culet_last_error(void) { return api::last_error.c_str(); }
+
+void culet_set_log_callback(culet_log_callback callback, void* user) {
+  const auto forward = [=](culet::LogLevel level, std::string_view message) {
+    callback(user, level == culet::LogLevel::kWarning ? CULET_LOG_WARNING : CULET_LOG_NOTICE,
+             std::string(message).c_str());
+  };
+  culet::SetLogSink(callback != nullptr ? culet::LogSink(forward) : culet::LogSink());
+}
+
+culet_status culet_engine_open(const char* model, const char* options,
+                               culet_progress_callback progress, void* user,
+                               culet_engine** engine) {
+  return api::Guarded([&] {
+    *api::Given(engine, "engine") = nullptr;
+    *engine = new culet_engine{
+        api::LoadModel(model != nullptr ? model : std::string(culet::kDefaultModel),
+                       options != nullptr ? options : "{}", api::Reporting(progress, user))};
+  });
+}
+
+int32_t culet_engine_max_tokens(const culet_engine* engine) {
+  return engine != nullptr ? engine->model->MaxTokens() : 0;
+}
+
+void culet_engine_close(culet_engine* engine) { delete engine; }
+
+culet_status culet_request_new(culet_engine* engine, const char* body, culet_request** request) {
+  return api::Guarded([&] {
+    *api::Given(request, "request") = nullptr;
+    auto made = std::make_unique<culet_request>();
+    made->model = api::Given(engine, "engine")->model;
+    made->body.emplace(body != nullptr ? body : "{}");
+    *request = made.release();
+  });
+}
+
+culet_status culet_request_add_message(culet_request* request, const char* role) {
+  return api::Guarded([&] { api::BodyOf(request).AddMessage(api::Given(role, "role")); });
+}
+
+culet_status culet_request_add_text(culet_request* request, const char* text) {
+  return api::Guarded([&] { api::BodyOf(request).AddText(api::Given(text, "text")); });
+}
+
+culet_status culet_request_add_media(culet_request* request, culet_media_kind kind,
+                                     const char* source) {
+  return api::Guarded([&] { api::BodyOf(request).AddMedia(kind, api::Given(source, "source")); });
+}
+
+culet_status culet_request_attach_file(culet_request* request, const char* name, const char* path) {
+  return api::Guarded([&] {
+    api::BodyOf(request).Attach(api::Given(name, "name"),
+                                culet::MediaFile::Open(api::Given(path, "path")));
+  });
+}
+
+culet_status culet_request_attach_bytes(culet_request* request, const char* name, const void* bytes,
+                                        size_t size) {
+  return api::Guarded([&] {
+    std::string copy;
+    if (size > 0) copy.assign(static_cast<const char*>(api::Given(bytes, "bytes")), size);
+    const std::string label = api::Given(name, "name");
+    api::BodyOf(request).Attach(label, culet::MediaFile::FromBytes(std::move(copy), label));
+  });
+}
+
+culet_status culet_request_start(culet_request* request) {
+  return api::Guarded([&] { api::Start(request); });
+}
+
+culet_status culet_request_next(culet_request* request, int32_t timeout_ms,
+                                const culet_delta** delta) {
+  return api::Timed([&] {
+    *api::Given(delta, "delta") = nullptr;
+    api::Mailbox& mailbox = api::MailboxOf(request);
+    if (!mailbox.TakeDelta(api::TimeoutOf(timeout_ms), request->delta)) return false;
+    if (request->delta) {
+      *delta = request->delta_view.Show(*request->delta, request->scored);
+    } else {
+      api::Succeeded(*mailbox.AwaitReply({}));
+    }
+    return true;
+  });
+}
+
+culet_status culet_request_wait(culet_request* request, int32_t timeout_ms,
+                                const culet_reply** reply) {
+  return api::Timed([&] {
+    *api::Given(reply, "reply") = nullptr;
+    const culet::Reply* whole = api::MailboxOf(request).AwaitReply(api::TimeoutOf(timeout_ms));
+    if (whole == nullptr) return false;
+    if (request->reply == nullptr) {
+      request->reply = request->reply_view.Show(api::Succeeded(*whole), request->scored);
+    }
+    *reply = request->reply;
+    return true;
+  });
+}
+
+void culet_request_cancel(culet_request* request) {
+  if (request != nullptr) request->channel->cancelled = true;
+}
+
+void culet_request_free(culet_request* request) {
+  culet_request_cancel(request);
+  delete request;
+}

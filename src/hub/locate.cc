@@ -1,0 +1,80 @@
+#include "hub/locate.h"
+
+#include <system_error>
+
+#include "base/error.h"
+#include "base/executable.h"
+#include "hub/hub.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsPresent(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+// "models/gemma" has the form of a hub name too. A mistyped path must not start a download, or
+// be sent to the hub.
+bool LooksLikePath(const std::string& name) {
+  if (!IsHubName(name)) return true;
+  if (name.find(':') != std::string::npos) return false;
+  const fs::path path = name;
+  return path.extension() == ".gguf" || path.extension() == ".safetensors" ||
+         IsPresent(path.parent_path());
+}
+
+}  // namespace
+
+fs::path SampleFolder() {
+  const fs::path beside = ExecutableFolder();
+  const fs::path installed = (beside / CULET_INSTALLED_SAMPLE).lexically_normal();
+  for (const fs::path& folder : {beside / "culet-sample", installed, beside / "../sample"}) {
+    if (IsPresent(folder / "model/config.json")) return fs::canonical(folder);
+  }
+  Fail(
+      "the sample model is missing: expected it in {}, or in sample/model of the checkout that "
+      "built this program; install Culet again, or name another model with -m",
+      (installed / "model").string());
+}
+
+std::optional<fs::path> FindLocalModel(const std::string& name) {
+  if (name.empty()) FailWrongCall("--model needs a path or a name, but is empty");
+  // At the root of a checkout "sample" exists, but the model lies one folder deeper.
+  if (name == kSampleName && !IsPresent(fs::path(name) / "config.json")) {
+    return SampleFolder() / "model";
+  }
+  std::error_code error;
+  if (fs::exists(name, error)) return name;
+  if (error) Fail("cannot open the model {}: {}", name, error.message());
+  if (!LooksLikePath(name)) return std::nullopt;
+  if (IsHubName(name)) {
+    Fail(
+        "the model {0} does not exist here; if it is on the hub, 'culet pull {0}' downloads it "
+        "and prints its path",
+        name);
+  }
+  Fail(
+      "the model {} does not exist; -m takes a folder, a .gguf file, org/name[:QUANT] on the "
+      "Hugging Face hub, or 'sample'",
+      name);
+}
+
+std::optional<fs::path> FindLocalDrafter(const std::string& name) {
+  if (name.empty()) FailWrongCall("--draft needs a path, a name, lookup or off, but is empty");
+  if (name == kSampleName && !IsPresent(fs::path(name) / "config.json")) {
+    return SampleFolder() / "drafter";
+  }
+  if (IsPresent(name)) return name;
+  if (LooksLikePath(name)) {
+    Fail(
+        "the drafter '{}' does not exist; --draft takes a folder, a .gguf file, org/name[:QUANT] "
+        "on the Hugging Face hub, lookup or off",
+        name);
+  }
+  return std::nullopt;
+}
+
+}  // namespace culet
