@@ -20,10 +20,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   culet_instruction_set(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
 
-# Only its test links this back end, which shows that a program can run as a device's graph.
-set(CULET_GGML_PREFIX "" CACHE PATH "An environment with conda-forge's llama.cpp, for the tests")
-if(CULET_BUILD_TESTS AND CULET_GGML_PREFIX)
-  include(${PROJECT_SOURCE_DIR}/cmake/Ggml.cmake)
-  culet_library(culet_backend_ggml backend/ggml culet_backend culet_ggml_libraries)
-  culet_tests(backend/ggml culet_backend_ggml culet_backend_cpu culet_model)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(device)
+  target_link_libraries(culet_backend_cpu INTERFACE culet_backend_device)
 endif()

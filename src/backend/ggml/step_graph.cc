@@ -1,199 +1,356 @@
 #include "backend/ggml/step_graph.h"
 
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "backend/ggml/arithmetic.h"
+#include "backend/ggml/attention.h"
+#include "backend/ggml/tensors.h"
+#include "backend/ggml/versions.h"
+#include "base/arithmetic.h"
+#include "base/error.h"
+
 namespace culet::ggml {
 namespace {
 
-// ggml aborts if a context fills up, so this is above what any translation makes: for one sequence
-// in attention, and without the two that each active expert adds.
-constexpr size_t kMaxTensorsPerOperation = 32;
+using device::AttentionRoute;
+using device::GraphSource;
+using device::Sight;
+using device::StepShape;
 
-size_t MaxTensors(const Program& program, const Step& step) {
-  size_t tensors = 0;
+constexpr float kLargestHalf = 65504;
+
+// Above what any operation makes for one sight, one tile of queries, one slice or one expert.
+constexpr size_t kMaxTensorsPerPart = 48;
+
+// How many rows attend to one another at a time when that is not fused: 64 MiB of scores.
+int64_t QueryTile(int64_t rows, int64_t heads) {
+  return std::max<int64_t>((int64_t{16} << 20) / (rows * heads), 1);
+}
+
+size_t MaxTensors(const GraphSource& source, const StepShape& shape) {
+  const Program& program = source.program;
+  size_t parts = 1 + program.operations.size();
+  for (const auto& [member, range] : source.index) parts += range.count - 1;
   for (const Operation& operation : program.operations) {
-    const bool attends = std::holds_alternative<op::Attention>(operation);
-    tensors += kMaxTensorsPerOperation * (attends ? step.page_tables.size() : 1);
-    if (const auto* routed = std::get_if<op::RoutedExperts>(&operation)) {
-      tensors += 2 * routed->active;
+    if (const auto* attention = std::get_if<op::Attention>(&operation)) {
+      parts += shape
+                   .sights[shape.Index(program.shape(attention->q).rows)]
+                          [program.kv[attention->kv.slot].kind]
+                   .size();
+    } else if (const auto* mutual = std::get_if<op::MutualAttention>(&operation)) {
+      const int heads = program.shape(mutual->q).width / mutual->head_dim;
+      parts += DivideUp<int64_t>(shape.rows, QueryTile(shape.rows, heads));
+    } else if (const auto* routed = std::get_if<op::RoutedExperts>(&operation)) {
+      parts += routed->active;
     }
   }
-  return tensors;
+  return parts * kMaxTensorsPerPart;
 }
 
-ggml_context* NewContext(size_t tensors) {
-  const size_t bytes =
-      tensors * ggml_tensor_overhead() + ggml_graph_overhead_custom(tensors, false);
-  return ggml_init({.mem_size = bytes, .no_alloc = true});
-}
+bool FitsHalf(Bounds bounds) { return bounds.min > -kLargestHalf && bounds.max < kLargestHalf; }
 
-ggml_tensor* Product(ggml_context* ctx, ggml_tensor* matrix, ggml_tensor* x) {
-  ggml_tensor* product = ggml_mul_mat(ctx, matrix, x);
-  ggml_mul_mat_set_prec(product, GGML_PREC_F32);  // Gemma's activations overflow float16.
-  return product;
-}
+class Recorder {
+ public:
+  Recorder(ggml_backend_t backend, const GraphSource& source, const StepShape& shape,
+           StepGraph& out)
+      : backend_(backend),
+        source_(source),
+        program_(source.program),
+        shape_(shape),
+        ctx_(out.context.get()),
+        graph_(out.graph),
+        block_(out.block),
+        values_(program_.values.size()) {}
 
-// Spelled out, because on the CPU ggml's own GELU looks its input up in a float16 table.
-ggml_tensor* GeluGate(ggml_context* ctx, ggml_tensor* gate, ggml_tensor* x) {
-  constexpr float kSlope = 2 * 0.7978845608F;  // 2 sqrt(2 / pi)
-  ggml_tensor* slope = ggml_scale_bias(ctx, ggml_sqr(ctx, gate), kSlope * 0.044715F, kSlope);
-  return ggml_mul(ctx, ggml_mul(ctx, gate, ggml_sigmoid(ctx, ggml_mul(ctx, gate, slope))), x);
-}
+  template <typename Op>
+  void operator()(const Op& op) {
+    if constexpr (requires { Translate(op); }) {
+      if (Rows(op.out) > 0) {
+        values_[op.out.id].tensor = Translate(op);
+        ggml_build_forward_expand(graph_, values_[op.out.id].tensor);
+      }
+      if constexpr (kIsHostValue<Op>) ++host_values_;
+    } else {
+      Fail("a program for a device has an operation that only the CPU runs");
+    }
+  }
 
-// [width, rows] as [run, width / run, rows].
-ggml_tensor* InRuns(ggml_context* ctx, ggml_tensor* x, int64_t run) {
-  return ggml_reshape_3d(ctx, x, run, x->ne[0] / run, x->ne[1]);
-}
+  void operator()(const op::StoreKv& op) {
+    ggml_tensor* rows =
+        Given(shape_.written[program_.kv[op.kv.slot].kind], GGML_TYPE_I32, shape_.rows);
+    const auto store = [&](ggml_tensor* cache, Value value) {
+      ggml_tensor* written = ggml_set_rows(ctx_, cache, Matrix(value), rows);
+      ggml_build_forward_expand(graph_, written);
+      return written;
+    };
+    const KeysAndValues cache = Cache(op.kv);
+    written_[op.kv.slot] = {store(cache.keys, op.k), store(cache.values, op.v)};
+  }
 
-// Channels [first, first + count) of each run.
-ggml_tensor* Channels(ggml_context* ctx, ggml_tensor* runs, int64_t first, int64_t count) {
-  return ggml_view_3d(ctx, runs, count, runs->ne[1], runs->ne[2], runs->nb[1], runs->nb[2],
-                      first * runs->nb[0]);
+  ggml_tensor* Output(Value value) {
+    ggml_tensor* tensor = values_[value.id].tensor;
+    if (tensor == nullptr) return nullptr;
+    ggml_set_output(tensor);
+    if (tensor->view_src != nullptr) ggml_set_output(tensor->view_src);
+    return tensor;
+  }
+
+ private:
+  template <typename Op>
+  static constexpr bool kIsHostValue =
+      std::is_same_v<Op, op::Input> || std::is_same_v<Op, op::Lookup> ||
+      std::is_same_v<Op, op::Angles>;
+
+  struct Known {
+    ggml_tensor* tensor = nullptr;  // Contiguous, in whatever shape it was made.
+    bool fits_half = false;         // By construction.
+    ProductInput guarded;
+    ggml_tensor* divisors = nullptr;  // For angles that are only positions.
+  };
+
+  int Rows(Value value) const { return shape_.RowsOf(program_.shape(value).rows); }
+  int Width(Value value) const { return program_.shape(value).width; }
+  Known& known(Value value) { return values_[value.id]; }
+
+  ggml_tensor* Matrix(Value value) {
+    return Shaped(ctx_, known(value).tensor, Width(value), Rows(value));
+  }
+  // [run, width / run, rows]
+  ggml_tensor* InRuns(Value value, int run) {
+    return Shaped(ctx_, known(value).tensor, run, Width(value) / run, Rows(value));
+  }
+
+  // Part of the block. Layers share them, and they enter the graph at once so as to part no
+  // operations that could be fused.
+  ggml_tensor* Given(size_t offset, ggml_type type, int64_t ne0, int64_t ne1 = 1, int64_t ne3 = 1) {
+    ggml_tensor*& tensor = given_[offset];
+    if (tensor == nullptr) {
+      tensor = Reinterpret(ctx_, block_, offset, type, {ne0, ne1, 1, ne3});
+      ggml_build_forward_expand(graph_, tensor);
+    }
+    return tensor;
+  }
+  ggml_tensor* HostValue(Value value) {
+    return Given(shape_.host_values[host_values_], GGML_TYPE_F32, Width(value), Rows(value));
+  }
+
+  ggml_tensor* Weight(const void* member, int slice = 0) const {
+    const auto& weights = static_cast<const ResidentArrays&>(source_.weights);
+    return weights[source_.index.at(member).first + slice];
+  }
+  KeysAndValues Cache(Kv kv) const {
+    if (const auto found = written_.find(kv.slot); found != written_.end()) return found->second;
+    const auto& caches = static_cast<const ResidentArrays&>(source_.caches);
+    if (caches[2 * kv.slot] == nullptr) Fail("the device has no KV cache for slot {}", kv.slot);
+    return {caches[2 * kv.slot], caches[2 * kv.slot + 1]};
+  }
+
+  ProductInput InputOfProduct(Value value) {
+    Known& x = known(value);
+    if (!shape_.guarded || x.fits_half) return {Matrix(value)};
+    if (x.guarded.rows == nullptr) x.guarded = Guard(ctx_, Matrix(value));
+    return x.guarded;
+  }
+  ggml_tensor* Multiply(const Tensor& matrix, ProductInput x) {
+    ggml_tensor* out = nullptr;
+    for (int slice = 0; slice < source_.index.at(&matrix).count; ++slice) {
+      out = Append(ctx_, out, Product(ctx_, Weight(&matrix, slice), x), 0);
+    }
+    return out;
+  }
+
+  ggml_tensor* Translate(const op::Input& op) { return HostValue(op.out); }
+  ggml_tensor* Translate(const op::Lookup& op) { return HostValue(op.out); }
+
+  ggml_tensor* Translate(const op::Angles& op) {
+    if (!device::DeviceWorksOutAngles(op.rope, source_.exact)) return HostValue(op.out);
+    known(op.out).divisors = Weight(&op.rope);
+    return Given(shape_.host_values[host_values_], GGML_TYPE_I32, Rows(op.out));
+  }
+
+  ggml_tensor* Translate(const op::Norm& op) {
+    float largest = op.gain.empty() ? 1 : 0;
+    if (shape_.guarded) {
+      for (const float gain : op.gain) largest = std::max(largest, std::abs(gain));
+    }
+    known(op.out).fits_half = largest * std::sqrt(static_cast<float>(op.width)) < kLargestHalf;
+    ggml_tensor* x = op.width == Width(op.x) ? Matrix(op.x) : InRuns(op.x, op.width);
+    x = op.centred ? ggml_norm(ctx_, x, op.epsilon) : ggml_rms_norm(ctx_, x, op.epsilon);
+    return op.gain.empty() ? x : ggml_mul(ctx_, x, Weight(&op.gain));
+  }
+
+  ggml_tensor* Translate(const op::Affine& op) {
+    ggml_tensor* x = Matrix(op.x);
+    if (!op.shift.empty()) x = ggml_add(ctx_, x, Weight(&op.shift));
+    return op.scale.empty() ? x : ggml_mul(ctx_, x, Weight(&op.scale));
+  }
+
+  ggml_tensor* Translate(const op::Clamp& op) {
+    known(op.out).fits_half = FitsHalf(op.bounds);
+    return ClampedCopy(ctx_, known(op.x).tensor, op.bounds.min, op.bounds.max);
+  }
+
+  ggml_tensor* Translate(const op::Linear& op) { return Multiply(op.weight, InputOfProduct(op.x)); }
+
+  ggml_tensor* Translate(const op::GatedLinear& op) {
+    known(op.out).fits_half = FitsHalf(op.out_bounds);
+    const ProductInput x = InputOfProduct(op.x);
+    ggml_tensor* gate = Within(ctx_, Multiply(op.gate, x), op.gate_bounds);
+    ggml_tensor* up = Within(ctx_, Multiply(op.up, x), op.up_bounds);
+    return Within(ctx_, GeluGate(ctx_, gate, up, source_.exact), op.out_bounds);
+  }
+
+  ggml_tensor* Translate(const op::GeluGate& op) {
+    return GeluGate(ctx_, Matrix(op.gate), Matrix(op.x), source_.exact);
+  }
+
+  ggml_tensor* Translate(const op::Add& op) {
+    ggml_tensor* sum = ggml_add(ctx_, Matrix(op.a), Matrix(op.b));
+    return op.scale == 1 ? sum : ggml_scale(ctx_, sum, op.scale);
+  }
+
+  ggml_tensor* Translate(const op::Rotate& op) {
+    const Known& angles = known(op.angles);
+    if (angles.divisors != nullptr) {
+      return RotateByPositions(ctx_, InRuns(op.x, op.head_dim), angles.tensor, angles.divisors);
+    }
+    const int rows = Rows(op.x);
+    const int heads = Width(op.x) / op.head_dim;
+    return RotateByAngles(
+        ctx_, Shaped(ctx_, known(op.x).tensor, op.head_dim, op.axes, heads / op.axes, rows),
+        Shaped(ctx_, angles.tensor, Width(op.angles) / op.axes, op.axes, 1, rows));
+  }
+
+  ggml_tensor* Translate(const op::Attention& op) {
+    known(op.out).fits_half = true;  // A mean of float16 values.
+    const KvShape& kv = program_.kv[op.kv.slot];
+    const AttentionRoute route = source_.routes[kv.kind];
+    const int set = shape_.Index(program_.shape(op.q).rows);
+    const std::vector<Sight>& sights = shape_.sights[set][kv.kind];
+    const int width = Width(op.q);
+    ggml_tensor* out = nullptr;
+    for (const Sight& sight : sights) {
+      const int queries = sight.sequences * sight.height;
+      ggml_tensor* q = sight.ragged() ? ggml_get_rows(ctx_, Matrix(op.q),
+                                                      Given(sight.spread, GGML_TYPE_I32, queries))
+                                      : RowRange(ctx_, Matrix(op.q), sight.first_row, sight.rows);
+      AttentionOperands operands = {
+          Shaped(ctx_, q, width, sight.height, sight.sequences),
+          Cache(op.kv),
+          Given(sight.cache_rows, GGML_TYPE_I32, sight.positions, sight.sequences),
+          Given(sight.mask, GGML_TYPE_F16, sight.positions, sight.height, sight.sequences),
+          kv.head_dim,
+          op.scale};
+      if (route != AttentionRoute::kPaged) {
+        // Layers that share a cache share its copy, unless several would have to be kept.
+        KeysAndValues& copy = gathered_[{op.kv.slot, set}];
+        if (copy.keys == nullptr || sights.size() > 1) {
+          copy = Gather(ctx_, backend_, operands.kv, operands.cache_rows);
+        }
+        operands.kv = copy;
+      }
+      ggml_tensor* part = Shaped(ctx_, Attend(ctx_, route, operands), width, queries);
+      if (sight.ragged()) {
+        part = ggml_get_rows(ctx_, part, Given(sight.collect, GGML_TYPE_I32, sight.rows));
+      }
+      out = Append(ctx_, out, part, 1);
+      ggml_build_forward_expand(graph_, out);
+    }
+    return out;
+  }
+
+  ggml_tensor* Translate(const op::MutualAttention& op) {
+    const int rows = Rows(op.q);
+    const int width = Width(op.q);
+    AttentionOperands operands = {
+        .queries = Matrix(op.q), .kv = {Matrix(op.k), Matrix(op.v)}, .head_dim = op.head_dim};
+    if (source_.fuse) {
+      AttentionOperands halves = operands;
+      halves.kv = {ggml_cast(ctx_, operands.kv.keys, GGML_TYPE_F16),
+                   ggml_cast(ctx_, operands.kv.values, GGML_TYPE_F16)};
+      ggml_tensor* fused = Attend(ctx_, AttentionRoute::kGathered, halves);
+      known(op.out).fits_half = ggml_backend_supports_op(backend_, fused);
+      if (known(op.out).fits_half) return fused;
+    }
+    ggml_tensor* out = nullptr;
+    const int64_t tile = QueryTile(rows, width / op.head_dim);
+    for (int64_t first = 0; first < rows; first += tile) {
+      const int64_t count = std::min(tile, rows - first);
+      operands.queries = RowRange(ctx_, Matrix(op.q), first, count);
+      ggml_tensor* part = Attend(ctx_, AttentionRoute::kUnfused, operands);
+      out = Append(ctx_, out, Shaped(ctx_, part, width, count), 1);
+      ggml_build_forward_expand(graph_, out);
+    }
+    return out;
+  }
+
+  ggml_tensor* Translate(const op::PoolRows& op) {
+    ggml_tensor* groups = Shaped(ctx_, known(op.x).tensor, Width(op.x), op.count, shape_.wanted);
+    ggml_tensor* sums = ggml_sum_rows(ctx_, ggml_cont(ctx_, ggml_transpose(ctx_, groups)));
+    return ggml_scale(ctx_, Shaped(ctx_, sums, Width(op.x), shape_.wanted), op.scale);
+  }
+
+  ggml_tensor* Translate(const op::SelectRows& op) {
+    known(op.out).fits_half = known(op.x).fits_half;
+    if (shape_.wanted == shape_.rows) return known(op.x).tensor;
+    return ggml_get_rows(ctx_, Matrix(op.x),
+                         Given(shape_.wanted_rows, GGML_TYPE_I32, shape_.wanted));
+  }
+
+  ggml_tensor* Translate(const op::RoutedExperts& op) {
+    const op::Expert& first = op.experts.front();
+    return MixExperts(
+        ctx_, graph_,
+        {Weight(&first.gate), Weight(&first.up), Weight(&first.down), Weight(&first.scale)},
+        InputOfProduct(op.x), Matrix(op.scores), op.active, shape_.guarded, source_.exact);
+  }
+
+  ggml_backend_t backend_;
+  const GraphSource& source_;
+  const Program& program_;
+  const StepShape& shape_;
+  ggml_context* ctx_;
+  ggml_cgraph* graph_;
+  ggml_tensor* block_;
+  std::vector<Known> values_;  // By Value::id.
+  int host_values_ = 0;        // So far.
+  std::map<size_t, ggml_tensor*> given_;
+  std::map<int, KeysAndValues> written_;                   // By slot.
+  std::map<std::pair<int, int>, KeysAndValues> gathered_;  // By slot and set of rows.
+};
+
+void RequireSupport(ggml_backend_t backend, ggml_cgraph* graph) {
+  for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
+    const ggml_tensor* node = ggml_graph_node(graph, i);
+    const bool is_view = node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
+                         node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
+    if (is_view || ggml_backend_supports_op(backend, node)) continue;
+    const ggml_tensor* operand = node->src[0];
+    Fail("{} cannot run {} on {} x {} x {} of {}, for a result of {} x {} x {}",
+         ggml_backend_name(backend), ggml_op_desc(node), operand->ne[0], operand->ne[1],
+         operand->ne[2], ggml_type_name(operand->type), node->ne[0], node->ne[1], node->ne[2]);
+  }
 }
 
 }  // namespace
 
-template <typename Op>
-void StepGraph::Record(const Op& op) {
-  if (inputs_.IsEmpty(program_.shape(op.out).rows)) return;
-  values_[op.out.id] = Translate(op);
-  ggml_build_forward_expand(graph_, at(op.out));
-}
-
-void StepGraph::Record(const op::StoreKv& op) {
-  ggml_tensor* rows = inputs_.WrittenCacheRows(program_.kv[op.kv.slot].kind);
-  const auto store = [&](ggml_tensor* cache, Value value) {
-    ggml_tensor* written = ggml_set_rows(ctx_, cache, at(value), rows);
-    ggml_build_forward_expand(graph_, written);
-    return written;
-  };
-  const ResidentTensors::Cache& cache = resident_.cache(op.kv);
-  caches_[op.kv.slot] = {store(cache.keys, op.k), store(cache.values, op.v)};
-}
-
-StepGraph::StepGraph(const Program& program, const ResidentTensors& resident, const Step& step)
-    : program_(program),
-      resident_(resident),
-      max_tensors_(MaxTensors(program, step)),
-      owned_context_(NewContext(max_tensors_)),
-      ctx_(owned_context_.get()),
-      graph_(ggml_new_graph_custom(ctx_, max_tensors_, false)),
-      inputs_(ctx_, step, resident),
-      values_(program.values.size()),
-      caches_(program.kv.size()) {
-  for (const Operation& operation : program.operations) {
-    std::visit([this](const auto& op) { Record(op); }, operation);
-  }
-  if (output() != nullptr) ggml_set_output(output());
-}
-
-ggml_tensor* StepGraph::Translate(const op::Lookup& op) {
-  return inputs_.Lookup(op, program_.shape(op.out));
-}
-
-ggml_tensor* StepGraph::Translate(const op::Angles& op) {
-  return inputs_.Angles(op.rope, program_.shape(op.out));
-}
-
-ggml_tensor* StepGraph::Translate(const op::Norm& op) {
-  ggml_tensor* runs = ggml_rms_norm(ctx_, InRuns(ctx_, at(op.x), op.width), op.epsilon);
-  if (!op.gain.empty()) runs = ggml_mul(ctx_, runs, resident_.weight(&op.gain));
-  return ggml_reshape(ctx_, runs, at(op.x));
-}
-
-ggml_tensor* StepGraph::Translate(const op::Linear& op) {
-  return Product(ctx_, resident_.weight(&op.weight), at(op.x));
-}
-
-ggml_tensor* StepGraph::Translate(const op::GatedLinear& op) {
-  return GeluGate(ctx_, Product(ctx_, resident_.weight(&op.gate), at(op.x)),
-                  Product(ctx_, resident_.weight(&op.up), at(op.x)));
-}
-
-ggml_tensor* StepGraph::Translate(const op::GeluGate& op) {
-  return GeluGate(ctx_, at(op.gate), at(op.x));
-}
-
-ggml_tensor* StepGraph::Translate(const op::Add& op) {
-  ggml_tensor* sum = ggml_add(ctx_, at(op.a), at(op.b));
-  return op.scale == 1 ? sum : ggml_scale(ctx_, sum, op.scale);
-}
-
-ggml_tensor* StepGraph::Translate(const op::Rotate& op) {
-  const int pairs = program_.shape(op.angles).width / 2;
-  const int half = op.head_dim / 2;
-  ggml_tensor* angles = InRuns(ctx_, at(op.angles), 2 * pairs);
-  ggml_tensor* cos = Channels(ctx_, angles, 0, pairs);
-  ggml_tensor* sin = Channels(ctx_, angles, pairs, pairs);
-  ggml_tensor* heads = InRuns(ctx_, at(op.x), op.head_dim);
-  ggml_tensor* a = Channels(ctx_, heads, 0, pairs);
-  ggml_tensor* b = Channels(ctx_, heads, half, pairs);
-  ggml_tensor* low = ggml_sub(ctx_, ggml_mul(ctx_, a, cos), ggml_mul(ctx_, b, sin));
-  ggml_tensor* high = ggml_add(ctx_, ggml_mul(ctx_, b, cos), ggml_mul(ctx_, a, sin));
-  if (pairs < half) {
-    low = ggml_concat(ctx_, low, Channels(ctx_, heads, pairs, half - pairs), 0);
-    high = ggml_concat(ctx_, high, Channels(ctx_, heads, half + pairs, half - pairs), 0);
-  }
-  return ggml_reshape(ctx_, ggml_concat(ctx_, low, high, 0), at(op.x));
-}
-
-ggml_tensor* StepGraph::Attend(const op::Attention& op, const StepInputs::Sight& sight) {
-  const int head_dim = program_.kv[op.kv.slot].head_dim;
-  const auto by_head = [&](ggml_tensor* x) {  // [head_dim, rows or positions, heads]
-    return ggml_permute(ctx_, InRuns(ctx_, x, head_dim), 0, 2, 1, 3);
-  };
-  const ResidentTensors::Cache& cache = caches_[op.kv.slot];
-  ggml_tensor* keys = by_head(ggml_get_rows(ctx_, cache.keys, sight.cache_rows));
-  ggml_tensor* values = by_head(ggml_get_rows(ctx_, cache.values, sight.cache_rows));
-  ggml_tensor* all = at(op.q);
-  ggml_tensor* queries = ggml_view_2d(ctx_, all, all->ne[0], sight.mask->ne[1], all->nb[1],
-                                      sight.first_row * all->nb[1]);
-  ggml_tensor* scores = Product(ctx_, keys, by_head(queries));
-  ggml_tensor* weights = ggml_soft_max_ext(ctx_, scores, sight.mask, op.scale, 0);
-  ggml_tensor* mixed = Product(ctx_, ggml_cont(ctx_, ggml_transpose(ctx_, values)), weights);
-  return ggml_cont_2d(ctx_, ggml_permute(ctx_, mixed, 0, 2, 1, 3), queries->ne[0], queries->ne[1]);
-}
-
-ggml_tensor* StepGraph::Translate(const op::Attention& op) {
-  ggml_tensor* out = nullptr;
-  for (const StepInputs::Sight& sight :
-       inputs_.Sights(program_.shape(op.q).rows, program_.kv[op.kv.slot].kind)) {
-    ggml_tensor* part = Attend(op, sight);
-    out = out == nullptr ? part : ggml_concat(ctx_, out, part, 1);
-  }
+StepGraph RecordStep(ggml_backend_t backend, const GraphSource& source, const StepShape& shape) {
+  const size_t tensors = MaxTensors(source, shape);
+  StepGraph out = {NewContext(tensors, ggml_graph_overhead_custom(tensors, false))};
+  out.graph = ggml_new_graph_custom(out.context.get(), tensors, false);
+  out.block = ggml_new_tensor_1d(out.context.get(), GGML_TYPE_I32,
+                                 static_cast<int64_t>(shape.block_bytes / sizeof(int32_t)));
+  ggml_set_input(out.block);
+  ggml_set_output(out.block);  // So that no result is written over it.
+  ggml_build_forward_expand(out.graph, out.block);
+  Recorder recorder(backend, source, shape, out);
+  for (const Operation& operation : source.program.operations) std::visit(recorder, operation);
+  for (const Value value : source.program.outputs) out.outputs.push_back(recorder.Output(value));
+  RequireSupport(backend, out.graph);
   return out;
-}
-
-ggml_tensor* StepGraph::Translate(const op::SelectRows& op) {
-  return ggml_get_rows(ctx_, at(op.x), inputs_.Wanted());
-}
-
-// ggml's sort is not stable, so of two experts with the very same score it may take either.
-ggml_tensor* StepGraph::Translate(const op::RoutedExperts& op) {
-  const op::Expert& first = op.experts.front();
-  const int64_t width = at(op.x)->ne[0];
-  const int64_t rows = at(op.x)->ne[1];
-  ggml_tensor* chosen = ggml_argsort_top_k(ctx_, at(op.scores), op.active);  // [active, rows]
-  const auto of_chosen = [&](ggml_tensor* per_expert) {                      // From [experts, rows]
-    ggml_tensor* picked = ggml_get_rows(ctx_, InRuns(ctx_, per_expert, 1), chosen);
-    return ggml_reshape_2d(ctx_, picked, op.active, rows);
-  };
-  const auto product = [&](const Tensor& matrix, ggml_tensor* x) {
-    return ggml_mul_mat_id(ctx_, resident_.weight(&matrix), x, chosen);
-  };
-
-  ggml_tensor* scales =
-      ggml_reshape_1d(ctx_, resident_.weight(&first.scale), std::ssize(op.experts));
-  ggml_tensor* weights = ggml_mul(ctx_, ggml_soft_max(ctx_, of_chosen(at(op.scores))),
-                                  of_chosen(ggml_repeat(ctx_, scales, at(op.scores))));
-  ggml_tensor* x = InRuns(ctx_, at(op.x), width);
-  ggml_tensor* inner = GeluGate(ctx_, product(first.gate, x), product(first.up, x));
-  ggml_tensor* terms = ggml_mul(ctx_, product(first.down, inner), InRuns(ctx_, weights, 1));
-
-  ggml_tensor* sum = nullptr;
-  for (int rank = 0; rank < op.active; ++rank) {
-    ggml_tensor* term = ggml_view_2d(ctx_, terms, width, rows, terms->nb[2], rank * terms->nb[1]);
-    sum = rank == 0 ? term : ggml_add(ctx_, sum, term);
-  }
-  return sum;
 }
 
 }  // namespace culet::ggml

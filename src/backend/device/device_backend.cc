@@ -1,0 +1,261 @@
+#include "backend/device/device_backend.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/device/device_parts.h"
+#include "base/log.h"
+
+namespace culet::device {
+namespace {
+
+constexpr int kPageFormatVersion = 1;
+
+// A companion with parts on the device. The host's runs it, unless the device has the whole.
+class DeviceCompanion final : public Companion {
+ public:
+  DeviceCompanion(Session& session, std::unique_ptr<DeviceParts> parts,
+                  std::unique_ptr<Companion> host, bool owns_weights, size_t spare_bytes)
+      : device_name_(session.device->info().name),
+        spare_bytes_(spare_bytes),
+        shares_memory_(session.device->info().shares_host_memory),
+        owns_weights_(owns_weights),
+        weights_(session),
+        parts_(std::move(parts)),
+        host_(std::move(host)),
+        runner_(host_ != nullptr ? *host_ : *parts_->whole()) {}
+
+  size_t WeightBytes() const override {
+    return (host_ != nullptr ? host_->WeightBytes() : 0) +
+           (shares_memory_ && owns_weights_ ? parts_->WeightBytes() : 0);
+  }
+
+  // Admission asks this, and so learns in time if the device could never run the step.
+  size_t ScratchBytes(StepSize size) const override {
+    const StepNeeds needs = parts_->Measure(size);
+    const size_t bytes = needs.scratch_bytes + (owns_weights_ ? parts_->WeightBytes() : 0);
+    if (bytes > spare_bytes_) {
+      Fail(
+          "{} rows through the {} need {} on {}, which has {} to spare; lower --image-tokens, "
+          "--context or --gpu-layers",
+          size.rows, Name(), HumanBytes(bytes), device_name_, HumanBytes(spare_bytes_));
+    }
+    return (host_ != nullptr ? host_->ScratchBytes(size) : 0) + needs.host_bytes +
+           (shares_memory_ ? needs.scratch_bytes : 0);
+  }
+
+  void Load() override {
+    if (!owns_weights_) return;
+    weights_.Resize(parts_->WeightBytes(), "the " + Name());
+    parts_->Load();
+    if (host_ != nullptr) host_->Load();
+  }
+
+  void Reserve(StepSize size) override {
+    if (host_ != nullptr) host_->Reserve(size);
+    parts_->Reserve(size);
+  }
+
+  void Start(const Step& step) override { runner_.Start(step); }
+  bool Continue(Deadline deadline) override { return runner_.Continue(deadline); }
+
+ private:
+  std::span<float> OutputRow(int row, int output) override { return runner_.Output(row, output); }
+
+  std::string Name() const {
+    const Program& program = parts_->programs().front().program();
+    if (program.name.empty()) return "model";
+    return program.kv.empty() ? program.name + " encoder" : program.name;
+  }
+
+  const std::string device_name_;
+  const size_t spare_bytes_;
+  const bool shares_memory_;
+  const bool owns_weights_;
+  Claim weights_;
+  const std::unique_ptr<DeviceParts> parts_;
+  const std::unique_ptr<Companion> host_;
+  Runner& runner_;
+};
+
+const char* RouteName(AttentionRoute route) {
+  constexpr const char* kNames[] = {"paged", "gathered", "unfused"};
+  return kNames[static_cast<int>(route)];
+}
+
+class SplitBackend final : public DeviceBackend {
+ public:
+  SplitBackend(std::shared_ptr<Device> device, Program program, Placement placement,
+               BackendOptions options)
+      : placement_(placement),
+        layers_(static_cast<int>(program.layer_ends.size())),
+        slot_on_device_(PlaceSlots(program, placement)),
+        session_(std::move(device), options, SlotsOn(/*device=*/true, program.kv, slot_on_device_)),
+        size_{options.max_rows, options.max_wanted, options.max_sequences} {
+    Partition partition = Cut(std::move(program), placement, slot_on_device_);
+    parts_ = std::make_unique<DeviceParts>(session_, partition, /*is_text_tower=*/true);
+    needs_ = parts_->Measure(size_);
+    parts_->stage().SetPlannedBytes(needs_.scratch_bytes);
+    // The host's share changes with the device's free memory, and each would be another copy.
+    options.packed_copy.source_identity.clear();
+    host_ = MakeCpuBackend(std::move(partition.host), options);
+    host_page_bytes_ = host_->Measure().page_bytes;
+    runner_ = parts_->whole() != nullptr ? parts_->whole() : host_.get();
+  }
+
+  std::string Name() const override { return info().name; }
+
+  Requirements Measure() const override {
+    Requirements needs = host_->Measure();
+    needs.scratch_bytes += needs_.host_bytes;
+    if (info().shares_host_memory) {
+      needs.weight_bytes += parts_->WeightBytes();
+      needs.scratch_bytes += needs_.scratch_bytes;
+    }
+    for (const KvKind kind : kKvKinds) needs.page_bytes[kind] += DevicePageBytes()[kind];
+    return needs;
+  }
+
+  DeviceFootprint Footprint() const override {
+    DeviceFootprint footprint = {
+        .device = info(),
+        .layers = layers_ - placement_.host_layers,
+        .host_layers = placement_.host_layers,
+        .host_expert_layers = std::max(placement_.host_expert_layers - placement_.host_layers, 0),
+        .weight_bytes = parts_->WeightBytes(),
+        .scratch_bytes = needs_.scratch_bytes};
+    for (const DeviceProgram& part : parts_->programs()) {
+      for (const KvKind kind : kKvKinds) {
+        if (part.attention_layers()[kind] == 0) continue;
+        footprint.attention[kind] = RouteName(part.routes()[kind]);
+      }
+    }
+    return footprint;
+  }
+
+  PerKind<size_t> DevicePageBytes() const override { return session_.pages.page_bytes(); }
+  size_t KvBytes(PerKind<int> pages) const override { return session_.pages.Bytes(pages); }
+  PerKind<int> MostPages() const override { return session_.pages.MostPages(); }
+  void SetSpareBytes(size_t bytes) override { session_.spare_bytes = planned_spare_bytes_ = bytes; }
+  void SetOverlap(bool overlap) override { session_.overlap = overlap; }
+
+  void Load(PerKind<int> page_capacity) override {
+    session_.pool.emplace(session_.options.threads);
+    session_.pages.Load(page_capacity);
+    parts_->Load();
+    parts_->Reserve(size_);
+    host_->Load(page_capacity);
+  }
+
+  void Start(const Step& step) override { runner_->Start(step); }
+  bool Continue(Deadline deadline) override { return runner_->Continue(deadline); }
+
+  std::unique_ptr<Companion> MakeCompanion(Program program, std::string source_identity) override {
+    if (HasOperationsForHostAlone(program)) {
+      return host_->MakeCompanion(std::move(program), std::move(source_identity));
+    }
+    Partition partition = Cut(program, {}, slot_on_device_);
+    auto parts = std::make_unique<DeviceParts>(session_, partition, /*is_text_tower=*/false);
+    // The other half is for its scratch, which is not known yet.
+    if (program.kv.empty() && parts->WeightBytes() > planned_spare_bytes_ / 2) {
+      Notice("{} has no room for the {} encoder, which runs on the CPU", info().name, program.name);
+      return host_->MakeCompanion(std::move(program), std::move(source_identity));
+    }
+    const size_t spare_bytes = planned_spare_bytes_;
+    if (!program.kv.empty()) planned_spare_bytes_ -= std::min(spare_bytes, parts->WeightBytes());
+    std::unique_ptr<Companion> host;
+    if (parts->whole() == nullptr) host = host_->MakeCompanion(std::move(partition.host), {});
+    return std::make_unique<DeviceCompanion>(session_, std::move(parts), std::move(host),
+                                             /*owns_weights=*/true, spare_bytes);
+  }
+
+  // The host's twin calls the same parts, each of which is done before anything else runs.
+  std::unique_ptr<Companion> MakeTwin() override {
+    if (parts_->whole() == nullptr) return host_->MakeTwin();
+    return std::make_unique<DeviceCompanion>(session_, DeviceParts::Twin(*parts_), nullptr,
+                                             /*owns_weights=*/false, planned_spare_bytes_);
+  }
+
+  void ProvidePage(KvKind kind, PageId page) override {
+    if (host_page_bytes_[kind] > 0) host_->ProvidePage(kind, page);
+  }
+
+  // A device's buffer cannot be given back in part.
+  void DiscardPage(KvKind kind, PageId page) override {
+    if (host_page_bytes_[kind] > 0) host_->DiscardPage(kind, page);
+  }
+
+  void CopyPage(KvKind kind, PageId from, PageId to) override {
+    if (host_page_bytes_[kind] > 0) host_->CopyPage(kind, from, to);
+    session_.pages.Copy(kind, from, to);
+  }
+
+  void ReadPage(KvKind kind, PageId page, std::span<std::byte> bytes) override {
+    if (host_page_bytes_[kind] > 0)
+      host_->ReadPage(kind, page, bytes.first(host_page_bytes_[kind]));
+    session_.pages.Read(kind, page, bytes.subspan(host_page_bytes_[kind]));
+  }
+
+  void WritePage(KvKind kind, PageId page, std::span<const std::byte> bytes) override {
+    if (host_page_bytes_[kind] > 0)
+      host_->WritePage(kind, page, bytes.first(host_page_bytes_[kind]));
+    session_.pages.Write(kind, page, bytes.subspan(host_page_bytes_[kind]));
+  }
+
+  std::string PageFormat() const override {
+    return fmt::format(
+        "device pages {} in {} by {} on {}, after {} layers and the experts of {} in {}",
+        kPageFormatVersion, session_.exact() ? "float32" : "float16", info().library,
+        info().description, placement_.host_layers, placement_.host_expert_layers,
+        host_->PageFormat());
+  }
+
+  AttentionCounters attention_counters() const override {
+    AttentionCounters counters = host_->attention_counters();
+    counters.split_dispatches += session_.counters.split_dispatches;
+    counters.split_fallbacks += session_.counters.split_fallbacks;
+    if (session_.counters.split_fallbacks > 0) {
+      counters.fallback_reason = session_.counters.fallback_reason;
+    }
+    return counters;
+  }
+
+  // Where the host runs the program, the device's time is in that of its calls.
+  std::vector<ProfileEntry> TakeProfile() override {
+    std::vector<ProfileEntry> entries = host_->TakeProfile();
+    for (auto& [name, entry] : std::exchange(session_.profile, {})) {
+      if (!name.empty() || parts_->whole() != nullptr) entries.push_back(std::move(entry));
+    }
+    return entries;
+  }
+
+ private:
+  const DeviceInfo& info() const { return session_.device->info(); }
+  std::span<float> OutputRow(int row, int output) override { return runner_->Output(row, output); }
+
+  const Placement placement_;
+  const int layers_;
+  const std::vector<bool> slot_on_device_;
+  Session session_;
+  const StepSize size_;
+  std::unique_ptr<DeviceParts> parts_;
+  StepNeeds needs_;
+  size_t planned_spare_bytes_ = 0;  // Less the drafter's weights.
+  std::unique_ptr<Backend> host_;   // With no operations, if the device has them all.
+  PerKind<size_t> host_page_bytes_;
+  Runner* runner_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceBackend> MakeDeviceBackend(std::shared_ptr<Device> device, Program program,
+                                                 Placement placement,
+                                                 const BackendOptions& options) {
+  if (options.eight_bit_kv) {
+    FailWrongCall("--kv-bits 8 is for the CPU; a GPU keeps its KV cache in float16");
+  }
+  return std::make_unique<SplitBackend>(std::move(device), std::move(program), placement, options);
+}
+
+}  // namespace culet::device

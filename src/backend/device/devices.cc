@@ -1,0 +1,164 @@
+#include "backend/device/devices.h"
+
+#include <dlfcn.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <tuple>
+
+#include "backend/device/plugin.h"
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/executable.h"
+#include "base/log.h"
+
+namespace culet::device {
+namespace {
+
+constexpr std::string_view kKinds[] = {"cuda", "metal", "vulkan", "ggml-cpu"};
+
+struct LoadedPlugin {
+  const Plugin* plugin = nullptr;
+  std::string problem;
+};
+
+// Beside the program in a build folder, and in its own folder of libraries once installed.
+std::filesystem::path PluginPath() {
+  if (const std::string_view path = Environment("CULET_GGML_PLUGIN"); !path.empty()) return path;
+  const std::filesystem::path folder = ExecutableFolder();
+  for (const std::filesystem::path& place : {folder, folder / CULET_INSTALLED_PLUGINS}) {
+    std::error_code ignored;
+    if (std::filesystem::exists(place / CULET_PLUGIN_FILE, ignored)) {
+      return place / CULET_PLUGIN_FILE;
+    }
+  }
+  return {};
+}
+
+// It is never unloaded: drivers leave threads and exit handlers behind.
+LoadedPlugin LoadPlugin() {
+  const std::filesystem::path path = PluginPath();
+  if (path.empty()) {
+    return {.problem =
+                "this build has no GPU plug-in, for want of ggml; docs/gpu.md says how to "
+                "install it"};
+  }
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, kPluginEntryName) : nullptr;
+  if (entry == nullptr) {
+    return {.problem = fmt::format("the GPU plug-in cannot be loaded: {}", dlerror())};
+  }
+  const auto warn = [](const char* message) { Warn("ggml: {}", message); };
+  try {
+    if (const Plugin* plugin = reinterpret_cast<PluginEntry*>(entry)(kPluginSignature, warn)) {
+      return {.plugin = plugin};
+    }
+  } catch (const std::exception& error) {
+    return {.problem = fmt::format("ggml cannot start: {}", error.what())};
+  }
+  return {.problem =
+              fmt::format("{} is from another version of Culet; build both again", path.string())};
+}
+
+const LoadedPlugin& ThePlugin() {
+  static const LoadedPlugin loaded = LoadPlugin();
+  return loaded;
+}
+
+bool IsWellFormed(std::string_view name) {
+  const size_t colon = std::min(name.find(':'), name.size());
+  if (std::ranges::count(kKinds, name.substr(0, colon)) == 0) return false;
+  return colon == name.size() ||
+         (colon + 1 < name.size() && name.find_first_not_of("0123456789", colon + 1) == name.npos);
+}
+
+}  // namespace
+
+DeviceList ListDevices() {
+  const LoadedPlugin& loaded = ThePlugin();
+  if (loaded.plugin == nullptr) {
+    return {.problem = loaded.problem, .has_plugin = !PluginPath().empty()};
+  }
+  DeviceList list = {.devices = loaded.plugin->Devices()};
+  std::erase_if(list.devices, [](const DeviceInfo& info) { return !IsWellFormed(info.name); });
+  return list;
+}
+
+bool MayHaveGpu() {
+#ifdef __linux__
+  return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/dxg"},
+                             [](const char* path) {
+                               std::error_code ignored;
+                               return std::filesystem::exists(path, ignored);
+                             });
+#else
+  return true;
+#endif
+}
+
+std::optional<DeviceInfo> BestGpu(const std::vector<DeviceInfo>& devices) {
+  const auto rank = [](const DeviceInfo& info) {
+    return std::tuple(!info.name.starts_with("vulkan"), info.free_bytes);
+  };
+  std::optional<DeviceInfo> best;
+  for (const DeviceInfo& info : devices) {
+    if (info.is_software || (info.shares_host_memory && !info.name.starts_with("metal"))) continue;
+    if (!best || rank(info) > rank(*best)) best = info;
+  }
+  return best;
+}
+
+DeviceInfo FindDevice(std::string_view name) {
+  if (!IsWellFormed(name)) {
+    FailWrongCall(
+        "there is no device '{}'; --device takes auto, cpu, cuda, metal or vulkan, and a GPU's "
+        "number after a colon",
+        name);
+  }
+  const DeviceList list = ListDevices();
+  if (!list.problem.empty()) Fail("there is no device '{}': {}", name, list.problem);
+  std::string names = "cpu";
+  for (const DeviceInfo& info : list.devices) {
+    if (info.name == name || info.name == fmt::format("{}:0", name)) return info;
+    names += ", " + info.name;
+  }
+  Fail("there is no device '{}'; with its ggml and drivers, this machine has: {}", name, names);
+}
+
+std::shared_ptr<Device> OpenDevice(const DeviceInfo& info, int threads) {
+  const LoadedPlugin& loaded = ThePlugin();
+  if (loaded.plugin == nullptr) Fail("{}", loaded.problem);
+  return loaded.plugin->Open(info.name, threads);
+}
+
+// ggml does not tell a driver's version. On macOS it is the system's, and elsewhere its library is
+// among those that the process has mapped.
+std::string SoftwareIdentity() {
+  utsname system = {};
+  uname(&system);
+  std::set<std::string> libraries;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    const size_t slash = line.find('/');
+    if (slash == std::string::npos) continue;
+    const std::filesystem::path path = line.substr(slash);
+    const std::string file = path.filename().string();
+    struct stat status = {};
+    for (const char* start : {"libcuda.", "libGLX_nvidia.", "libvulkan_", "amdvlk"}) {
+      if (file.starts_with(start) && stat(path.c_str(), &status) == 0) {
+        libraries.insert(fmt::format("{} ({} bytes)", file, status.st_size));
+      }
+    }
+  }
+  std::string identity = fmt::format("Culet {}, {} {} {}", CULET_VERSION, system.sysname,
+                                     system.release, system.machine);
+  for (const std::string& library : libraries) identity += ", " + library;
+  return identity;
+}
+
+}  // namespace culet::device
