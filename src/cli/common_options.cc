@@ -135,8 +135,14 @@ void AddEngine(OptionTable& command, EngineOptions& engine) {
       [&](auto& option, auto& value) { engine.precision = ParsePrecision(option, value); });
   section.Integer("--kv-bits", "16 (default), or 8 for half the KV cache and some loss of accuracy",
                   8, 16, engine.kv_bits);
-  section.Value("--device", "NAME", "auto (default) or cpu",
+  section.Value("--device", "NAME",
+                "auto (default), cpu, cuda, metal or vulkan; NAME:1 is\nthe second such GPU",
                 [&](auto&, auto& value) { engine.device = value; });
+  section.Integer("--gpu-layers", "Layers on the GPU. Default: all that fit", 0, kMaxInt,
+                  engine.gpu_layers);
+  section.Value(
+      "--gpu-memory", "SIZE", "Budget on the GPU. Default: from its free memory",
+      [&](auto& option, auto& value) { engine.gpu_memory_bytes = ParseSize(option, value); });
 }
 
 void AddDrafting(OptionTable& command, Arguments& arguments, std::string_view fallback) {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/device/devices.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/device_report.h"
 #include "cli/draft_choice.h"
 #include "cli/image_info.h"
 #include "cli/model_path.h"
@@ -152,6 +154,24 @@ void PrintModel(const Checkpoint& checkpoint, const Footprint& footprint, Precis
   Print("\n");
 }
 
+void PrintGpu(const DeviceFootprint& gpu) {
+  Print("Memory on {}\n", gpu.device.name);
+  Row("placement", "{}", DescribePlacement(gpu));
+  Row("attention", "{}", DescribeRoutes(gpu));
+  Row("weights", "{}", HumanBytes(gpu.weight_bytes));
+  Row("scratch", "{}", HumanBytes(gpu.scratch_bytes));
+  Row("KV", "{}", HumanBytes(gpu.kv_bytes));
+  Row("budget", "{}", HumanBytes(gpu.budget_bytes));
+  Print("\n");
+}
+
+void PrintDevices(const device::DeviceList& list) {
+  Print("\nDevices\n");
+  Row("cpu", "Culet's own kernels");
+  for (const DeviceInfo& info : list.devices) Row(info.name, "{}", DescribeDevice(info));
+  if (!list.problem.empty()) Row("no GPU", "{}", list.problem);
+}
+
 void PrintMachine(const Footprint& footprint) {
   Print("Machine\n");
   Row("instruction set", "{} (of {})", footprint.isa, fmt::join(SupportedIsas(), ", "));
@@ -170,19 +190,29 @@ int RunInfo(const Arguments& arguments) {
   if (arguments.draft && !arguments.model) FailWrongCall("--draft needs a model; name one with -m");
   std::optional<Checkpoint> checkpoint;
   if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
-  const Footprint footprint =
-      checkpoint ? EstimateFootprint(*checkpoint, WithDrafting(arguments, *checkpoint))
-                 : DescribeMachine(arguments.engine);
+  Footprint footprint = checkpoint
+                            ? EstimateFootprint(*checkpoint, WithDrafting(arguments, *checkpoint))
+                            : DescribeMachine(arguments.engine);
+  // On a GPU, the footprint has its name in place of the instruction set's.
+  if (footprint.gpu) footprint.isa = DescribeMachine(arguments.engine).isa;
+  const std::string& named = arguments.engine.device;
+  if (named != "auto" && named != "cpu") device::FindDevice(named);
+  const device::DeviceList list = device::ListDevices();
   if (arguments.json) {
     Json json = checkpoint ? ModelJson(*checkpoint, footprint) : Json::object();
     json["isa"] = footprint.isa;
     json["isas"] = SupportedIsas();
     json["threads"] = footprint.threads;
     json["budget_bytes"] = footprint.budget_bytes;
+    json["devices"] = Json::array();
+    for (const DeviceInfo& info : list.devices) json["devices"].push_back(DeviceJson(info));
+    if (footprint.gpu) json["gpu"] = GpuFootprintJson(*footprint.gpu);
     Print("{}\n", DumpJson(json));
   } else {
     if (checkpoint) PrintModel(*checkpoint, footprint, arguments.engine.precision);
+    if (footprint.gpu) PrintGpu(*footprint.gpu);
     PrintMachine(footprint);
+    PrintDevices(list);
   }
   return kExitSuccess;
 }

@@ -15,6 +15,7 @@
 #include "cli/prompt_logits.h"
 #include "cli/reference_record.h"
 #include "cli/terminal.h"
+#include "cli/verify_device.h"
 
 namespace culet {
 namespace {
@@ -129,6 +130,10 @@ void PrintTable(const ReferenceRecord& record, const std::vector<Verdict>& verdi
 }  // namespace
 
 int RunVerify(const Arguments& arguments) {
+  if (!arguments.reference) {
+    VerifyDevice(arguments);
+    return kExitSuccess;
+  }
   const ReferenceRecord record = ReadReferenceRecord(*arguments.reference);
   const auto checkpoint = std::make_shared<const Checkpoint>(
       OpenToRun(ResolveModel(arguments.model), arguments.quantize));

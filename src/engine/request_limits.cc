@@ -57,6 +57,22 @@ int Limits::Admit(const Request& request, const MediaNeeds& media) const {
                              context_is_the_models ? "" : ", or raise --context"));
   }
   const int longest = LongestInBudget();
+  // A GPU's pages are counted out at the start, whatever the host has.
+  const PageBudget on_gpu = {.max_pages = budget.max_pages};
+  if (!on_gpu.Holds(PeakPages(static_cast<int>(total)))) {
+    RefuseLength(
+        total, longest,
+        fmt::format("{}, but the KV cache on the GPU holds {} tokens; shorten the request, "
+                    "or set --context, which moves layers to the CPU until it fits",
+                    asked, longest));
+  }
+  if (!on_gpu.Holds(PeakPages(static_cast<int>(prompt), media))) {
+    RefuseLength(
+        prompt, LongestInBudget(media),
+        fmt::format("the KV cache on the GPU has no room for a picture of {} tokens; lower "
+                    "--image-tokens or --gpu-layers",
+                    media.longest_block));
+  }
   if (total > longest) {
     RefuseLength(
         total, longest,

@@ -47,7 +47,9 @@ class Service::State {
     plan_.speculation.reset();
     // Every load must have the limits under which requests were accepted.
     engine_options_.memory_bytes = plan_.footprint.budget_bytes;
-    if (plan_.footprint.gpu) engine_options_.gpu_memory_bytes = plan_.footprint.gpu->budget_bytes;
+    const std::optional<DeviceFootprint>& gpu = plan_.footprint.gpu;
+    engine_options_.device = gpu ? gpu->device.name : "cpu";
+    if (gpu) engine_options_.gpu_memory_bytes = gpu->budget_bytes;
     statistics_.engine.page_capacity = plan_.limits.budget.Capacity();
     thread_ = std::thread([this] { Work(); });
   }

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "engine/device_choice.h"
 #include "engine/page_key.h"
 #include "model/text_tower.h"
 
@@ -54,12 +55,6 @@ int ThreadCount(const EngineOptions& options) {
     FailWrongCall("--replay times tasks on one thread, so it takes no --threads {}",
                   options.threads);
   return 1;
-}
-
-std::unique_ptr<Backend> MakeBackend(const std::string& device, Program program,
-                                     const BackendOptions& options) {
-  if (device == "auto" || device == "cpu") return MakeCpuBackend(std::move(program), options);
-  FailWrongCall("there is no device '{}'; this build has: auto, cpu", device);
 }
 
 std::string ForcedIsa(const EngineOptions& options) {
@@ -143,6 +138,7 @@ void RequireRoom(const Footprint& footprint, const EngineOptions& options) {
 }  // namespace
 
 void Setup::Load() {
+  if (footprint.gpu) NoteSplit(*footprint.gpu);
   backend->Load(limits.budget.Capacity());
   speculation->Load();
 }
@@ -159,23 +155,27 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
                  .retention = options.retention};
   Limits& limits = setup.limits;
   const BackendOptions backend_options = BackendOptionsOf(checkpoint, options, limits);
-  setup.backend = MakeBackend(options.device, BuildTextTower(checkpoint), backend_options);
+  const size_t budget = MemoryBudget(options);
+  std::optional<device::MemoryPlan> gpu =
+      PlanForGpu(checkpoint, options, limits, backend_options, budget);
+  setup.backend =
+      gpu ? std::move(gpu->backend) : MakeCpuBackend(BuildTextTower(checkpoint), backend_options);
   Backend& backend = *setup.backend;
   setup.encoder = std::make_unique<MediaEncoder>(checkpoint, backend);
   setup.speculation =
       std::make_unique<Speculation>(options.draft, checkpoint, backend, backend_options);
 
-  Requirements needs = backend.Measure();
+  Requirements needs = gpu ? gpu->host : backend.Measure();
   const Requirements drafter = setup.speculation->Measure();
   needs.weight_bytes += drafter.weight_bytes;
   needs.scratch_bytes += drafter.scratch_bytes;
   if (!options.disk_cache_folder.empty()) {
     setup.disk = DiskOptionsOf(checkpoint, options, backend);
-    needs.scratch_bytes += DiskBufferBytes(needs.page_bytes);
+    needs.scratch_bytes += DiskBufferBytes(setup.disk->page_bytes);
   }
-  const size_t budget = MemoryBudget(options);
   limits.budget = {.page_bytes = needs.page_bytes,
                    .bytes = budget - std::min(budget, needs.weight_bytes + needs.scratch_bytes)};
+  if (gpu) limits.budget.max_pages = gpu->pages;
   // Under a tight budget, one open-ended request must still leave room for others.
   limits.output_reserve = std::clamp(options.output_reserve, 0, limits.LongestInBudget() / 4);
 
@@ -191,6 +191,7 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
       .budget_bytes = budget,
       .context_in_budget = limits.LongestInBudget(),
   };
+  if (gpu) setup.footprint.gpu = std::move(gpu->footprint);
   return setup;
 }
 
