@@ -1,0 +1,274 @@
+// The engine on a device: requests, memory, and the choice of one.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "backend/device/memory_plan.h"
+#include "backend/ggml/support.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/temporary_folder.h"
+#include "checkpoint/drafter.h"
+#include "engine/device_trust.h"
+#include "engine/refusal.h"
+
+namespace culet {
+namespace {
+
+EngineOptions OnDevice() {
+  return {.threads = 1, .context = 512, .chunk = 48, .logit_rows = 24, .device = TestDeviceName()};
+}
+
+// The mean distance of a reply's log-probabilities from those that `exact` gives its tokens.
+double DistanceFromExact(const std::shared_ptr<Checkpoint>& model, Request request,
+                         const Reply& reply) {
+  EXPECT_EQ(std::ssize(reply.tokens), request.max_tokens) << reply.error;
+  const int first = static_cast<int>(request.prompt.size()) - 1;
+  request.prompt.insert(request.prompt.end(), reply.tokens.begin(), reply.tokens.end() - 1);
+  request.max_tokens = 0;
+  double total = 0;
+  request.on_prompt_logits = [&](int position, std::span<const float> logits) {
+    if (position < first) return;
+    const int i = position - first;
+    total += std::abs(logits[reply.tokens[i]] - LogSumExp(logits) - reply.logprobs[i]);
+  };
+  Engine(model, nullptr, {.threads = 1, .precision = Precision::kExact, .device = "cpu"})
+      .Run(std::move(request));
+  return total / static_cast<double>(reply.tokens.size());
+}
+
+// Log-probabilities that are this far apart make a KL divergence of about a third of the bound.
+constexpr double kLogprobBound = 0.1;
+
+std::string MessageOf(const auto& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+#define EXPECT_MENTIONS(text, part) EXPECT_NE((text).find(part), std::string::npos) << (text)
+
+class WholeOrSplit : public testing::TestWithParam<int> {};
+
+INSTANTIATE_TEST_SUITE_P(Requests, WholeOrSplit, testing::Values(kLayers, 2),
+                         testing::PrintToStringParamName());
+
+TEST_P(WholeOrSplit, PicturesDraftsAndSharedPrefixesRunInOneBatch) {
+  const LogCapture quiet([](LogLevel, std::string_view) {});
+  const auto model = TinySeeingModel();
+  EngineOptions options = OnDevice();
+  options.gpu_layers = GetParam();
+  options.retention = Retention::kEverything;
+  options.draft = {
+      .drafter = std::make_shared<DrafterCheckpoint>(SyntheticDrafter(
+          model->config, {.hidden = 64, .ffn_width = 96, .heads = 4}, Format::kQ4_0, 2)),
+      .width = 3,
+      .adaptive = false};
+  Engine engine(model, nullptr, options);
+
+  std::vector<Request> requests = {Sampled(RandomTokens(150, 1), 12), Sampled({1, 2, 3}, 12),
+                                   Sampled(RandomTokens(10, 2), 12)};
+  AppendPicture(requests[2], TinyPicture(kWindow + 10, 1));  // Longer than the chunk, too.
+  requests[2].prompt.push_back(5);
+  std::vector<Reply> replies(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    engine.Submit(requests[i], [&replies, i](Reply reply) { replies[i] = std::move(reply); });
+  }
+  while (engine.Step()) {
+  }
+  // It resumes in the middle of a page, which is copied.
+  requests.push_back(requests[0]);
+  requests.back().prompt.push_back(kVocabulary - 1);
+  replies.push_back(engine.Run(requests.back()));
+
+  EXPECT_GT(replies.back().cached_tokens, 2 * kPagePositions);
+  EXPECT_GT(engine.draft_counters().drafted, 0);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    EXPECT_LE(DistanceFromExact(model, requests[i], replies[i]), kLogprobBound) << "request " << i;
+  }
+}
+
+TEST(Requests, AcceptedDraftsAndTheKillSwitchLeaveTheTokensAsTheyAre) {
+  const auto model = ModelOf(TinyConfig(Shape::kPerLayerEmbeddings), Format::kF32);
+  Request request = Sampled(RandomTokens(kWindow - 5, 1), 16);
+  request.sampling = {.temperature = 0, .presence_penalty = 2};  // Or it repeats one token.
+  Engine fused(model, nullptr, OnDevice());
+  const std::vector<TokenId> tokens = fused.Run(request).tokens;
+  const AttentionCounters counters = fused.attention_counters();
+  EXPECT_EQ(counters.split_dispatches + counters.split_fallbacks, 15 * kLayers);
+  // CUDA fuses no heads as small as these.
+  if (!TestDeviceName().starts_with("cuda")) {
+    EXPECT_EQ(counters.split_fallbacks, 0);
+  }
+
+  setenv("CULET_SPLIT_ATTENTION", "0", /*overwrite=*/1);
+  Engine unfused(model, nullptr, OnDevice());
+  unsetenv("CULET_SPLIT_ATTENTION");
+  EXPECT_EQ(unfused.Run(request).tokens, tokens);
+  EXPECT_EQ(unfused.attention_counters().split_dispatches, 0);
+  EXPECT_EQ(unfused.attention_counters().split_fallbacks, 0);
+
+  EngineOptions options = OnDevice();
+  options.draft = {
+      .drafter = std::make_shared<DrafterCheckpoint>(SyntheticDrafter(
+          model->config, {.hidden = 64, .ffn_width = 96, .heads = 4}, Format::kQ4_0, 2)),
+      .width = 3,
+      .adaptive = false,
+      .script = [&](int position, TokenId guess) {
+        const size_t index = position - request.prompt.size();
+        return index < tokens.size() && index != 6 ? tokens[index] : guess;
+      }};
+  const Reply drafted = Engine(model, nullptr, options).Run(request);
+  EXPECT_EQ(drafted.tokens, tokens);
+  EXPECT_GE(drafted.accepted_tokens, 8);
+}
+
+size_t BytesOn(const DeviceFootprint& gpu) {
+  return gpu.weight_bytes + gpu.scratch_bytes + gpu.kv_bytes;
+}
+
+TEST(Memory, ExpertsLeaveFirstAndThenLayersAndThenItRefuses) {
+  ModelConfig config = TinyConfig(Shape::kExperts);
+  config.experts = 16;
+  const auto model = ModelOf(config, Format::kF32);
+  EngineOptions options = OnDevice();
+  options.logit_rows = 1;
+  DeviceFootprint gpu = EstimateFootprint(*model, options).gpu.value();
+  EXPECT_EQ(gpu.host_layers + gpu.host_expert_layers, 0);
+
+  int only_experts = 0;
+  while (gpu.layers > 0) {
+    options.gpu_memory_bytes = BytesOn(gpu);  // Too little, since some must be spare.
+    const DeviceFootprint less = EstimateFootprint(*model, options).gpu.value();
+    ASSERT_LT(less.weight_bytes, gpu.weight_bytes);
+    ASSERT_LT(BytesOn(less), options.gpu_memory_bytes);
+    if (less.host_layers > 0) {
+      ASSERT_EQ(less.host_expert_layers, less.layers);
+    } else {
+      ++only_experts;
+    }
+    gpu = less;
+  }
+  EXPECT_EQ(only_experts, kLayers);
+  options.gpu_memory_bytes = gpu.weight_bytes;
+  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "raise --gpu-memory");
+  options.gpu_layers = kLayers;
+  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "lower --gpu-layers");
+}
+
+TEST(Memory, ASplitIsAnnounced) {
+  std::string notices;
+  const LogCapture capture([&](LogLevel, std::string_view text) { notices += text; });
+  EngineOptions options = OnDevice();
+  const Engine whole(TinyModel(), nullptr, options);
+  EXPECT_EQ(notices, "");
+  options.gpu_layers = 4;
+  const Engine split(TinyModel(), nullptr, options);
+  EXPECT_MENTIONS(notices, "runs 4 layers");
+}
+
+TEST(Memory, ARequestBeyondTheDevicesPagesIsRefusedWithBothCounts) {
+  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  config.max_positions = 1 << 17;
+  EngineOptions options = OnDevice();
+  options.context = 0;
+  options.logit_rows = 1;
+  options.gpu_memory_bytes = size_t{24} << 20;
+  Engine engine(ModelOf(config), nullptr, options);
+  const int longest = engine.footprint().context_in_budget;
+  EXPECT_EQ(engine.footprint().gpu.value().host_layers, 0);
+  EXPECT_LE(BytesOn(engine.footprint().gpu.value()), options.gpu_memory_bytes);
+  ASSERT_GE(longest, 8192);
+  ASSERT_LT(longest, config.max_positions);
+  const std::string message = MessageOf([&] { engine.Run(Sampled({1}, longest)); });
+  EXPECT_MENTIONS(message, fmt::format("make {}", longest + 1));
+  EXPECT_MENTIONS(message, fmt::format("on the GPU holds {} tokens", longest));
+  EXPECT_EQ(engine.Run(Sampled({1}, 2)).tokens.size(), 2);
+}
+
+TEST(Memory, TheFallbackRouteIsChargedItsOwnScratch) {
+  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  for (LayerConfig& layer : config.layers) layer.head_dim = 64;  // Which every device fuses.
+  const auto model = ModelOf(config);
+  const auto device = std::make_shared<FaultyDevice>();
+  BackendOptions options = PairOptions();
+  options.max_positions = 4096;
+  device::Demand demand = {
+      .budget_bytes = size_t{1} << 30,
+      .layers = kLayers,
+      .least_positions = 4096,
+      .peak_pages = [](int length) { return PerKind<int>{5, length / kPagePositions}; }};
+  const auto plan = [&] { return PlanMemory(device, BuildTextTower(*model), options, demand); };
+  const DeviceFootprint fused = plan().footprint;
+  device->fuses = false;
+  const DeviceFootprint unfused = plan().footprint;
+  EXPECT_EQ(unfused.attention.global, "unfused");
+  EXPECT_GT(unfused.scratch_bytes, sizeof(float) * config.heads * options.max_rows * 4096);
+
+  demand.budget_bytes = BytesOn(fused);
+  EXPECT_THROW(plan(), Error);
+  device->fuses = true;
+  EXPECT_NO_THROW(plan());
+}
+
+TEST(Memory, APictureThatTheDeviceHasNoRoomForIsRefusedOrEncodedOnTheCpu) {
+  const auto model = TinySeeingModel();
+  EngineOptions options = OnDevice();
+  options.logit_rows = 1;
+  const size_t text_bytes = BytesOn(EstimateFootprint(*model, options).gpu.value());
+  Request request = Sampled({1}, 4);
+  AppendPicture(request, TinyPicture(120, 1));  // Its pixels alone are 3.2 MiB as floats.
+  request.prompt.push_back(5);
+
+  options.gpu_memory_bytes = text_bytes + (size_t{3} << 20);
+  Engine cramped(model, nullptr, options);
+  const auto submit = [&] { cramped.Submit(request, [](const Reply&) {}); };
+  EXPECT_MENTIONS(MessageOf(submit), "lower --image-tokens");
+
+  std::string notices;
+  const LogCapture capture([&](LogLevel, std::string_view text) { notices += text; });
+  options.gpu_memory_bytes = text_bytes + (size_t{1} << 20);  // Not even for its weights.
+  const Reply reply = Engine(model, nullptr, options).Run(request);
+  EXPECT_MENTIONS(notices, "runs on the CPU");
+  EXPECT_LE(DistanceFromExact(model, request, reply), kLogprobBound);
+}
+
+TEST(Auto, PrefersCudaThenFreeMemoryAndPassesOverSoftwareAndIntegratedGpus) {
+  std::vector<DeviceInfo> devices = {
+      {.name = "ggml-cpu", .free_bytes = 99, .shares_host_memory = true, .is_software = true},
+      {.name = "vulkan:0", .free_bytes = 99, .shares_host_memory = true}};
+  EXPECT_FALSE(device::BestGpu(devices));
+  for (const DeviceInfo& better :
+       {DeviceInfo{.name = "vulkan:1", .free_bytes = 24},
+        {.name = "cuda:0", .free_bytes = 8},
+        {.name = "cuda:1", .free_bytes = 12},
+        {.name = "metal:0", .free_bytes = 16, .shares_host_memory = true}}) {
+    devices.push_back(better);
+    EXPECT_EQ(device::BestGpu(devices).value().name, better.name);
+  }
+}
+
+TEST(Auto, TrustsADeviceOnlyOnceItHasAgreedAndRemembersThat) {
+  const TemporaryFolder cache("trust");
+  const auto model = ModelOf(TinyConfig(Shape::kExperts));
+  const auto device = std::make_shared<FaultyDevice>();
+  const auto check = [&] { RequireTrust(device, *model, {}, cache.path()); };
+  device->misreads_positions = true;
+  EXPECT_MENTIONS(MessageOf(check), "disagrees with the CPU");
+  EXPECT_FALSE(std::filesystem::exists(cache.path()));
+
+  device->misreads_positions = false;
+  check();
+  const int graphs = device->graphs;
+  check();
+  EXPECT_EQ(device->graphs, graphs);
+  RequireTrust(device, *ModelOf(model->config, Format::kQ8_0), {}, cache.path());
+  EXPECT_GT(device->graphs, graphs) << "other kernels need a check of their own";
+}
+
+}  // namespace
+}  // namespace culet

@@ -1,0 +1,328 @@
+// A device's back end against `exact` on the CPU, step by step.
+#include <gtest/gtest.h>
+
+#include "backend/device/weight_formats.h"
+#include "backend/ggml/support.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/drafter.h"
+#include "checkpoint/synthetic_media.h"
+#include "engine/media_encoder.h"
+#include "tensor/random_tensor.h"
+
+namespace culet {
+namespace {
+
+ModelConfig NamedConfig(const std::string& name) {
+  if (name == "per_layer") return TinyConfig(Shape::kPerLayerEmbeddings);
+  if (name == "experts") return TinyConfig(Shape::kExperts);
+  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  if (name == "gemma3") {
+    config.family = Family::kGemma3;
+    config.score_scale = 0.25F;
+  }
+  for (LayerConfig& layer : config.layers) {
+    if (name == "dense") layer.kv_heads *= 2;
+    if (name != "gemma3") continue;
+    layer.k_equals_v = false;
+    if (!layer.sliding) layer.rope = {1e6, layer.head_dim / 2, 8};
+  }
+  return config;
+}
+
+// Companions' work is in the profile too, and the host's is not "on" anything.
+void ExpectAllOnDevice(Backend& backend) {
+  const std::vector<ProfileEntry> profile = backend.TakeProfile();
+  EXPECT_FALSE(profile.empty());
+  for (const ProfileEntry& entry : profile) {
+    EXPECT_TRUE(entry.operation.ends_with(" on " + backend.Name())) << entry.operation;
+  }
+}
+
+BackendOptions Profiled() {
+  BackendOptions options = PairOptions();
+  options.profile = true;
+  return options;
+}
+
+// Through the pair's drafters, from the ends of both sequences.
+void CompareDrafters(BackendPair& pair, const Checkpoint& model) {
+  const DrafterCheckpoint drafter = SyntheticDrafter(
+      model.config, {.hidden = 64, .ffn_width = 96, .heads = 4}, Format::kF32, /*seed=*/2);
+  std::vector<float> inputs(size_t{4} * model.config.hidden);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = std::sin(static_cast<float>(i * i));
+  Step step = {.wanted = {0, 1}, .inputs = {inputs}};
+  for (const int sequence : {0, 1}) {
+    const int end = pair.length(sequence);
+    step.rows.push_back({0, end, sequence, {{end - kWindow + 1, end}, {0, end}}});
+    step.page_tables.push_back(pair.pages(sequence));
+  }
+  const auto run_on = [&](Backend& backend) {
+    auto companion = backend.MakeCompanion(BuildDrafter(drafter, BuildTextTower(model).kv), {});
+    companion->Load();
+    companion->Reserve({2, 2, 2});
+    companion->Run(step);
+    return companion;
+  };
+  const auto expected = run_on(pair.cpu());
+  const auto actual = run_on(pair.device());
+  for (const int row : {0, 1}) {
+    EXPECT_LE(KlDivergence(expected->Output(row), actual->Output(row)), kMeanKlBound);
+  }
+}
+
+class EveryShape : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Device, EveryShape,
+                         testing::Values("per_layer", "unified", "dense", "experts", "gemma3"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(EveryShape, AgreesWithNothingOnTheHost) {
+  const auto model = ModelOf(NamedConfig(GetParam()));
+  BackendPair pair(model, {}, Profiled());
+  pair.RunEveryKindOfStep();
+  pair.ExpectAgreement();
+  if (model->config.family == Family::kGemma4) CompareDrafters(pair, *model);
+  ExpectAllOnDevice(pair.device());
+}
+
+TEST_P(EveryShape, AgreesWhenSplit) {
+  const auto model = ModelOf(NamedConfig(GetParam()));
+  // With shared KV, the first leaves one kind of cache on each side, and the second both on the
+  // host.
+  for (const int host_layers : {2, 4}) {
+    BackendPair pair(model, {host_layers, host_layers + 1});
+    pair.RunEveryKindOfStep();
+    pair.ExpectAgreement();
+    if (model->config.family == Family::kGemma4) CompareDrafters(pair, *model);
+  }
+}
+
+// Devices proper round to float16 or TF32 even here, but ggml's CPU does not.
+TEST_P(EveryShape, IsExactWhenAskedToBe) {
+  BackendOptions options = PairOptions();
+  options.precision = Precision::kExact;
+  BackendPair pair(ModelOf(NamedConfig(GetParam())), {}, options);
+  pair.RunEveryKindOfStep();
+  EXPECT_LE(pair.largest_kl(), TestDeviceName() == "ggml-cpu" ? 1e-8 : kMeanKlBound);
+}
+
+TEST(Device, AgreesWithOnlyTheExpertsOrOnlyTheHeadMoved) {
+  for (const device::Placement placement : {device::Placement{0, 4}, {kLayers, kLayers}}) {
+    BackendPair pair(ModelOf(TinyConfig(Shape::kExperts)), placement);
+    pair.RunEveryKindOfStep();
+    pair.ExpectAgreement();
+  }
+}
+
+TEST(Device, AgreesWithAnyNumberOfActiveExperts) {
+  ModelConfig config = TinyConfig(Shape::kExperts);
+  config.experts = 8;
+  for (const int active : {1, 3, 8}) {
+    config.active_experts = active;
+    BackendPair pair(ModelOf(config));
+    pair.Run({{0, 40, 1}});
+    pair.Run({{0, 1, 1}});
+    pair.ExpectAgreement();
+  }
+}
+
+// Query groups of 8, 4, 16 and 2, as on the released models.
+TEST(PublishedHeads, AgreeAndAreFused) {
+  for (const auto& [heads, sliding, global] : {std::array{8, 1, 1}, {8, 2, 2}, {16, 8, 1}}) {
+    ModelConfig config = TinyConfig(Shape::kKEqualsV);
+    config.heads = heads;
+    config.first_shared_layer = 2;
+    config.layers = {{true, 256, sliding, 96, 0, false, {1e4, 128}},
+                     {false, 512, global, 96, 1, true, {1e6, 64}}};
+    BackendPair pair(ModelOf(config));
+    pair.Run({{0, 90, 3}});
+    pair.Run({{0, 1, 1}});
+    pair.Run({{0, 4, 1}, {1, 2, 1}});
+    pair.Run({{0, 1, 1}, {1, 1, 1}});
+    pair.ExpectAgreement();
+    EXPECT_EQ(pair.device().attention_counters().split_dispatches, 4);
+  }
+}
+
+TEST(Device, FallsBackToUnfusedAttentionAndCountsThat) {
+  std::vector<std::string> warnings;
+  const LogCapture capture([&](LogLevel, std::string_view text) { warnings.emplace_back(text); });
+  const auto device = std::make_shared<FaultyDevice>();
+  device->fuses = false;
+  BackendPair pair(ModelOf(TinyConfig(Shape::kKEqualsV)), {}, PairOptions(), device);
+  pair.RunEveryKindOfStep();
+  pair.ExpectAgreement();
+  const AttentionCounters counters = pair.device().attention_counters();
+  EXPECT_EQ(counters.split_dispatches, 0);
+  EXPECT_EQ(counters.split_fallbacks, 4 * kLayers);  // Four steps add one token to each sequence.
+  ASSERT_EQ(warnings.size(), 1);
+  EXPECT_TRUE(warnings[0].ends_with(counters.fallback_reason)) << warnings[0];
+}
+
+TEST(Device, CutsOperandsThatAreTooLargeForIt) {
+  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  config.vocab_size = 1500;  // The head takes three arrays.
+  const auto device = std::make_shared<FaultyDevice>();
+  device->fuses = false;  // A chunk's scores are then too large as well.
+  device->largest_array = size_t{128} << 10;
+  const LogCapture quiet([](LogLevel, std::string_view) {});
+  BackendPair pair(ModelOf(config), {}, PairOptions(), device);
+  pair.RunEveryKindOfStep();
+  pair.ExpectAgreement();
+}
+
+TEST(Device, KeepsOneGraphWhileAStreamDecodesAndOverlapChangesNoBit) {
+  const auto model = ModelOf(TinyConfig(Shape::kPerLayerEmbeddings));
+  const auto decode = [&model](bool overlap) {
+    const auto device = std::make_shared<FaultyDevice>();
+    BackendPair pair(model, {}, PairOptions(), device);
+    pair.device().SetOverlap(overlap);
+    pair.Run({{0, 55, 0}});
+    const int before = device->graphs;
+    for (int i = 0; i < 40; ++i) pair.Run({{0, 1, 1}});  // Into a new page, and past the window.
+    EXPECT_EQ(device->graphs - before, 1);
+    pair.Run({{1, 1, 1}});  // Not the step that was expected.
+    pair.Run({{0, 1, 1}});
+    pair.ExpectAgreement();
+    return pair.device_logits();
+  };
+  EXPECT_EQ(decode(true), decode(false));
+}
+
+TEST(Device, SurvivesActivationsThatOverflowFloat16) {
+  const auto model = ModelOf(TinyConfig(Shape::kKEqualsV), Format::kF16);
+  for (float& gain : Editable(*model, "layers.1.pre_feedforward_layernorm")) gain *= 1000;
+  BackendPair pair(model);
+  pair.Run({{0, 30, 1}});  // It shows in the logits, and the step is run again.
+  pair.Run({{0, 1, 1}});
+  BackendPair unseen(model);
+  unseen.Run({{0, 30, 0}});  // It would show only in the cache.
+  unseen.Run({{0, 1, 1}});
+  pair.ExpectAgreement();
+  unseen.ExpectAgreement();
+}
+
+TEST(Device, PagesCanBeCopiedReadAndWrittenOnBothSidesOfASplit) {
+  BackendPair pair(ModelOf(TinyConfig(Shape::kKEqualsV)), {3, 3});
+  pair.Run({{0, kPagePositions, 0}});
+  Backend& backend = pair.device();
+  for (const KvKind kind : kKvKinds) {
+    const PageId page = pair.pages(0)[kind][0];
+    const PageId other = (page + 1) % BackendPair::kCapacity[kind];
+    std::vector<std::byte> bytes(backend.Measure().page_bytes[kind]);
+    backend.ProvidePage(kind, other);
+    backend.CopyPage(kind, page, other);
+    backend.WritePage(kind, page, bytes);
+    backend.ReadPage(kind, other, bytes);
+    backend.WritePage(kind, page, bytes);
+  }
+  pair.Run({{0, 5, 1}});
+  pair.ExpectAgreement();
+}
+
+TEST(Device, RefusesAMissingPageRatherThanAborting) {
+  BackendPair pair(TinyModel());
+  for (const PageId page : {kNoPage, BackendPair::kCapacity.global}) {
+    const PageTable table(&page, 1);
+    const Step step = {.rows = {{.visible = {{0, 1}, {0, 1}}}}, .page_tables = {{table, table}}};
+    EXPECT_THROW(pair.device().Run(step), Error);
+  }
+  pair.Run({{0, 3, 1}});
+  pair.ExpectAgreement();
+}
+
+TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
+  const VisionConfig small = {.width = 64,
+                              .positions = 32,
+                              .layers = 2,
+                              .heads = 2,
+                              .head_dim = 32,
+                              .ffn_width = 96,
+                              .clipped = true};
+  // Like the published one's, its head size and feed-forward width do not divide by 32.
+  const VisionConfig large = {.width = 80,
+                              .positions = 32,
+                              .layers = 2,
+                              .heads = 2,
+                              .head_dim = 40,
+                              .ffn_width = 112,
+                              .standardise = true};
+  const VisionConfig embedder = {.kind = VisionKind::kEmbedder, .width = 32, .positions = 32};
+  Image image = {.width = 48 * 6, .height = 48 * 5};  // 270 patches, so a tower goes in slices.
+  std::mt19937 random(1);
+  image.pixels.resize(size_t{3} * image.width * image.height);
+  for (uint8_t& value : image.pixels) value = static_cast<uint8_t>(random());
+  const auto input = MakeImageInput(MediaKind::kImage, std::move(image), 30);
+
+  for (const VisionConfig& vision : {small, large, embedder}) {
+    const auto model = ModelOf(TinyConfig(Shape::kKEqualsV));
+    AddSyntheticMedia(*model, {.config = {0, 0, 0, 0, 0, 0, 0}, .vision = vision}, Format::kF16,
+                      /*seed=*/1);
+    BackendPair pair(model, {}, Profiled());
+    const auto expected = MediaEncoder(*model, pair.cpu()).Encode(*input);
+
+    MediaEncoder encoder(*model, pair.device());
+    encoder.Start(*input);
+    std::shared_ptr<const SoftTokens> actual;
+    int pauses = 0;
+    while ((actual = encoder.Continue(Deadline{})) == nullptr) {
+      pair.Run({{0, 1, 1}});  // A stream goes on meanwhile.
+      ++pauses;
+    }
+    EXPECT_EQ(pauses > 0, vision.kind == VisionKind::kTower);
+    ASSERT_EQ(actual->values.size(), expected->values.size());
+    double error = 0;
+    double energy = 0;
+    for (size_t i = 0; i < actual->values.size(); ++i) {
+      error += std::pow(actual->values[i] - expected->values[i], 2);
+      energy += std::pow(expected->values[i], 2);
+    }
+    EXPECT_LE(std::sqrt(error / energy), 0.02) << "width " << vision.width;
+    ExpectAllOnDevice(pair.device());
+  }
+}
+
+TEST(WeightFormats, NoWeightChangesItsValue) {
+  constexpr int kCols = 768;
+  std::vector<OwnedTensor> tensors;
+  for (int format = 0; format < kFormatCount; ++format) {
+    tensors.push_back(RandomTensor(static_cast<Format>(format), 3, kCols, 1, format));
+  }
+  for (const int bits : {2, 3, 4, 5, 6, 8}) {
+    for (const Format scales : {Format::kF16, Format::kBf16, Format::kF32}) {
+      tensors.push_back(RandomTensor(Format::kMlxAffine, 3, kCols, 1, bits, {bits, 128, scales}));
+    }
+  }
+  for (const auto& [tensor, storage] : tensors) {
+    const device::Encoding encoding = device::EncodingOf(tensor);
+    std::vector<std::byte> bytes(encoding.RowBytes(kCols));
+    device::ScaleLosses losses;
+    device::EncodeRow(tensor, 2, encoding, bytes.data(), losses);
+    std::vector<float> expected(kCols);
+    std::vector<float> actual(size_t{2} * kCols);
+    DecodeRow(tensor, 2, 0, expected);
+    const int64_t cols = int64_t{encoding.terms} * kCols;
+    DecodeRow({encoding.format, 1, cols, bytes.data()}, 0, 0, std::span(actual).first(cols));
+    for (int i = 0; i < kCols; ++i) {
+      // The sum of two terms is rounded twice.
+      ASSERT_NEAR(actual[i] + actual[kCols + i], expected[i], encoding.terms == 1 ? 0 : 1e-6)
+          << FormatName(tensor) << " at " << i;
+    }
+    EXPECT_EQ(losses.rounded + losses.overflowed, 0) << FormatName(tensor);
+  }
+}
+
+TEST(WeightFormats, ScalesBeyondFloat16AreCounted) {
+  for (const float deviation : {1e-7F, 1e7F}) {
+    const OwnedTensor tensor = RandomTensor(Format::kMlxAffine, 1, 256, deviation, 1);
+    const device::Encoding encoding = device::EncodingOf(tensor.view);
+    std::vector<std::byte> bytes(encoding.RowBytes(256));
+    device::ScaleLosses losses;
+    device::EncodeRow(tensor.view, 0, encoding, bytes.data(), losses);
+    EXPECT_GT(deviation < 1 ? losses.rounded : losses.overflowed, 0);
+  }
+}
+
+}  // namespace
+}  // namespace culet

@@ -1,0 +1,273 @@
+// The device under test, models for it, and a way to give it and the CPU the same steps.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <deque>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/device/device_backend.h"
+#include "backend/device/devices.h"
+#include "backend/device/plugin.h"
+#include "base/environment.h"
+#include "engine/device_comparison.h"
+#include "engine/tiny_models.h"
+#include "model/text_tower.h"
+
+namespace culet {
+
+inline constexpr double kMeanKlBound = 0.015;
+
+// CULET_TEST_DEVICE puts these tests on a GPU.
+inline std::string TestDeviceName() {
+  const std::string_view name = Environment("CULET_TEST_DEVICE");
+  return std::string(name.empty() ? "ggml-cpu" : name);
+}
+
+inline std::shared_ptr<device::Device> OpenTestDevice() {
+  return device::OpenDevice(device::FindDevice(TestDeviceName()), /*threads=*/1);
+}
+
+// Makes a tensor float32, and returns its values to be changed.
+inline std::span<float> Editable(Checkpoint& model, const std::string& name) {
+  Tensor& tensor = model.tensors.at(name);
+  const auto values = std::make_shared<std::vector<float>>(tensor.rows * tensor.cols);
+  for (int64_t row = 0; row < tensor.rows; ++row) {
+    DecodeRow(tensor, row, 0, std::span(*values).subspan(row * tensor.cols, tensor.cols));
+  }
+  tensor = {Format::kF32, tensor.rows, tensor.cols, std::as_bytes(std::span(*values)).data()};
+  model.storage.push_back(values);
+  return *values;
+}
+
+// Each token's embedding ranks the experts in its first channels, which no layer then changes and
+// which are all that the routers read. So no rounding can change which experts are chosen.
+inline void GiveRoutersMargins(Checkpoint& model) {
+  const ModelConfig& config = model.config;
+  const std::span<float> embedding = Editable(model, "embed_tokens");
+  std::mt19937 random(3);
+  for (int64_t token = 0; token < config.vocab_size; ++token) {
+    const std::span<float> ranks = embedding.subspan(token * config.hidden, config.experts);
+    std::iota(ranks.begin(), ranks.end(), 0.5F - static_cast<float>(config.experts) / 2);
+    std::ranges::shuffle(ranks, random);
+    for (float& rank : ranks) rank /= 2 * config.embedding_scale;
+  }
+  for (size_t layer = 0; layer < config.layers.size(); ++layer) {
+    const std::string prefix = "layers." + std::to_string(layer) + ".";
+    for (const char* norm : {"post_attention_layernorm", "post_feedforward_layernorm"}) {
+      std::ranges::fill(Editable(model, prefix + norm).first(config.experts), 0);
+    }
+    std::ranges::fill(Editable(model, prefix + "router.scale"), 16);
+    const std::span<float> router = Editable(model, prefix + "router.proj");
+    std::ranges::fill(router, 0);
+    for (size_t expert = 0; std::cmp_less(expert, config.experts); ++expert) {
+      router[expert * config.hidden + expert] = 1;
+    }
+  }
+}
+
+inline std::shared_ptr<Checkpoint> ModelOf(const ModelConfig& config,
+                                           Format matrices = Format::kQ4_0) {
+  auto model = std::make_shared<Checkpoint>(SyntheticCheckpoint(config, matrices, Format::kF32, 1));
+  if (config.experts > 0) GiveRoutersMargins(*model);
+  return model;
+}
+
+inline BackendOptions PairOptions() {
+  return {.max_rows = 128,
+          .max_wanted = 128,
+          .max_positions = 320,
+          .max_sequences = 2,
+          .window = kWindow};
+}
+
+// A sequence's share of a step. The last of each `wanted_every` rows is wanted; none for 0.
+struct Share {
+  int sequence = 0;
+  int rows = 0;
+  int wanted_every = 0;
+};
+
+// The device's back end, and `exact` on the CPU.
+class BackendPair {
+ public:
+  // Two sequences of the longest length have ten pages, so sliding ones must be used again.
+  static constexpr PerKind<int> kCapacity = {.sliding = 7, .global = 10};
+
+  explicit BackendPair(std::shared_ptr<const Checkpoint> model, device::Placement placement = {},
+                       BackendOptions options = PairOptions(),
+                       std::shared_ptr<device::Device> device = OpenTestDevice())
+      : model_(std::move(model)),
+        device_(MakeDeviceBackend(std::move(device), BuildTextTower(*model_), placement, options)) {
+    options.precision = Precision::kExact;
+    cpu_ = MakeCpuBackend(BuildTextTower(*model_), options);
+    device_->SetSpareBytes(size_t{256} << 20);
+    cpu_->Load(kCapacity);
+    device_->Load(kCapacity);
+    for (const KvKind kind : kKvKinds) {
+      free_[kind].resize(kCapacity[kind]);
+      std::iota(free_[kind].begin(), free_[kind].end(), 0);
+      std::shuffle(free_[kind].begin(), free_[kind].end(), random_);
+    }
+  }
+
+  Backend& cpu() { return *cpu_; }
+  device::DeviceBackend& device() { return *device_; }
+  PerKind<PageTable> pages(int sequence) const {
+    return {sequences_[sequence].pages.sliding, sequences_[sequence].pages.global};
+  }
+  int length(int sequence) const { return sequences_[sequence].length; }
+
+  void Run(const std::vector<Share>& shares) {
+    Step step;
+    for (const Share& share : shares) Append(share, step);
+    cpu_->Run(step);
+    device_->Run(step);
+    for (int i = 0; i < std::ssize(step.wanted); ++i) Compare(cpu_->Output(i), device_->Output(i));
+    for (const Share& share : shares) ReleaseBehindWindow(sequences_[share.sequence]);
+  }
+
+  void RunEveryKindOfStep() {
+    Run({{0, 1, 1}});               // A row that sees only itself.
+    Run({{0, 70, 0}, {1, 30, 0}});  // Nothing wanted.
+    Run({{0, 50, 1}, {1, 41, 1}});  // Everything wanted, into and past the window.
+    Run({{1, 1, 1}, {0, 33, 0}});   // One streams while the other reads its prompt.
+    Run({{0, 9, 0}, {1, 100, 7}});  // A chunk longer than the window.
+    Run({{0, 1, 1}, {1, 1, 1}});
+    Run({{0, 1, 1}, {1, 1, 1}});      // The step that the device expects.
+    Run({{0, 5, 1}, {1, 2, 1}});      // Drafts, of two widths.
+    Run({{0, 90, 90}, {1, 30, 30}});  // From here on, in pages that were released.
+    Run({{1, 60, 3}, {0, 40, 0}});
+    Run({{1, 1, 1}, {0, 1, 1}});
+  }
+
+  void Compare(std::span<const float> expected, std::span<const float> actual) {
+    ASSERT_EQ(expected.size(), actual.size());
+    const double kl = KlDivergence(expected, actual);
+    total_kl_ += kl;
+    largest_kl_ = std::max(largest_kl_, kl);
+    device_logits_.emplace_back(actual.begin(), actual.end());
+  }
+
+  double mean_kl() const { return total_kl_ / static_cast<double>(device_logits_.size()); }
+  double largest_kl() const { return largest_kl_; }
+  const std::vector<std::vector<float>>& device_logits() const { return device_logits_; }
+
+  // A mean alone would hide one wrong row among the right ones.
+  void ExpectAgreement() const {
+    EXPECT_LE(mean_kl(), kMeanKlBound);
+    EXPECT_LE(largest_kl(), 10 * kMeanKlBound);
+    testing::Test::RecordProperty("mean_kl", testing::PrintToString(mean_kl()));
+  }
+
+ private:
+  struct Sequence {
+    int length = 0;
+    PerKind<std::vector<PageId>> pages;
+  };
+
+  void Append(const Share& share, Step& step) {
+    Sequence& sequence = sequences_[share.sequence];
+    for (int row = 1; row <= share.rows; ++row) {
+      const int position = sequence.length++;
+      if (position % kPagePositions == 0) AddPages(sequence);
+      if (share.wanted_every != 0 && row % share.wanted_every == 0) {
+        step.wanted.push_back(static_cast<int>(step.rows.size()));
+      }
+      step.rows.push_back(
+          {.token = static_cast<TokenId>(random_() % kVocabulary),
+           .position = position,
+           .sequence = static_cast<int>(step.page_tables.size()),
+           .visible = {{std::max(position + 1 - kWindow, 0), position + 1}, {0, position + 1}}});
+    }
+    step.page_tables.push_back(pages(share.sequence));
+  }
+
+  // A page comes full of NaN, which nothing may read.
+  void AddPages(Sequence& sequence) {
+    for (const KvKind kind : kKvKinds) {
+      const PageId page = sequence.pages[kind].emplace_back(free_[kind].at(0));
+      free_[kind].pop_front();
+      cpu_->ProvidePage(kind, page);
+      device_->ProvidePage(kind, page);
+      const std::vector poison(device_->Measure().page_bytes[kind], std::byte{0xFF});
+      device_->WritePage(kind, page, poison);
+    }
+  }
+
+  void ReleaseBehindWindow(Sequence& sequence) {
+    for (int index = 0; index < (sequence.length + 1 - kWindow) / kPagePositions; ++index) {
+      const PageId page = std::exchange(sequence.pages.sliding[index], kNoPage);
+      if (page != kNoPage) free_.sliding.push_back(page);
+    }
+  }
+
+  const std::shared_ptr<const Checkpoint> model_;
+  const std::unique_ptr<device::DeviceBackend> device_;
+  std::unique_ptr<Backend> cpu_;
+  std::mt19937 random_{7};
+  PerKind<std::deque<PageId>> free_;
+  std::array<Sequence, 2> sequences_;
+  double total_kl_ = 0;
+  double largest_kl_ = 0;
+  std::vector<std::vector<float>> device_logits_;
+};
+
+// The device under test, with the faults that a real one may have.
+class FaultyDevice final : public device::Device {
+ public:
+  bool fuses = true;
+  bool misreads_positions = false;
+  size_t largest_array = size_t{1} << 40;
+  int graphs = 0;  // Recorded so far.
+
+  const DeviceInfo& info() const override { return real_->info(); }
+  size_t LargestArray() const override { return std::min(largest_array, real_->LargestArray()); }
+  bool Multiplies(Format format) const override { return real_->Multiplies(format); }
+  bool Attends(device::AttentionRoute route, const KvShape& kv, int heads) const override {
+    return fuses && real_->Attends(route, kv, heads);
+  }
+  std::unique_ptr<device::Arrays> Describe(const std::vector<device::ArrayShape>& shapes) override {
+    return real_->Describe(shapes);
+  }
+  std::unique_ptr<device::Workspace> NewWorkspace() override {
+    return std::make_unique<Watched>(*this, real_->NewWorkspace());
+  }
+  std::shared_ptr<std::byte> Pin(size_t bytes) override { return real_->Pin(bytes); }
+  void Wait() override { real_->Wait(); }
+
+ private:
+  class Watched final : public device::Workspace {
+   public:
+    Watched(FaultyDevice& owner, std::unique_ptr<device::Workspace> real)
+        : owner_(owner), real_(std::move(real)) {}
+
+    std::unique_ptr<device::Graph> Record(const device::GraphSource& source,
+                                          const device::StepShape& shape) override {
+      ++owner_.graphs;
+      device::StepShape read = shape;
+      // The second of these is the first layer's positions, and the first the embeddings.
+      if (owner_.misreads_positions) read.host_values[1] = read.host_values[0] + 256;
+      return real_->Record(source, read);
+    }
+    void Release() override { real_->Release(); }
+
+   private:
+    FaultyDevice& owner_;
+    std::unique_ptr<device::Workspace> real_;
+  };
+
+  const std::shared_ptr<device::Device> real_ = OpenTestDevice();
+};
+
+}  // namespace culet
