@@ -30,7 +30,7 @@ package_names() {
       echo cmake ninja ccache pkgconf nlohmann-json fmt cli11 openssl@3 libedit hwloc \
         ffmpeg jpeg-turbo libtiff webp boost
       ;;
-    brew:test) echo googletest python@3.13 poppler ;;
+    brew:test) echo prometheus googletest python@3.13 poppler ;;
     brew:lint) echo llvm@19 shellcheck ;;
     *:build)
       echo ca-certificates cmake ninja-build ccache pkg-config g++ nlohmann-json3-dev libfmt-dev \
@@ -53,6 +53,7 @@ is_installed() {
   # Installing one package of each pair would remove the other, which serves as well.
   case $2 in
     libcurl4-openssl-dev) is_installed apt libcurl4-gnutls-dev && return ;;
+    libboost-dev) [ -f /usr/include/boost/beast.hpp ] && return ;;
     pkg-config) is_installed apt pkgconf && return ;;
   esac
   [[ $(dpkg-query -W -f '${Status}' "$2" 2>/dev/null) == *"ok installed"* ]]

@@ -40,10 +40,27 @@ install_ggml() {
   say "micromamba is missing or failed, so the tests of the ggml back end will be skipped"
 }
 
+# Debian's package would also start a Prometheus server, so this only unpacks the one program.
+install_promtool() {
+  if have promtool || [ -x .cache/bin/promtool ] || [ "$(package_manager)" != apt ]; then return; fi
+  say "unpacking promtool in .cache/bin"
+  local folder
+  folder=$(mktemp -d)
+  if can_be_root; then apt_get update || true; fi
+  if (cd "$folder" && apt-get -qq download prometheus && dpkg-deb -x prometheus_*.deb .); then
+    mkdir -p .cache/bin
+    mv "$folder/usr/bin/promtool" .cache/bin/ || say "the package has no promtool"
+  else
+    say "apt could not download it, so the check of the server's metrics will be skipped"
+  fi
+  rm -rf "$folder"
+}
+
 install_test_needs() {
   install_packages build test
   install_python_packages
   install_ggml
+  install_promtool
 }
 
 # configure_tests FOLDER [OPTION...]. Warnings are errors only in CI: the flag would make ./test
