@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
@@ -68,6 +69,21 @@ std::string DefaultName(const std::optional<std::string>& model) {
   fs::path path = fs::absolute(*model).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   return path.extension() == ".gguf" ? path.stem() : path.filename();
+}
+
+// --memory is a limit on the whole process. The default budget leaves room already.
+EngineOptions EngineBesideServer(Arguments arguments, const OpenedModel& model) {
+  const size_t own = server::OwnMemoryBytes(model.RequireTokenizer());
+  if (size_t& budget = arguments.engine.memory_bytes; budget > 0) {
+    if (budget <= own) {
+      Fail("the server needs {} before any model, but the memory budget is {}; raise --memory",
+           HumanBytes(own), HumanBytes(budget));
+    }
+    budget -= own;
+    Notice("the server keeps {} of --memory, which leaves the model a budget of {}",
+           HumanBytes(own), HumanBytes(budget));
+  }
+  return WithDrafting(arguments, *model.checkpoint);
 }
 
 void AddSeconds(Section& section, const std::string& name, const std::string& help,
@@ -164,10 +180,9 @@ int RunServe(const Arguments& arguments) {
   if (options.access.api_key.empty()) options.access.api_key = Environment("CULET_API_KEY");
   if (options.model_name.empty()) options.model_name = DefaultName(arguments.model);
   const OpenedModel model(OpenToRun(arguments));
-  model.RequireTokenizer();
+  const EngineOptions engine = EngineBesideServer(arguments, model);
 
-  server::Server server(model.checkpoint, model.tokenizer,
-                        WithDrafting(arguments, *model.checkpoint), options);
+  server::Server server(model.checkpoint, model.tokenizer, engine, options);
   Notice("listening on {}, and loading {}", server.url(), options.model_name);
   server.WaitUntilReady();
   CatchStopSignals();

@@ -10,7 +10,8 @@ namespace {
 
 constexpr double kLeastLogprob = -9999;  // JSON has no infinity.
 
-double Finite(double logprob) { return std::max(logprob, kLeastLogprob); }
+// A chosen token's score is a float, and must equal its entry among the alternatives.
+double Finite(double logprob) { return static_cast<float>(std::max(logprob, kLeastLogprob)); }
 
 int64_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });

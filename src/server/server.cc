@@ -33,6 +33,12 @@ ApiError NoSuchRoute(const std::string& path) {
 
 }  // namespace
 
+size_t OwnMemoryBytes(const Tokenizer& tokenizer) {
+  constexpr size_t kFixedBytes = 12 << 20;
+  constexpr size_t kBytesPerToken = 128;
+  return kFixedBytes + kBytesPerToken * tokenizer.size();
+}
+
 class Server::State final : public HttpHandler {
  public:
   State(const std::shared_ptr<const Checkpoint>& checkpoint,

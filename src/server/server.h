@@ -1,6 +1,7 @@
 // The OpenAI-compatible server: one model behind an HTTP port.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -8,6 +9,10 @@
 #include "server/options.h"
 
 namespace culet::server {
+
+// What the process holds beside the engine: the tokenizer and the grammar's index of it, threads,
+// and the buffers of ordinary requests.
+size_t OwnMemoryBytes(const Tokenizer& tokenizer);
 
 class Server {
  public:
