@@ -2,6 +2,7 @@ find_path(CULET_BOOST_INCLUDE boost/beast/http/parser.hpp REQUIRED)
 
 culet_module(server culet_engine CURL::libcurl)
 target_include_directories(culet_server SYSTEM PRIVATE ${CULET_BOOST_INCLUDE})
+add_subdirectory(page)
 
 # A request spends microseconds here, and Asio and JSON are slow to optimise.
 target_compile_options(culet_server PRIVATE -O1)

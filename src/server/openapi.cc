@@ -40,7 +40,11 @@ Json RequestBody(Body kind) {
 
 Json Success(const Route& route) {
   Json content = Json::object();
-  if (route.answer != "PlainText") content["application/json"]["schema"] = SchemaLink(route.answer);
+  if (route.answer == "Html") {
+    content["text/html"]["schema"] = SchemaLink("PlainText");
+  } else if (route.answer != "PlainText") {
+    content["application/json"]["schema"] = SchemaLink(route.answer);
+  }
   if (route.answer == "PlainText" || route.body == Body::kTranscription) {
     content["text/plain"]["schema"] = SchemaLink("PlainText");
   }

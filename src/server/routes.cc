@@ -51,6 +51,7 @@ constexpr Route kRoutes[] = {
     {"POST", "/tokenize", "Turn text or a conversation into token ids", ServeTokenize,
      Body::kTokenize, "Tokens"},
     {"POST", "/detokenize", "Turn token ids into text", ServeDetokenize, Body::kDetokenize, "Text"},
+    {"GET", "/", "A chat page for browsers", ServePage, {}, "Html", {}, false},
     {"GET", "/health", "Whether to send requests here", ServeHealth, {}, "Status", {}, false},
     {"GET", "/live", "Whether the process answers", ServeLive, {}, "Status", {}, false},
     {"GET", "/metrics", "Metrics for Prometheus", ServeMetrics, {}, "PlainText"},

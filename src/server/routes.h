@@ -38,6 +38,7 @@ void ServeResponse(const std::shared_ptr<Call>& call);
 void ServeTranscription(const std::shared_ptr<Call>& call);
 void ServeTokenize(const std::shared_ptr<Call>& call);
 void ServeDetokenize(const std::shared_ptr<Call>& call);
+void ServePage(const std::shared_ptr<Call>& call);
 void ServeModel(const std::shared_ptr<Call>& call);
 void ServeModels(const std::shared_ptr<Call>& call);
 
