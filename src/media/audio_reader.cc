@@ -62,6 +62,8 @@ class AudioReader::State {
     if (format.duration > 0 && format.duration_estimation_method != AVFMT_DURATION_FROM_BITRATE) {
       stated_seconds = static_cast<double>(format.duration) / AV_TIME_BASE;
     }
+    // Now, since a transcription would reach the end only after all its work.
+    if (StatesOnlySamples()) RequireStatedLength(PacketSeconds());
   }
 
   bool Read(std::vector<float>& out) {
@@ -143,14 +145,33 @@ class AudioReader::State {
   }
 
   // FLAC and MP3 state their length in samples, and nowhere in bytes.
-  void CheckEnd() {
-    constexpr double kPaddingSeconds = 0.3;  // An MP3 encoder's, at the lowest rate.
+  bool StatesOnlySamples() {
     const std::string_view format = demuxer_.format().iformat->name;
-    if ((format == "flac" || format == "mp3") && seconds_ < stated_seconds - kPaddingSeconds) {
-      Fail("{}: the file is truncated or damaged: it should last {:.1f} s, but holds {:.1f} s",
-           name(), stated_seconds, seconds_);
+    return stated_seconds > 0 && (format == "flac" || format == "mp3");
+  }
+
+  // Without decoding.
+  double PacketSeconds() const {
+    Demuxer again(demuxer_.file(), AVMEDIA_TYPE_AUDIO);
+    double ticks = 0;
+    while (const AVPacket* packet = again.NextPacket()) {
+      ticks += static_cast<double>(packet->duration);
     }
+    return ticks * av_q2d(again.stream().time_base);
+  }
+
+  void RequireStatedLength(double seconds) const {
+    constexpr double kPaddingSeconds = 0.3;  // An MP3 encoder's, at the lowest rate.
+    if (seconds < stated_seconds - kPaddingSeconds) {
+      Fail("{}: the file is truncated or damaged: it should last {:.1f} s, but holds {:.1f} s",
+           name(), stated_seconds, seconds);
+    }
+  }
+
+  void CheckEnd() {
+    if (StatesOnlySamples()) RequireStatedLength(seconds_);
     if (seconds_ == 0) Fail("{}: it holds no sound that can be decoded", name());
+    demuxer_.ReportWhatIsLeftOut();
     if (damaged_packets_ > 0) {
       Warn("{}: {} damaged packets of its sound were passed over", name(), damaged_packets_);
     }

@@ -1,5 +1,6 @@
 #include "media/demuxer.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <span>
 #include <string_view>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "media/limits.h"
 #include "media/picture_header.h"
 #include "media/truncation.h"
@@ -22,6 +24,11 @@ constexpr char kAllowedDemuxers[] =
 bool IsAllowed(std::string_view name) {
   return fmt::format(",{},", kAllowedDemuxers)
              .find(fmt::format(",{},", name.substr(0, name.find(',')))) != std::string::npos;
+}
+
+bool IsTrack(const AVStream& stream, AVMediaType type) {
+  return stream.codecpar->codec_type == type &&
+         (stream.disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
 }
 
 }  // namespace
@@ -49,6 +56,7 @@ Demuxer::Demuxer(MediaFile file, AVMediaType type) : file_(std::move(file)) {
   if (stream_ == nullptr) {
     Fail("{}: it has no {}", file_.name(), type == AVMEDIA_TYPE_VIDEO ? "video" : "sound");
   }
+  if (IsMatroska()) return;  // Its stated duration is that of its longest stream.
   for (AVStream* other : std::span(format->streams, format->nb_streams)) {
     if (other != stream_) other->discard = AVDISCARD_ALL;
   }
@@ -84,8 +92,7 @@ void Demuxer::FindStreamInfo() {
 AVStream* Demuxer::FindStream(AVMediaType type) const {
   AVStream* chosen = nullptr;
   for (AVStream* stream : std::span(format_->streams, format_->nb_streams)) {
-    if (stream->codecpar->codec_type != type) continue;
-    if ((stream->disposition & AV_DISPOSITION_ATTACHED_PIC) != 0) continue;
+    if (!IsTrack(*stream, type)) continue;
     if ((stream->disposition & AV_DISPOSITION_DEFAULT) != 0) return stream;
     if (chosen == nullptr) chosen = stream;
   }
@@ -111,12 +118,50 @@ const AVPacket* Demuxer::NextPacket() {
       return nullptr;
     }
     Check(status);
+    NoteTime(*packet_);
     if (packet_->stream_index == stream_->index && packet_->size > 0) return packet_.get();
   }
 }
 
 bool Demuxer::Seek(int64_t timestamp) {
   return Av().av_seek_frame(format_.get(), stream_->index, timestamp, AVSEEK_FLAG_BACKWARD) >= 0;
+}
+
+bool Demuxer::SeekToByte(int64_t offset) {
+  return Av().av_seek_frame(format_.get(), -1, offset, AVSEEK_FLAG_BYTE) >= 0;
+}
+
+bool Demuxer::IsMatroska() const {
+  return std::string_view(format_->iformat->name).starts_with("matroska");
+}
+
+void Demuxer::NoteTime(const AVPacket& packet) {
+  if (packet.pts == AV_NOPTS_VALUE) return;
+  const double end = static_cast<double>(packet.pts) + static_cast<double>(packet.duration);
+  const AVRational unit = format_->streams[packet.stream_index]->time_base;
+  latest_seconds_ = std::max(latest_seconds_, end * av_q2d(unit));
+}
+
+void Demuxer::ReportWhatIsLeftOut() const {
+  constexpr double kSlackSeconds = 1;
+  const AVMediaType type = stream_->codecpar->codec_type;
+  int tracks = 0;
+  int place = 0;
+  for (const AVStream* stream : std::span(format_->streams, format_->nb_streams)) {
+    if (IsTrack(*stream, type)) ++tracks;
+    if (stream == stream_) place = tracks;
+  }
+  if (tracks > 1) {
+    Notice("{}: of its {} {} tracks only number {} is used", file_.name(), tracks,
+           type == AVMEDIA_TYPE_VIDEO ? "video" : "sound", place);
+  }
+  // Its demuxer passes over damage without an error. A stated duration may also be wrong.
+  const double stated = static_cast<double>(format_->duration) / AV_TIME_BASE;
+  if (IsMatroska() && format_->duration_estimation_method != AVFMT_DURATION_FROM_BITRATE &&
+      latest_seconds_ < stated - kSlackSeconds) {
+    Warn("{}: it should last {:.1f} s, but ends at {:.1f} s; the rest may be damaged", file_.name(),
+         stated, latest_seconds_);
+  }
 }
 
 int Demuxer::ReadBytes(void* self, uint8_t* out, int size) {

@@ -29,12 +29,18 @@ class Demuxer {
   const AVPacket* NextPacket();
   // To a key frame at or before `timestamp`, as far as the format can tell.
   bool Seek(int64_t timestamp);
+  bool SeekToByte(int64_t offset);
+
+  // Once the last packet has been read: tells of other tracks of this type, and of an early end.
+  void ReportWhatIsLeftOut() const;
 
  private:
   static int ReadBytes(void* self, uint8_t* out, int size);
   static int64_t SeekBytes(void* self, int64_t offset, int whence);
   const AVInputFormat* Probe(AVMediaType type);
   void FindStreamInfo();
+  bool IsMatroska() const;
+  void NoteTime(const AVPacket& packet);
   void Check(int status) const;
 
   MediaFile file_;
@@ -44,6 +50,7 @@ class Demuxer {
   AvPointer<AVFormatContext> format_;
   AvPointer<AVPacket> packet_;
   AVStream* stream_ = nullptr;
+  double latest_seconds_ = 0;  // The end of any stream's packets so far.
 };
 
 }  // namespace culet

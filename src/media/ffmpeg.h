@@ -31,7 +31,7 @@ namespace culet {
   F(av_guess_frame_rate) F(av_guess_sample_aspect_ratio) F(av_probe_input_buffer2) \
   F(av_read_frame) F(av_seek_frame) F(avformat_alloc_context) F(avformat_close_input) \
   F(avformat_find_stream_info) F(avformat_index_get_entry_from_timestamp) F(avformat_open_input) \
-  F(avio_alloc_context) F(avio_context_free) \
+  F(avformat_index_get_entries_count) F(avio_alloc_context) F(avio_context_free) \
   F(sws_freeContext) F(sws_getCachedContext) F(sws_getCoefficients) F(sws_scale) \
   F(sws_setColorspaceDetails) \
   F(swr_alloc_set_opts2) F(swr_convert) F(swr_free) F(swr_get_out_samples) F(swr_init)

@@ -6,6 +6,8 @@
 namespace culet {
 
 inline constexpr int64_t kMaxPicturePixels = 210'000'000;  // Phones' cameras reach 200 million.
+// The resize takes over 100 bytes for each pixel of a side, however thin the picture is.
+inline constexpr int kMaxPictureSide = 1'000'000;
 inline constexpr int64_t kMaxFramePixels = int64_t{8192} * 8192;
 inline constexpr int64_t kMaxPictureBytes = int64_t{512} << 20;
 inline constexpr int64_t kMaxPipedBytes = int64_t{1} << 30;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "media/byte_reader.h"
 #include "media/limits.h"
@@ -53,6 +54,7 @@ std::string Pdf::Run(std::vector<std::string> words) {
       runner_.Run(std::move(words), std::chrono::seconds(kMaxPopplerSeconds), kMaxOutputBytes);
   switch (result.ending) {
     case Ending::kSucceeded:
+      WarnOnce(result.errors);
       return std::move(result.output);
     case Ending::kNotInstalled:
       Fail(
@@ -68,6 +70,18 @@ std::string Pdf::Run(std::vector<std::string> words) {
   }
   Fail("{}: {} cannot read the document: {:.200}", name_, program,
        result.errors.empty() ? "it crashed" : LastLine(result.errors));
+}
+
+// Poppler leaves out what it cannot read, and still succeeds. Its warnings lose nothing.
+void Pdf::WarnOnce(const std::string& errors) {
+  const size_t start = errors.find("Syntax Error");
+  if (start == std::string::npos || std::exchange(warned_, true)) return;
+  if (errors.find("Missing language pack") != std::string::npos) {
+    return Warn("{}: its Chinese, Japanese or Korean text is left out; install poppler-data",
+                name_);
+  }
+  Warn("{}: parts of it may be missing, since poppler reports: {:.200}", name_,
+       errors.substr(start, errors.find('\n', start) - start));
 }
 
 // "Pages: 2", then "Page 1 size: 612 x 792 pts" and "Page 1 rot: 90" for each. The document's own

@@ -26,12 +26,14 @@ class Pdf {
 
  private:
   std::string Run(std::vector<std::string> words);
+  void WarnOnce(const std::string& errors);
   void ReadSizes();
   void ReadText();
 
   std::string name_;
   ProgramRunner runner_;
   std::vector<PdfPage> pages_;
+  bool warned_ = false;
 };
 
 }  // namespace culet

@@ -1,9 +1,11 @@
 #include "media/picture.h"
 
+#include <algorithm>
 #include <new>
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "media/ffmpeg.h"
@@ -25,6 +27,15 @@ AvPointer<AVPacket> ReadPacket(const MediaFile& file, const PictureHeader& heade
   return packet;
 }
 
+// Plots and formulas are often one colour throughout, and drawn by their alpha alone.
+Image WarnIfBlank(const MediaFile& file, Image image) {
+  if (std::equal(image.pixels.begin() + 3, image.pixels.end(), image.pixels.begin())) {
+    Warn("{}: the model sees one flat colour, and no transparency; flatten it onto a background",
+         file.name());
+  }
+  return image;
+}
+
 // No demuxer sees a picture.
 Image DecodeWithFfmpeg(const MediaFile& file, const PictureHeader& header, AVCodecID codec) {
   const AvPointer<AVCodecContext> decoder = NewDecoder(codec, file);
@@ -44,7 +55,10 @@ Image DecodeWithFfmpeg(const MediaFile& file, const PictureHeader& header, AVCod
   if (status < 0) {
     Fail("{}: the picture is truncated or damaged: {}", file.name(), AvErrorText(status));
   }
-  return RgbConverter().Convert(*frame, file);
+  Image image = RgbConverter().Convert(*frame, file);
+  const auto format = static_cast<AVPixelFormat>(frame->format);
+  if ((Av().av_pix_fmt_desc_get(format)->flags & AV_PIX_FMT_FLAG_ALPHA) == 0) return image;
+  return WarnIfBlank(file, std::move(image));
 }
 
 Image DecodeAsStored(const MediaFile& file, const PictureHeader& header) {
@@ -56,9 +70,9 @@ Image DecodeAsStored(const MediaFile& file, const PictureHeader& header) {
     case PictureFormat::kBmp:
       return DecodeWithFfmpeg(file, header, AV_CODEC_ID_BMP);
     case PictureFormat::kWebp:
-      return DecodeWebp(file);
+      return WarnIfBlank(file, DecodeWebp(file));
     case PictureFormat::kTiff:
-      return DecodeTiff(file);
+      return WarnIfBlank(file, DecodeTiff(file));
     case PictureFormat::kJpeg:
       break;
   }

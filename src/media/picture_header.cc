@@ -77,6 +77,10 @@ void CheckSides(const MediaFile& file, const Found& found) {
     Fail("{}: the picture has {}x{} pixels, over the limit of {} million; scale it down",
          file.name(), found.width, found.height, kMaxPicturePixels / 1'000'000);
   }
+  if (found.width > kMaxPictureSide || found.height > kMaxPictureSide) {
+    Fail("{}: the picture has {}x{} pixels, over the limit of {} a side; scale it down",
+         file.name(), found.width, found.height, kMaxPictureSide);
+  }
 }
 
 Found ReadPng(ByteReader& bytes) {

@@ -85,6 +85,15 @@ void KeepColoursUnderAlpha(TIFF* tiff) {
 
 TiffDirectory ReadTiffDirectory(const MediaFile& file) {
   const TiffFile tiff(file);
+  uint32_t kind = 0;
+  TIFFGetField(tiff.get(), TIFFTAG_SUBFILETYPE, &kind);
+  uint16_t children = 0;
+  uint64_t* offsets = nullptr;
+  if ((kind & FILETYPE_REDUCEDIMAGE) != 0 &&
+      TIFFGetField(tiff.get(), TIFFTAG_SUBIFD, &children, &offsets) != 0) {
+    Fail("{}: only a preview of it can be read, as in a camera's raw file; export it as JPEG",
+         file.name());
+  }
   TiffDirectory directory = {.has_more = TIFFLastDirectory(tiff.get()) == 0};
   TIFFGetField(tiff.get(), TIFFTAG_IMAGEWIDTH, &directory.width);
   TIFFGetField(tiff.get(), TIFFTAG_IMAGELENGTH, &directory.height);

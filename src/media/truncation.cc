@@ -4,6 +4,7 @@
 #include <bit>
 #include <string>
 
+#include "base/error.h"
 #include "media/byte_reader.h"
 #include "media/picture_header.h"
 
@@ -60,12 +61,45 @@ void CheckCaf(ByteReader& bytes) {
   }
 }
 
+// What may follow the sound: a chunk or a tag, perhaps after a pad byte, or padding.
+bool IsWaveTrailer(ByteReader& bytes, int64_t at) {
+  constexpr int kHarmlessBytes = 4096;
+  if (bytes.size() - at < kHarmlessBytes) return true;
+  if (at % 2 == 1 && bytes.Byte(at) == 0) ++at;
+  const std::string start = bytes.file().Read(at, kHarmlessBytes / 2);
+  const auto is_of_name = [](char c) { return c >= '0' && c <= 'z'; };
+  return start.find_first_not_of('\0') == std::string::npos ||
+         (std::ranges::all_of(start.substr(0, 3), is_of_name) && !start.starts_with("RIFF"));
+}
+
+// A recorder that was cut off, or passed 4 GiB, leaves a size that is too small.
+void CheckWaveData(ByteReader& bytes, int64_t at) {
+  CheckRiffChunk(bytes, at);
+  const int64_t size = bytes.Little(at + 4, 4);
+  if (size == 0 || size >= kOpenSize32 || IsWaveTrailer(bytes, at + 8 + size)) return;
+  Fail(
+      "{}: its header gives {} bytes of sound, but {} follow; mend it with 'ffmpeg -ignore_length "
+      "1 "
+      "-i FILE mended.flac'",
+      bytes.file().name(), size, bytes.size() - at - 8);
+}
+
 void CheckWave(ByteReader& bytes) {
   for (int64_t at = 12; at + 8 <= bytes.size();) {
-    if (bytes.Has(at, "data")) return CheckRiffChunk(bytes, at);
+    if (bytes.Has(at, "data")) return CheckWaveData(bytes, at);
     at += 8 + bytes.Little(at + 4, 4);
     at += at % 2;
   }
+}
+
+// A download that broke off may have its full size, in zeros.
+void RefuseZeroTail(ByteReader& bytes) {
+  constexpr int kTailBytes = 64;
+  const std::string tail =
+      bytes.file().Read(std::max<int64_t>(bytes.size() - kTailBytes, 0), kTailBytes);
+  if (tail.find_first_not_of('\0') != std::string::npos) return;
+  Fail("{}: the file is truncated: its end is filled with zeros; copy or save it again",
+       bytes.file().name());
 }
 
 // The last page must be whole.
@@ -74,12 +108,14 @@ void CheckOgg(ByteReader& bytes) {
   constexpr int kHeaderBytes = 27;
   const int64_t start = std::max<int64_t>(bytes.size() - kMaxPageBytes, 0);
   const size_t found = bytes.file().Read(start, kMaxPageBytes).rfind(std::string("OggS\0", 5));
-  if (found == std::string::npos) return;
+  if (found == std::string::npos) return RefuseZeroTail(bytes);
   const int64_t table = start + static_cast<int64_t>(found) + kHeaderBytes;
   const int segments = bytes.Byte(table - 1);
   int64_t end = table + segments;
   for (int i = 0; i < segments; ++i) end += bytes.Byte(table + i);
   bytes.RequireSize(end);
+  const bool ends_stream = (bytes.Byte(table - kHeaderBytes + 5) & 4) != 0;
+  if (!ends_stream && end < bytes.size()) RefuseZeroTail(bytes);
 }
 
 }  // namespace

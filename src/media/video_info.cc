@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 #include <span>
+#include <string_view>
 
 #include "base/error.h"
 #include "media/demuxer.h"
@@ -27,14 +28,45 @@ struct Timestamps {
   std::vector<double> listed;  // At most kMaxListedFrames, in the order of decoding.
 };
 
+double TimeOf(const AVPacket& packet) {
+  return static_cast<double>(packet.pts != AV_NOPTS_VALUE ? packet.pts : packet.dts);
+}
+
+// Frames are found by their times, so all but one of the films would be lost.
+[[noreturn]] void FailJoined(const MediaFile& file) {
+  Fail(
+      "{}: its clock starts again part of the way through, as in films that were joined byte by "
+      "byte; give them one by one, or encode it again",
+      file.name());
+}
+
+// Transport streams are often so joined. This looks at a few places in one that is not read whole.
+void RefuseIfJoined(const MediaFile& file) {
+  constexpr int kPlaces = 64;
+  constexpr double kMaxReorderSeconds = 5;
+  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO);
+  double latest = std::numeric_limits<double>::lowest();
+  for (int place = 0; place < kPlaces; ++place) {
+    if (!demuxer.SeekToByte(file.size() / kPlaces * place)) return;
+    const AVPacket* packet = demuxer.NextPacket();
+    if (packet == nullptr || packet->pts == AV_NOPTS_VALUE) continue;
+    const double seconds = TimeOf(*packet) * av_q2d(demuxer.stream().time_base);
+    if (seconds < latest - kMaxReorderSeconds) FailJoined(file);
+    latest = std::max(latest, seconds);
+  }
+}
+
 Timestamps ScanToEnd(Demuxer& demuxer) {
   constexpr double kMaxTimestamp = 0x1p53;
+  const double second = 1 / av_q2d(demuxer.stream().time_base);
   Timestamps found;
   while (const AVPacket* packet = demuxer.NextPacket()) {
-    const auto time =
-        static_cast<double>(packet->pts != AV_NOPTS_VALUE ? packet->pts : packet->dts);
+    const double time = TimeOf(*packet);
     // An edit list hides the frames that were trimmed off.
     if (std::abs(time) > kMaxTimestamp || (packet->flags & AV_PKT_FLAG_DISCARD) != 0) continue;
+    // A key frame shows after all that were decoded before it.
+    const bool is_key = (packet->flags & AV_PKT_FLAG_KEY) != 0;
+    if (is_key && time < found.last - second) FailJoined(demuxer.file());
     ++found.count;
     found.first = std::min(found.first, time);
     if (time > found.last) {
@@ -43,7 +75,14 @@ Timestamps ScanToEnd(Demuxer& demuxer) {
     }
     if (found.listed.size() < kMaxListedFrames) found.listed.push_back(time);
   }
+  if (found.count > 0) demuxer.ReportWhatIsLeftOut();
   return found;
+}
+
+// 0 if none is stated. The header of a fragmented MP4 counts only its first fragment.
+int64_t StatedFrames(const AVStream& stream) {
+  if (stream.nb_frames <= 0) return 0;
+  return std::max<int64_t>(stream.nb_frames, Av().avformat_index_get_entries_count(&stream));
 }
 
 // The stated duration serves only to find the end: it may be the sound's, or simply wrong.
@@ -111,6 +150,7 @@ VideoInfo InspectVideo(const MediaFile& file) {
     whole = true;
   }
   if (times.count == 0) Fail("{}: the video has no frames", file.name());
+  if (!whole && std::string_view(demuxer.format().iformat->name) == "mpegts") RefuseIfJoined(file);
   if (!whole) times.first = std::min(times.first, static_cast<double>(stream.start_time));
   const auto to_seconds = [&](double ticks) {
     return ticks * stream.time_base.num / stream.time_base.den;
@@ -126,7 +166,8 @@ VideoInfo InspectVideo(const MediaFile& file) {
          info.seconds / 3600, kMaxVideoHours);
   }
   const int64_t frames_if_steady = std::llround(span * rate) + 1;
-  info.frames = whole ? times.count : stream.nb_frames > 0 ? stream.nb_frames : frames_if_steady;
+  const int64_t stated = StatedFrames(stream);
+  info.frames = whole ? times.count : stated > 0 ? stated : frames_if_steady;
   if (info.frames == frames_if_steady && last_duration * rate < 1.5) {
     info.steady_rate = rate;
     info.seconds = static_cast<double>(info.frames) / rate;

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.cli.media_prompts import SAMPLE
 from tests.cli.scripted_model import vocabulary, write_scripted_model
-from tests.media.media_files import H264, film, numbered_frames, talk
+from tests.media.media_files import H264, cut_short, ffmpeg, film, numbered_frames, talk
 from tools.fixtures import MEDIA_FIXTURES
 from tools.fixtures.media_inputs import picture, write_png, write_wav
 
@@ -144,6 +144,17 @@ def test_transcribe_prints_lines_and_says_when_one_was_cut(culet, listener, tmp_
 def test_transcribe_fits_its_reply_to_a_small_context(culet, listener, tmp_path):
     recording = write_wav(tmp_path / "a.wav", talk(1))
     assert culet.run("transcribe", "-m", listener, recording, "--context", 160).stdout == "ok\n"
+
+
+def test_a_truncated_recording_is_refused_before_any_of_it_is_transcribed(
+    culet, listener, tmp_path
+):
+    ffmpeg(tmp_path, "-f lavfi -i sine=r=8000:d=70", {"a.flac": ""})
+    done = culet.run(
+        "transcribe", "-m", listener, cut_short(tmp_path / "a.flac", tmp_path), status=1
+    )
+    assert "truncated" in done.stderr
+    assert not done.stdout
 
 
 def test_a_model_that_cannot_hear_transcribes_nothing(culet, tiny, tmp_path):

@@ -47,6 +47,7 @@ def recordings(tmp_path_factory):
         "covered.mp3": "-map 0 -map 1 -c:v copy -write_id3v1 1 -metadata title=a",
         "whistle.wav": "-map 2",
         "raw.aac": "-map 0",
+        "two-tracks.m4a": "-map 0 -map 2 -disposition:0 0 -disposition:1 default",
     }
     inputs = f"-f f32le -ar 48000 -i - -i cover.jpg -f lavfi -i sine=10000:r=48000:d={SECONDS}"
     return ffmpeg(folder, inputs, outputs, tone.tobytes())
@@ -89,6 +90,30 @@ def test_a_wav_from_a_pipe_states_no_length(media, tmp_path):
     data[4:8] = data[40:44] = b"\xff" * 4
     (tmp_path / "a.wav").write_bytes(data)
     assert media.ask("sound", tmp_path / "a.wav").pieces == [RATE]
+
+
+def test_a_wav_that_holds_more_than_it_says_is_refused(media, tmp_path):
+    path = write_wav(tmp_path / "a.wav", talk(1))
+    whole = path.read_bytes()
+    for trailer in (b"LIST" + (9000).to_bytes(4, "little") + bytes(9000), bytes(9000)):
+        path.write_bytes(whole + trailer)
+        assert media.ask("sound", path).pieces == [RATE]
+    for more in (whole, whole[44:]):
+        path.write_bytes(whole + more)
+        assert "gives 32000 bytes of sound" in media.refusal("sound", path)
+
+
+def test_an_ogg_whose_download_left_zeros_is_refused(media, recordings, tmp_path):
+    path = cut_short(recordings / "opus.ogg", tmp_path)
+    start = path.read_bytes()
+    for zeros in (30_000, 100_000):
+        path.write_bytes(start + bytes(zeros))
+        assert "filled with zeros" in media.refusal("sound", path)
+
+
+def test_of_two_sound_tracks_the_default_is_heard_with_a_notice(media, recordings):
+    notices = media.ask("sound", recordings / "two-tracks.m4a").notices
+    assert "of its 2 sound tracks only number 2 is used" in notices
 
 
 def test_joined_mp3_files_may_change_their_rate(media, recordings, tmp_path):

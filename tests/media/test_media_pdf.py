@@ -33,6 +33,12 @@ def test_a_scan_has_a_picture_and_no_text(media, tmp_path):
     assert np.abs(answer.pictures[0][100, 100].astype(int) - (0, 90, 200)).max() <= 3
 
 
+def test_what_poppler_leaves_out_gets_one_warning(media, tmp_path):
+    assert not media.ask("pdf", write_pdf(tmp_path / "a.pdf", [("kept", "")])).notices
+    answer = media.ask("pdf", write_pdf(tmp_path / "a.pdf", [("kept) Tj /G 12 Tf (lost", "")] * 2))
+    assert answer.notices.count("parts of it may be missing") == 1
+
+
 def test_limits_on_pages_and_bytes(media, tmp_path):
     path = write_pdf(tmp_path / "long.pdf", [("a", "")] * 101)
     assert "101 pages, over the limit of 100" in media.refusal("pdf", path)

@@ -225,6 +225,29 @@ def test_too_many_pixels_are_refused_by_the_header(media, tmp_path, suffix, mark
         assert cause in media.refusal("picture", path)
 
 
+@pytest.mark.parametrize("size", [(1, 1_000_001), (1_000_001, 1)])
+def test_a_thin_picture_whose_resize_would_fill_memory_is_refused(media, tmp_path, size):
+    path = save(Image.new("1", size), tmp_path / "thread.tiff")
+    assert "1000000 a side" in media.refusal("picture", path)
+
+
+def test_a_raw_files_thumbnail_is_not_taken_for_the_picture(media, tmp_path):
+    is_reduced, children = 254, 330
+    path = save(
+        SOURCE, tmp_path / "camera.dng", format="tiff", tiffinfo={is_reduced: 1, children: 8}
+    )
+    assert "raw file" in media.refusal("picture", path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "tiff"])
+def test_a_picture_drawn_by_alpha_alone_gets_a_warning(media, tmp_path, suffix):
+    formula = Image.new("RGB", SOURCE.size)
+    formula.putalpha(ALPHA)
+    path = tmp_path / f"a.{suffix}"
+    assert "flatten it" in media.ask("picture", save(formula, path)).notices
+    assert not media.ask("picture", save(in_mode("RGBA"), path)).notices
+
+
 def test_too_many_bytes_are_refused_unread(media, tmp_path):
     path = write_png(tmp_path / "heavy.png", noise(8, 8))
     os.truncate(path, (512 << 20) + 1)

@@ -50,6 +50,8 @@ OTHERS = {
     "slowing.mp4": f"{H264} {SLOWING}",
     "slowing.webm": f"{VP9} {SLOWING}",
     "wide-pixels.mp4": f"{H264} -frames:v 3 -vf setsar=2",
+    "first-fragment.mp4": f"{H264} -g 10 -movflags frag_keyframe -t 10",
+    "two-tracks.mkv": f"-map 0 -map 0 {H264} -filter:v:0 trim=end=1 -t 4",
     "one-frame.mp4": f"{H264} -frames:v 1",
     **{f"{total}.mp4": f"{H264} -frames:v {total}" for total in CLIP_FRAMES[:-1]},
 }
@@ -72,6 +74,7 @@ def check_format(media, path):
         assert answer.times == pytest.approx([number / 10 for number in wanted])
     assert (answer.size, answer.seconds) == ([WIDTH, HEIGHT], pytest.approx(10))
     assert not answer.has_sound
+    assert not answer.notices
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -218,6 +221,38 @@ def test_memory_does_not_follow_a_films_length(fresh_media, long_films):
 )
 def test_a_truncated_film_is_refused(media, clips, tmp_path, name):
     assert "truncated" in media.refusal("video", cut_short(clips / name, tmp_path))
+
+
+def padded(path, target, filler):
+    """Copies a film, made so large that only its end is read."""
+    target.write_bytes(path.read_bytes() + filler)
+    assert target.stat().st_size > 16 << 20
+    return target
+
+
+@pytest.mark.parametrize("name", ["broadcast.ts", "no-duration.webm", "vp9.webm"])
+def test_films_joined_byte_by_byte_are_refused(media, clips, tmp_path, name):
+    (tmp_path / name).write_bytes(2 * (clips / name).read_bytes())
+    assert "clock starts again" in media.refusal("video", tmp_path / name)
+
+
+def test_so_is_a_long_transport_stream(media, clips, tmp_path):
+    ffmpeg(tmp_path, f"-i {clips}/100s.mp4", {"a.ts": "-c copy -muxrate 700k"})
+    joined = padded(tmp_path / "a.ts", tmp_path / "b.ts", (tmp_path / "a.ts").read_bytes())
+    assert "clock starts again" in media.refusal("video", joined)
+
+
+def test_a_large_fragmented_film_has_more_frames_than_its_header_counts(media, clips, tmp_path):
+    free = (17 << 20).to_bytes(4) + b"free" + bytes((17 << 20) - 8)
+    check_format(media, padded(clips / "first-fragment.mp4", tmp_path / "a.mp4", free))
+
+
+def test_an_end_of_zeros_and_a_second_track_are_told_of(media, clips, tmp_path):
+    whole = (clips / "vp9.webm").read_bytes()
+    (tmp_path / "a.webm").write_bytes(whole[: len(whole) * 2 // 3].ljust(len(whole), b"\0"))
+    assert "should last 10.0 s" in media.ask("video", tmp_path / "a.webm").notices
+    notices = media.ask("video", clips / "two-tracks.mkv").notices
+    assert notices.endswith("of its 2 video tracks only number 1 is used")
 
 
 def test_a_live_recording_that_broke_off_gives_what_it_has(media, clips, tmp_path):
