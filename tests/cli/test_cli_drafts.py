@@ -30,6 +30,15 @@ def test_the_sample_uses_its_drafter_unless_told_not_to(culet):
     assert f"{accepted} of {drafted} drafts accepted" in done.stderr
 
 
+def test_a_requests_width_counts_unless_the_command_line_gives_one(culet, json_file):
+    message = {"role": "user", "content": SKY[-1]}
+    command = [*SKY[:-2], "--request", json_file({"messages": [message], "draft_width": 0})]
+    assert counts(culet.json(*command, env=FIXED)) == (0, 0)
+    assert counts(culet.json(*command, "--draft-width", 2, env=FIXED))[0] > 0
+    too_wide = json_file({"messages": [message], "draft_width": 17})
+    assert "draft_width" in culet.run(*SKY[:-2], "--request", too_wide, status=1).stderr
+
+
 def test_a_model_without_a_drafter_drafts_by_lookup(culet, scripted):
     command = ["generate", "-m", scripted("a", "b", "c"), "-p", "x", "-n", 40, "--temperature", 0]
     usual = culet.json(*command, "--ignore-eos", env=FIXED)
