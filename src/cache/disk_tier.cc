@@ -182,4 +182,13 @@ bool DiskTier::Restore(const Digest& digest, KvKind kind, PageId page) {
   return true;
 }
 
+void DiskTier::Forget(const Digest& digest) {
+  const Entry* entry = Find(digest);
+  if (entry == nullptr || by_parent_.contains(digest)) return;
+  const PerKind<int64_t> last_use = entry->last_use;  // The entry goes with its last file.
+  for (const KvKind kind : kKvKinds) {
+    if (last_use[kind] != 0) Delete(last_use[kind]);
+  }
+}
+
 }  // namespace culet

@@ -58,6 +58,8 @@ class DiskTier {
             PageId page, bool may_wait);
   // Returns false if the file is missing or damaged, and forgets it.
   bool Restore(const Digest& digest, KvKind kind, PageId page);
+  // Deletes the page's files, unless other pages follow it.
+  void Forget(const Digest& digest);
 
   size_t bytes() const { return bytes_; }
   int64_t pages_saved() const { return pages_saved_; }

@@ -73,9 +73,10 @@ RestorePoint* KvCache::NextToGo(bool unsaved) {
   return next;
 }
 
+// Pages need not be verified: a prompt that was cancelled may have taken many minutes, and a NaN in
+// a page is one that computing it again would give too.
 bool KvCache::AwaitsDisk(const RestorePoint& point) const {
-  return disk_ != nullptr && IsLikely(point.kind) && !point.saved && !point.node->open &&
-         point.node->verified;
+  return disk_ != nullptr && IsLikely(point.kind) && !point.saved && !point.node->open;
 }
 
 void KvCache::Save(bool may_wait) {

@@ -141,6 +141,7 @@ void SequenceCache::Release(bool discard) {
     PageNode& node = *path_.back();
     if (node.verified || node.holders.global > 0 || node.children > 0) break;
     cache_.points_.DropAllIn(node);
+    if (cache_.disk_ != nullptr) cache_.disk_->Forget(node.digest);
     index.Remove(node);
   }
   path_.clear();

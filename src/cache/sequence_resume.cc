@@ -98,7 +98,7 @@ void SequenceCache::RestorePage(const SequenceView& sequence) {
     if (end % geometry_.positions != 0 && tables_.sliding.back() == kNoPage) is_whole = false;
     if (is_whole) {
       Extend(sequence, end);
-      MarkVerified();  // Nothing else is saved.
+      MarkVerified();  // So that this request's error does not cost an earlier one's work.
     }
   } else if (page >= first_held_) {
     PageNode& node = *path_[page];

@@ -50,6 +50,24 @@ TEST_F(Disk, AnEvictedConversationComesBackWithItsWindow) {
   EXPECT_EQ(Serve({Counting(150), Counting(150, 1000), Counting(150, 2000), Counting(160)}), 150);
 }
 
+TEST_F(Disk, APromptThatWasCancelledIsKeptAndOneThatFailedIsNot) {
+  for (const bool fails : {true, false}) {
+    TinyCache tiny(60);
+    tiny.OpenDisk(folder_.path());
+    {
+      SimulatedRun run(tiny.cache, tiny.store, Counting(60, fails ? 1000 : 1),
+                       {{16, PointKind::kFork}});
+      run.Step(30);
+      tiny.cache.Save(true);
+      EXPECT_GT(tiny.cache.disk()->bytes(), 0);
+      if (fails) run.pages.Discard();
+    }
+    tiny.cache.Save(true);
+  }
+  EXPECT_EQ(Serve({Counting(60)}), 30);
+  EXPECT_EQ(Serve({Counting(60, 1000)}), 0);
+}
+
 TEST_F(Disk, AnotherKeyOrSaltMissesAndHarmsNothing) {
   Serve({Counting(50)});
   EXPECT_EQ(Serve({Counting(50)}, 1 << 20, 1), 0);
