@@ -124,7 +124,9 @@ bool Generation::ThinkingIsSpent() const {
 TokenId Generation::Choose(int position, std::span<float> logits) {
   if (ThinkingIsSpent()) {
     // A label is let finish, since its start alone would show as reasoning.
-    const bool label_is_overdue = reply_.reasoning_tokens >= std::ssize(special::kThoughtLabel);
+    const bool opened_again = reply_.reasoning_tokens > 0 && tokens_.back() == channel_open_;
+    const bool label_is_overdue =
+        opened_again || reply_.reasoning_tokens >= std::ssize(special::kThoughtLabel);
     if (parser_->in_thought() || (parser_->in_channel() && label_is_overdue))
       return *channel_close_;
     // Only a second thought is refused: denied its first, a model would reason in the answer.

@@ -162,6 +162,15 @@ TEST(Thinking, TheChannelClosesAtTheBudgetAndAnAnswerFollows) {
   EXPECT_EQ(Played(R"("reasoning_effort":"low","max_tokens":11)", script), "rr|||length");
 }
 
+TEST(Thinking, ABiasTowardsTheOpenerDoesNotPassTheBudget) {
+  for (const int budget : {1, 3, 11}) {
+    Request request = RequestOfFields(R"("max_tokens":40)");
+    request.thinking_budget = budget;
+    request.sampling.logit_bias = {{ByteTokenizer().Find("<|channel>").value(), 100}};
+    EXPECT_EQ(PlayScript(request, "Answer").reasoning_tokens, budget);
+  }
+}
+
 TEST(Thinking, TheEffortSwitchesItUnlessTheTemplatesOptionDoes) {
   const auto thinks = [](const std::string& fields) {
     return ByteTokenizer().Decode(RequestOfFields(fields).prompt).find("<|think|>") !=
