@@ -29,6 +29,7 @@ struct Job {
   std::optional<double> queue_seconds;  // Set when it first starts.
   std::optional<SequenceCache> cache;   // While it runs.
   int awaited_length = 0;               // Another job waits to resume from here.
+  bool lost_a_step = false;             // So its steps are short from now on, even alone.
   // Beside the request's media; only those that the next step may need.
   std::vector<std::shared_ptr<const SoftTokens>> soft_tokens;
   DraftState draft;

@@ -39,8 +39,10 @@ class Scheduler {
   void Submit(std::unique_ptr<Job> job);
   // Ends the jobs that are cancelled, and starts those that there is room for.
   void Admit();
-  // Advances the jobs that have started.
-  void RunStep();
+  // Advances the jobs that have started. A job that is alone takes a whole chunk, however long that
+  // is, but gives the step up if it is cancelled or `has_newcomer` says that a job is to be
+  // submitted.
+  void RunStep(const std::function<bool()>& has_newcomer = {});
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
   // Hands all that is likely to be wanted again to the disk tier, if there is one.
@@ -93,7 +95,8 @@ class Scheduler {
   void EndLongBlock();
   void TakePages(std::vector<StepShare>& shares);
   void AddDrafts(std::vector<StepShare>& shares);
-  void Run(std::span<StepShare> shares);
+  // Returns false if `gives_way`, which may be empty, ended the step early. That leaves no trace.
+  bool Run(std::span<StepShare> shares, const std::function<bool()>& gives_way = {});
   void Deliver(const StepShare& share, const Step& step, Runner& runner);
 
   Setup& setup_;

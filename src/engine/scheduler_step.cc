@@ -1,6 +1,7 @@
 // The part of Scheduler that does the jobs' work.
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <limits>
 #include <optional>
 
@@ -16,9 +17,14 @@ void DropStoppedJobs(std::vector<StepShare>& shares) {
   std::erase_if(shares, [](const StepShare& share) { return !share.job->active(); });
 }
 
+Deadline DeadlineIn(double seconds) {
+  return std::chrono::steady_clock::now() +
+         std::chrono::duration_cast<Deadline::duration>(std::chrono::duration<double>(seconds));
+}
+
 }  // namespace
 
-void Scheduler::RunStep() {
+void Scheduler::RunStep(const std::function<bool()>& has_newcomer) {
   DoSideWork();
 
   std::vector<Job*> ready;
@@ -27,8 +33,9 @@ void Scheduler::RunStep() {
     if (!feeder_.Refresh(*job)) ready.push_back(job.get());
   }
   SetAside();
-  // A job that is alone keeps nobody waiting.
-  const double work = running_.size() > 1 ? pacer_.allowance() : std::numeric_limits<float>::max();
+  // Long steps are the fastest, and a job that is alone keeps nobody waiting.
+  Job* alone = running_.size() == 1 && !running_[0]->lost_a_step ? running_[0].get() : nullptr;
+  const double work = alone != nullptr ? std::numeric_limits<float>::max() : pacer_.allowance();
   StepPlan plan = PlanStep(ready, {limits_.chunk, limits_.max_wanted, work}, pacer_);
   if (!plan.long_blocks.empty() && block_.share.job == nullptr) {
     Job& job = *plan.long_blocks.front();
@@ -40,11 +47,20 @@ void Scheduler::RunStep() {
   if (!plan.shares.empty()) {
     double prompt_work = 0;
     for (const StepShare& share : plan.shares) prompt_work += share.size.work;
+    std::function<bool()> gives_way;
+    if (alone != nullptr && prompt_work > 0) {
+      gives_way = [&] {
+        const std::function<bool()>& is_cancelled = alone->request().is_cancelled;
+        return alone->lost_a_step =
+                   (is_cancelled && is_cancelled()) || (has_newcomer && has_newcomer());
+      };
+    }
     const auto start = std::chrono::steady_clock::now();
-    Run(plan.shares);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    pacer_.Record(prompt_work, elapsed.count());
-    ++counters_.steps;
+    if (Run(plan.shares, gives_way)) {
+      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+      pacer_.Record(prompt_work, elapsed.count());
+      ++counters_.steps;
+    }
   }
   const PagePool& pool = cache_.pool();
   if (limits_.budget.Share(pool.used(), pool.set_aside()) >= kShareAtWhichToSave) {
@@ -55,9 +71,7 @@ void Scheduler::RunStep() {
 
 // Each slice starts with another job, so that a long film does not hold up a picture.
 void Scheduler::DoSideWork() {
-  const Deadline deadline =
-      std::chrono::steady_clock::now() + std::chrono::duration_cast<Deadline::duration>(
-                                             std::chrono::duration<double>(kSideWorkSeconds));
+  const Deadline deadline = DeadlineIn(kSideWorkSeconds);
   ++side_turn_;
   for (size_t i = 0; i < running_.size(); ++i) {
     Job& job = *running_[(side_turn_ + i) % running_.size()];
@@ -168,20 +182,27 @@ void Scheduler::AddDrafts(std::vector<StepShare>& shares) {
 
 // Rows give the same bits however often they run, so a step that fails is run again a job at a
 // time, to end only those at fault.
-void Scheduler::Run(std::span<StepShare> shares) {
+bool Scheduler::Run(std::span<StepShare> shares, const std::function<bool()>& gives_way) {
   Backend& backend = *setup_.backend;
   try {
     WriteStep(setup_.checkpoint->config, shares, step_);
-    backend.Run(step_);
+    backend.Start(step_);
+    while (!backend.Continue(gives_way ? DeadlineIn(kPacedStepSeconds) : kNoDeadline)) {
+      if (gives_way()) return false;
+    }
     setup_.speculation->AfterStep(step_);
   } catch (const std::exception& error) {
-    if (shares.size() == 1) return Abandon(*shares[0].job, error);
-    for (StepShare& share : shares) Run({&share, 1});
-    return;
+    if (shares.size() == 1) {
+      Abandon(*shares[0].job, error);
+    } else {
+      for (StepShare& share : shares) Run({&share, 1});
+    }
+    return true;
   }
   for (const StepShare& share : shares) {
     Guard(*share.job, [&] { Deliver(share, step_, backend); });
   }
+  return true;
 }
 
 // A draft counts as computed only if the row before it chose that token. The others leave no trace.

@@ -211,7 +211,10 @@ class Service::State {
     for (std::unique_ptr<Job>& job : arrivals) scheduler.Submit(std::move(job));
     scheduler.Admit();
     Publish();
-    scheduler.RunStep();
+    scheduler.RunStep([this] {
+      const std::lock_guard lock(mutex_);
+      return !inbox_.empty();
+    });
     Publish();
   }
 

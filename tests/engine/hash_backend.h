@@ -33,6 +33,7 @@ class HashBackend : public Backend {
   // Called before each step, and before each page gets its memory. They may throw.
   std::function<void(const Step&)> before_step;
   std::function<void(KvKind, PageId)> before_page;
+  bool is_slow = false;  // Steps pass most of their deadlines.
   size_t peak_bytes = 0;
   int encoded_items = 0;
   int long_blocks = 0;
@@ -41,7 +42,9 @@ class HashBackend : public Backend {
     if (before_step) before_step(step);
     Compute(step, logits_);
   }
-  bool Continue(Deadline /*deadline*/) override { return true; }
+  bool Continue(Deadline deadline) override {
+    return !is_slow || deadline == kNoDeadline || ++slices_ % 3 == 0;
+  }
 
   std::unique_ptr<Companion> MakeCompanion(Program /*program*/, std::string /*identity*/) override {
     return std::make_unique<Side>(*this, /*encodes=*/true);

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <random>
 #include <vector>
@@ -40,6 +41,8 @@ class Rig {
   Scheduler& scheduler() { return scheduler_; }
   EngineCounters counters() const { return scheduler_.statistics().counters; }
 
+  std::function<bool()> has_newcomer;
+
   // Set once the request has ended.
   const std::optional<Reply>& Submit(Request request) {
     std::unique_ptr<Job> job = intake_.Accept(std::move(request));
@@ -55,7 +58,7 @@ class Rig {
   void Step(int count = 1) {
     for (; count > 0; --count) {
       scheduler_.Admit();
-      scheduler_.RunStep();
+      scheduler_.RunStep(has_newcomer);
     }
   }
   void RunToEnd() {
@@ -135,6 +138,8 @@ class SchedulerTrial {
   void Run(EngineCounters& counters, int& long_blocks) {
     Rig solo({.window = options_.window, .chunk = 64, .retention = Retention::kNothing});
     Rig busy(options_);
+    busy.backend().is_slow = options_.chunk % 2 == 0;
+    busy.has_newcomer = [polls = 0]() mutable { return ++polls % 5 == 0; };
     std::vector<std::pair<Reply, const std::optional<Reply>*>> outcomes;
     for (int i = 0; i < 14; ++i) {
       Request request = NextRequest();
@@ -280,6 +285,29 @@ TEST(Scheduler, AShortPromptPassesALongOneWhichStillGetsHalfOfEachStep) {
     rig.Step();
   }
   EXPECT_TRUE(long_one.has_value());
+}
+
+TEST(Scheduler, ALongStepOfALoneRequestGivesWayToItsCancel) {
+  Rig rig({.chunk = 64});
+  rig.backend().is_slow = true;
+  int steps = 0;
+  rig.backend().before_step = [&](const Step&) { ++steps; };
+  Request request = Greedy(RandomTokens(200, 1), 1);
+  request.is_cancelled = [&] { return steps == 2; };
+  EXPECT_EQ(rig.Run(request).finish_reason, FinishReason::kCancelled);
+  request.is_cancelled = nullptr;
+  EXPECT_EQ(rig.Run(request).cached_tokens, 64);
+}
+
+TEST(Scheduler, ALongStepOfALoneRequestGivesWayToNewcomersButOnlyOnce) {
+  Rig rig({.chunk = 64});
+  rig.backend().is_slow = true;
+  std::vector<int> starts;
+  rig.backend().before_step = [&](const Step& step) { starts.push_back(step.rows[0].position); };
+  const Request request = Greedy(RandomTokens(200, 1), 3);
+  rig.has_newcomer = [] { return true; };
+  EXPECT_EQ(Outcome(rig.Run(request)), Outcome(Rig({}).Run(request)));
+  EXPECT_EQ(std::ranges::count(starts, 0), 2);
 }
 
 TEST(Scheduler, ALargeRequestIsNotPassedForEverBySmallOnes) {

@@ -17,6 +17,8 @@ constexpr double kMultiplyAddsPerSecond = 5e10;  // Of one thread.
 constexpr double kLongestSliceSeconds = 0.04;    // So that a slower machine is not far out.
 constexpr double kLeastRowMultiplyAdds = 2e5;    // What a row of row operations counts as.
 constexpr int kSliceRowMultiple = 192;           // Whole tiles of every kernel.
+// Each slice reads the weights again, so a caller that can wait this long gets whole phases.
+constexpr std::chrono::milliseconds kTimeForWholePhases{400};
 
 }  // namespace
 
@@ -142,13 +144,15 @@ int ProgramRunner::SliceRows(const Phase& phase, Deadline deadline) const {
 // Every row of a phase is computed apart from the others, so the cuts cannot change a result.
 bool ProgramRunner::Continue(Deadline deadline) {
   const std::vector<Phase>& phases = planned_->plan.phases;
+  const bool cuts =
+      deadline != kNoDeadline && deadline < std::chrono::steady_clock::now() + kTimeForWholePhases;
   while (step_ != nullptr && !step_->rows.empty() && next_phase_ < phases.size()) {
     const Phase& phase = phases[next_phase_];
     const std::span<const int> rows = phase.rows == RowSet::kAll
                                           ? std::span(all_rows_).first(step_->rows.size())
                                           : std::span<const int>(step_->wanted);
     Slice slice{next_row_, rows.subspan(next_row_)};
-    if (deadline != kNoDeadline && slice.count() > kSliceRowMultiple &&
+    if (cuts && slice.count() > kSliceRowMultiple &&
         !std::holds_alternative<CallPhase>(phase.work)) {
       slice.rows = slice.rows.first(std::min(slice.count(), SliceRows(phase, deadline)));
     }
