@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checkpoint/recipe.h"
@@ -38,7 +39,15 @@ struct SamplingArguments {
   std::optional<float> top_p;
   std::optional<float> min_p;
   std::optional<uint64_t> seed;
+  std::optional<float> repetition_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::vector<std::pair<int, float>> logit_bias;  // By token id.
   std::vector<std::string> stop;
+  std::optional<int> thinking_budget;
+  std::optional<std::string> json_schema;  // A file, or the schema itself.
+  std::optional<int> top_logprobs;
+  bool json_object = false;
   bool ignore_eos = false;
   bool logprobs = false;
 };
@@ -78,6 +87,7 @@ struct Arguments {
   std::optional<std::string> image;      // info
   std::optional<std::string> output;     // convert
   std::optional<std::string> reference;  // verify
+  std::optional<std::string> shell;      // completion
   int top = 5;                           // score
   bool pieces = false;                   // tokenize
   bool json = false;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
+#include "engine/request.h"
 
 namespace culet {
 namespace {
@@ -14,7 +15,10 @@ constexpr int kMaxBenchBatch = 256;
 constexpr int kMaxBenchRepeat = 1000;
 
 void DefineDemo(OptionTable& command, Arguments& /*arguments*/) {
-  command.footer = "It shows each command before running it, and needs no network.";
+  command.footer = R"(It shows each command before running it, and needs no network.
+
+Example:
+  culet demo)";
 }
 
 void DefineGenerate(OptionTable& command, Arguments& arguments) {
@@ -23,10 +27,12 @@ void DefineGenerate(OptionTable& command, Arguments& arguments) {
   AddJson(command, arguments);
   General(command).Flag("--logprobs", "With --json: each token's log-probability",
                         arguments.sampling.logprobs);
+  General(command).Integer("--top-logprobs", "The same, and the N likeliest tokens at each place",
+                           1, kMaxTopLogprobs, arguments.sampling.top_logprobs);
   AddProjector(command, arguments);
   AddPrompt(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
-  AddSampling(command, arguments.sampling);
+  AddSampling(command, arguments);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   AddDrafting(command, arguments);
@@ -38,6 +44,7 @@ Examples:
   culet generate -m mlx-community/gemma-4-12b-it-4bit -f notes.txt -p "Summarise."
   culet generate --video clip.mp4 -p "Describe this video."
   git diff | culet generate -f - -p "Write a commit message." --think
+  culet generate -f mail.txt -p "Extract the order as JSON." --json-schema order.json
   culet generate -m model.gguf --raw -p "Once upon a time" -n 100 --seed 1)";
 }
 
@@ -47,7 +54,7 @@ void DefineChat(OptionTable& command, Arguments& arguments) {
   AddProjector(command, arguments);
   AddChatFormat(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
-  AddSampling(command, arguments.sampling);
+  AddSampling(command, arguments);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   AddDrafting(command, arguments);
@@ -131,8 +138,10 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
   section.Integer("--repeat", "Runs to take the median of. Default: 3", 1, kMaxBenchRepeat,
                   bench.repeat);
   section.Flag("--profile", "Show the time of each kind of operation", arguments.engine.profile);
-  section.Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
-               bench.synthetic);
+  section
+      .Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
+            bench.synthetic)
+      .words = {"E2B", "E4B", "12B", "26B-A4B", "31B"};
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   AddDrafting(command, arguments, "off");
@@ -192,16 +201,29 @@ void DefineInfo(OptionTable& command, Arguments& arguments) {
 void DefineVerify(OptionTable& command, Arguments& arguments) {
   AddModel(command, arguments);
   AddJson(command, arguments);
-  General(command)
-      .Text("--reference", "FILE", "A record of transformers' output", arguments.reference)
-      .required = true;
+  General(command).Text("--reference", "FILE", "A record of transformers' output",
+                        arguments.reference);
   AddQuantize(command, arguments);
   AddEngine(command, arguments.engine);
   command.footer = R"(It exits with 1 if a case fails its gates. The record comes from a script in
 Culet's source, which needs torch and transformers:
 
   python tools/record_reference.py MODEL -o reference.json --noise-floor
-  culet verify -m MODEL --reference reference.json)";
+  culet verify -m MODEL --reference reference.json
+
+Without --reference, it compares a GPU with the CPU, and prints a report:
+
+  culet verify -m MODEL --device cuda)";
+}
+
+void DefineCompletion(OptionTable& command, Arguments& arguments) {
+  Option& shell = General(command).Text("shell", "SHELL", "bash, zsh or fish", arguments.shell);
+  shell.required = true;
+  shell.words = {"bash", "zsh", "fish"};
+  command.footer = R"text(Examples:
+  culet completion bash > ~/.local/share/bash-completion/completions/culet
+  culet completion zsh > "${fpath[1]}/_culet"
+  culet completion fish > ~/.config/fish/completions/culet.fish)text";
 }
 
 constexpr Command kCommands[] = {
@@ -217,6 +239,7 @@ constexpr Command kCommands[] = {
     {"convert", "Write a model as a GGUF file, quantised if asked", DefineConvert, RunConvert},
     {"info", "Describe a model and what running it takes", DefineInfo, RunInfo},
     {"verify", "Compare a model's output with transformers'", DefineVerify, RunVerify},
+    {"completion", "Print the completions for a shell", DefineCompletion, RunCompletion},
 };
 
 struct Conflict {
@@ -241,6 +264,8 @@ void CheckConflicts(const std::function<bool(const char* option)>& given) {
       {"--raw",
        {"--system", "--think", "--image", "--video", "--audio", "--pdf"},
        "a raw prompt has no chat format"},
+      {"--thinking-budget", {"--raw"}, "a raw prompt has no chat format"},
+      {"--json-schema", {"--json-object"}, "each gives the form of the answer"},
       {"--synthetic", {"--model"}, "each names the model to run"},
       {"--synthetic", {"--quantize"}, "synthetic weights are quantised already"},
       {"--timestamps", {"--json"}, "each chooses the form of the output"},
@@ -253,8 +278,9 @@ void CheckConflicts(const std::function<bool(const char* option)>& given) {
       }
     }
   }
-  if (given("--logprobs") && !given("--json")) {
-    FailWrongCall("--logprobs adds to the JSON output; add --json");
+  for (const char* option : {"--logprobs", "--top-logprobs"}) {
+    if (given(option) && !given("--json"))
+      FailWrongCall("{} adds to the JSON output; add --json", option);
   }
   if (given("--quantize") && !given("--model")) {
     FailWrongCall("--quantize needs a model with BF16, F16 or F32 weights; name one with -m");

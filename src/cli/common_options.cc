@@ -23,14 +23,25 @@ int ParseImageBudget(std::string_view option, std::string_view text) {
   FailWrongCall("{} must be one of {}, not '{}'", option, fmt::join(kImageBudgets, ", "), text);
 }
 
+std::pair<int, float> ParseBias(std::string_view option, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) {
+    FailWrongCall("{} must be a token id and a number, such as 107=-5, not '{}'", option, text);
+  }
+  return {ParseInteger(option, text.substr(0, equals), 0, kMaxInt),
+          ParseReal(option, text.substr(equals + 1), kBiasRange)};
+}
+
 }  // namespace
 
 void AddModel(OptionTable& command, Arguments& arguments, std::string_view fallback) {
-  General(command).Text("-m,--model", "MODEL",
-                        fmt::format("A folder, a .gguf file, org/name[:QUANT] on the\n"
-                                    "Hugging Face hub, or 'sample'. Default:\n{}",
-                                    fallback),
-                        arguments.model);
+  General(command)
+      .Text("-m,--model", "MODEL",
+            fmt::format("A folder, a .gguf file, org/name[:QUANT] on the\n"
+                        "Hugging Face hub, or 'sample'. Default:\n{}",
+                        fallback),
+            arguments.model)
+      .words = {"sample"};
 }
 
 void AddProjector(OptionTable& command, Arguments& arguments) {
@@ -41,9 +52,10 @@ void AddProjector(OptionTable& command, Arguments& arguments) {
 }
 
 void AddQuantize(OptionTable& command, Arguments& arguments) {
-  General(command).Value(
-      "--quantize", "NAME", "q4 or q8: make BF16, F16 or F32 weights small and fast",
-      [&](auto& option, auto& value) { arguments.quantize = ParseRecipe(option, value); });
+  General(command)
+      .Value("--quantize", "NAME", "q4 or q8: make BF16, F16 or F32 weights small and fast",
+             [&](auto& option, auto& value) { arguments.quantize = ParseRecipe(option, value); })
+      .words = {"q4", "q8"};
 }
 
 void AddJson(OptionTable& command, Arguments& arguments) {
@@ -97,7 +109,8 @@ void AddMedia(OptionTable& command, PromptArguments& prompt) {
                options.video_audio);
 }
 
-void AddSampling(OptionTable& command, SamplingArguments& sampling) {
+void AddSampling(OptionTable& command, Arguments& arguments) {
+  SamplingArguments& sampling = arguments.sampling;
   Section section(command, "Sampling (defaults come from the checkpoint)");
   section.Integer("-n,--max-tokens", "Longest reply. Default: until the context is full", 0,
                   kMaxInt, sampling.max_tokens);
@@ -108,6 +121,18 @@ void AddSampling(OptionTable& command, SamplingArguments& sampling) {
                sampling.top_p);
   section.Real("--min-p", "Drop tokens less likely than X times the best", kProbabilityRange,
                sampling.min_p);
+  section.Real("--repetition-penalty", "Shrink the logits of tokens seen. Default: 1",
+               kRepetitionRange, sampling.repetition_penalty);
+  section.Real("--frequency-penalty", "Subtract X for each time a token is in the reply",
+               kPenaltyRange, sampling.frequency_penalty);
+  section.Real("--presence-penalty", "Subtract X once if it is there", kPenaltyRange,
+               sampling.presence_penalty);
+  section
+      .Value("--logit-bias", "ID=X", "Add X to a token's logit; may be repeated",
+             [&](auto& option, auto& value) {
+               sampling.logit_bias.push_back(ParseBias(option, value));
+             })
+      .repeatable = true;
   section.Value("--seed", "N", "Makes sampling repeatable. Default: random",
                 [&](auto& option, auto& value) { sampling.seed = ParseSeed(option, value); });
   section
@@ -119,6 +144,18 @@ void AddSampling(OptionTable& command, SamplingArguments& sampling) {
       .repeatable = true;
   section.Flag("--ignore-eos", "Run past stop tokens, with the loop guard off",
                sampling.ignore_eos);
+
+  Section form(command, "Form of the reply");
+  form.Text(
+      "--json-schema", "FILE",
+      "Answer in JSON that fits this schema; it may also\nbe given in place of the file's name",
+      sampling.json_schema);
+  form.Flag("--json-object", "Answer with any JSON object", sampling.json_object);
+  form.Value("--thinking-budget", "N", "As --think, but answer after N tokens of reasoning",
+             [&](auto& option, auto& value) {
+               sampling.thinking_budget = ParseInteger(option, value, 0, kMaxInt);
+               arguments.prompt.think = true;
+             });
 }
 
 void AddEngine(OptionTable& command, EngineOptions& engine) {
@@ -130,9 +167,10 @@ void AddEngine(OptionTable& command, EngineOptions& engine) {
   section.Value("--memory", "SIZE", "Budget, such as 6G. Default: from free memory",
                 [&](auto& option, auto& value) { engine.memory_bytes = ParseSize(option, value); });
   section.Integer("--chunk", "Most tokens in one step. Default: 512", 1, kMaxChunk, engine.chunk);
-  section.Value(
-      "--precision", "NAME", "fast (default), or exact for float32 throughout",
-      [&](auto& option, auto& value) { engine.precision = ParsePrecision(option, value); });
+  section
+      .Value("--precision", "NAME", "fast (default), or exact for float32 throughout",
+             [&](auto& option, auto& value) { engine.precision = ParsePrecision(option, value); })
+      .words = {"fast", "exact"};
   section.Integer("--kv-bits", "16 (default), or 8 for half the KV cache and some loss of accuracy",
                   8, 16, engine.kv_bits);
   section.Value("--device", "NAME",
@@ -147,10 +185,11 @@ void AddEngine(OptionTable& command, EngineOptions& engine) {
 
 void AddDrafting(OptionTable& command, Arguments& arguments, std::string_view fallback) {
   Section section(command, "Speculation (it changes no output)");
-  section.Text(
-      "--draft", "NAME",
-      fmt::format("A drafter, given like a model, or lookup, or off.\nDefault: {}", fallback),
-      arguments.draft);
+  section
+      .Text("--draft", "MODEL",
+            fmt::format("A drafter, given like a model, or lookup, or off.\nDefault: {}", fallback),
+            arguments.draft)
+      .words = {"lookup", "off"};
   section.Integer("--draft-width",
                   fmt::format("Most drafts in one step, up to {}. Default: {}", kMaxDraftWidth,
                               DraftOptions().width),

@@ -19,7 +19,7 @@ void AddChatFormat(OptionTable& command, PromptArguments& prompt);
 void AddPrompt(OptionTable& command, PromptArguments& prompt);
 void AddImageTokens(Section section, MediaOptions& options);
 void AddMedia(OptionTable& command, PromptArguments& prompt);
-void AddSampling(OptionTable& command, SamplingArguments& sampling);
+void AddSampling(OptionTable& command, Arguments& arguments);
 void AddEngine(OptionTable& command, EngineOptions& engine);
 void AddDrafting(OptionTable& command, Arguments& arguments,
                  std::string_view fallback = "the model's own drafter, else lookup");

@@ -24,7 +24,8 @@ struct Option {
   std::string heading;
   Store store;
   bool required = false;
-  bool repeatable = false;  // Such options are stored in the order in which they were typed.
+  bool repeatable = false;         // Such options are stored in the order in which they were typed.
+  std::vector<std::string> words;  // Values that a shell may offer.
 };
 
 struct OptionTable {

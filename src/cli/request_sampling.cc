@@ -4,6 +4,9 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "cli/input.h"
+#include "text/schema_compiler.h"
+#include "text/unicode.h"
 
 namespace culet {
 namespace {
@@ -34,6 +37,21 @@ void TakeGiven(const std::optional<Value>& given, Target& target) {
   if (given) target = *given;
 }
 
+// It is compiled here only so that a mistake in it costs no download.
+void ReadSchema(const std::string& given, OutputRules& rules) {
+  const bool is_inline = TrimSpace(given).starts_with('{');
+  rules.answer_source = is_inline ? "--json-schema" : InputName(given);
+  rules.answer_schema =
+      DumpJson(ParseJson(is_inline ? given : ReadInput(given), rules.answer_source));
+  rules.answer_is_strict = true;
+  try {
+    Grammar grammar;
+    CompileSchema(rules.answer_schema, /*strict=*/true, grammar);
+  } catch (const Error& error) {
+    Fail("{}: {}", rules.answer_source, error.what());
+  }
+}
+
 }  // namespace
 
 void CheckOtherFields(const Json& body, const std::string& source) {
@@ -57,9 +75,18 @@ void ApplySampling(const SamplingArguments& arguments, GenerationSettings& setti
   TakeGiven(arguments.top_p, sampling.top_p);
   TakeGiven(arguments.min_p, sampling.min_p);
   TakeGiven(arguments.seed, sampling.seed);
+  TakeGiven(arguments.repetition_penalty, sampling.repetition_penalty);
+  TakeGiven(arguments.frequency_penalty, sampling.frequency_penalty);
+  TakeGiven(arguments.presence_penalty, sampling.presence_penalty);
+  TakeGiven(arguments.thinking_budget, request.thinking_budget);
+  TakeGiven(arguments.top_logprobs, request.top_logprobs);
+  if (!arguments.logit_bias.empty()) sampling.logit_bias.clear();
+  for (const auto& [id, bias] : arguments.logit_bias) sampling.logit_bias.push_back({id, bias});
   if (!arguments.stop.empty()) request.stop = arguments.stop;
   request.ignore_eos |= arguments.ignore_eos;
-  request.logprobs |= arguments.logprobs;
+  request.logprobs |= arguments.logprobs || arguments.top_logprobs;
+  if (arguments.json_object) settings.rules.answer_schema = kAnyObjectSchema;
+  if (arguments.json_schema) ReadSchema(*arguments.json_schema, settings.rules);
 }
 
 }  // namespace culet

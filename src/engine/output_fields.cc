@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "text/python_value.h"
+#include "text/schema_compiler.h"
 
 namespace culet {
 namespace {
@@ -101,7 +102,7 @@ void ReadResponseFormat(const Json& format, GenerationSettings& settings) {
   if (!schema.is_null() && !schema.is_object() && !schema.is_boolean()) {
     RefuseField(rules.answer_source, "a JSON schema", schema);
   }
-  rules.answer_schema = schema.is_null() ? R"({"type":"object"})" : DumpJson(schema);
+  rules.answer_schema = schema.is_null() ? std::string(kAnyObjectSchema) : DumpJson(schema);
   rules.answer_is_strict = ReadStrict(holder, path);
 }
 

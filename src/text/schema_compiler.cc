@@ -41,7 +41,7 @@ class SchemaCompiler {
 
   CompiledSchema Run() {
     const size_t first_choice = grammar_.choices.size();
-    const Json object = ParseJson(R"({"type":"object"})", "a type");
+    const Json object = ParseJson(kAnyObjectSchema, "a type");
     Demands demands = {{&root_}};
     if (in_calls() || (root_.contains("properties") && !root_.contains("type"))) {
       demands.push_back({&object});
@@ -74,8 +74,10 @@ class SchemaCompiler {
 
   void CannotEnforce(std::string_view keyword, std::string_view detail = "") {
     if (strict_) {
-      Fail("the keyword \"{}\"{} cannot be enforced; remove it, or make the schema not strict",
-           keyword, detail);
+      Fail(
+          "the keyword \"{}\"{} cannot be enforced; remove it, or send the schema in a request "
+          "without \"strict\"",
+          keyword, detail);
     }
     unenforced_.emplace(keyword);
   }

@@ -15,6 +15,8 @@ inline constexpr size_t kMaxSchemaWork = 400000;
 // Alternatives at one place in a value, other than constants. Each is followed at every byte.
 inline constexpr size_t kMaxAlternatives = 512;
 
+inline constexpr std::string_view kAnyObjectSchema = R"({"type":"object"})";
+
 struct CompiledSchema {
   int choice = Grammar::kNothing;
   std::vector<std::string> unenforced;  // Keywords.
