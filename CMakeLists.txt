@@ -3,6 +3,7 @@ project(culet VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "An inference engine for Gemma 4")
 
 option(CULET_BUILD_TESTS "Build the C++ tests" OFF)
+option(CULET_FUZZ "Build the fuzzer; see scripts/fuzz" OFF)
 option(CULET_PYTHON "Build the Python module; needs nanobind" OFF)
 option(CULET_WERROR "Treat compiler warnings as errors" OFF)
 set(CULET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
@@ -41,6 +42,9 @@ add_subdirectory(src/server)
 add_subdirectory(src/api)
 add_subdirectory(bench)
 
+if(CULET_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 if(CULET_PYTHON)
   add_subdirectory(python)
 endif()
