@@ -11,6 +11,8 @@ const KINDS = [
   { type: "application/pdf", endings: /\.pdf$/i, part: "file" },
 ];
 
+const fileNames = new WeakMap(); // Of the parts of requests.
+
 function readDataUrl(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
@@ -54,7 +56,9 @@ class Attachment {
 
   async part() {
     const [type, url] = [this.#kind.part, await this.url];
-    return { type, [type]: type === "file" ? { file_data: url, filename: this.name } : { url } };
+    const part = { type, [type]: type === "file" ? { file_data: url, filename: this.name } : { url } };
+    fileNames.set(part, this.name);
+    return part;
   }
 
   discard() {
@@ -68,4 +72,10 @@ async function messageContent(text, attachments) {
   if (attachments.length === 0) return text;
   const parts = (isSound) => attachments.filter((a) => a.isSound === isSound).map((a) => a.part());
   return Promise.all([...parts(false), ...(text ? [{ type: "text", text }] : []), ...parts(true)]);
+}
+
+// The server's errors give a part's place in the request, where a person knows the file's name.
+function nameFiles(text, body) {
+  const name = (place, message, part) => fileNames.get(body.messages[message]?.content[part]) ?? place;
+  return text.replace(/messages\[(\d+)\]\.content\[(\d+)\]/g, name);
 }

@@ -95,6 +95,7 @@ function setRunning(controller) {
 async function answer() {
   const [turn, earlier] = [turns.at(-1), turns.slice(0, -1)];
   const [previous, reply, controller] = [turn.reply, new Reply(), new AbortController()];
+  let body;
   let chunks;
   let refusal;
   setRunning(controller);
@@ -104,7 +105,7 @@ async function answer() {
   turn.draw();
   try {
     const history = earlier.flatMap((each) => [each.question(), each.answer()]);
-    const body = chatBody(await Promise.all([...history, turn.question()]));
+    body = chatBody(await Promise.all([...history, turn.question()]));
     chunks = await startChat(body, { key: apiKey(), session, signal: controller.signal });
     for await (const chunk of chunks) {
       reply.add(chunk);
@@ -113,8 +114,9 @@ async function answer() {
   } catch (error) {
     reply.failed = !controller.signal.aborted;
     reply.notes.push(reply.failed ? error.message : "Stopped.");
-    if (reply.failed && !chunks) refusal = error;
+    if (reply.failed && !chunks) refusal = new Refusal(nameFiles(error.message, body), error.status);
   }
+  reply.notes = reply.notes.map((note) => nameFiles(note, body));
   if (running !== controller) return; // A new chat has begun.
   setRunning(null);
   reply.running = false;
