@@ -23,6 +23,8 @@ package_manager() {
   fi
 }
 
+is_offered() { apt-cache show "$1" >/dev/null 2>&1; }
+
 # package_names MANAGER PURPOSE
 package_names() {
   case $1:$2 in
@@ -42,6 +44,13 @@ package_names() {
     *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
     apt:clang-sanitizers) echo libclang-rt-19-dev ;;
     apt:arm) echo g++-aarch64-linux-gnu qemu-user ;;
+    apt:browser) # Ubuntu has Chromium only as a snap.
+      if is_offered chromium-headless-shell; then echo chromium-headless-shell fonts-dejavu-core; fi
+      ;;
+    brew:haproxy) echo haproxy ;;
+    apt:haproxy) # Only its libraries, since the package itself starts a service.
+      LC_ALL=C apt-cache depends haproxy | sed -n 's/^  Depends: \(lib[^ ]*\)$/\1/p'
+      ;;
   esac
 }
 

@@ -40,18 +40,19 @@ install_ggml() {
   say "micromamba is missing or failed, so the tests of the ggml back end will be skipped"
 }
 
-# Debian's package would also start a Prometheus server, so this only unpacks the one program.
-install_promtool() {
-  if have promtool || [ -x .cache/bin/promtool ] || [ "$(package_manager)" != apt ]; then return; fi
-  say "unpacking promtool in .cache/bin"
-  local folder
+# unpack_program PACKAGE PATH: puts one program of a Debian package in .cache/bin, for packages
+# whose installation would start a service.
+unpack_program() {
+  local name=${2##*/} folder
+  if have "$name" || [ -x ".cache/bin/$name" ] || [ "$(package_manager)" != apt ]; then return; fi
+  say "unpacking $name in .cache/bin"
   folder=$(mktemp -d)
   if can_be_root; then apt_get update || true; fi
-  if (cd "$folder" && apt-get -qq download prometheus && dpkg-deb -x prometheus_*.deb .); then
+  if (cd "$folder" && apt-get -qq download "$1" && dpkg-deb -x "$1"_*.deb .); then
     mkdir -p .cache/bin
-    mv "$folder/usr/bin/promtool" .cache/bin/ || say "the package has no promtool"
+    mv "$folder/$2" .cache/bin/ || say "the package $1 has no $2"
   else
-    say "apt could not download it, so the check of the server's metrics will be skipped"
+    say "apt could not download $1, so the tests that need $name will be skipped"
   fi
   rm -rf "$folder"
 }
@@ -60,7 +61,15 @@ install_test_needs() {
   install_packages build test
   install_python_packages
   install_ggml
-  install_promtool
+  unpack_program prometheus usr/bin/promtool
+}
+
+# Chromium for tests/page, and the routers for tests/fleet.
+install_browser_and_routers() {
+  unpack_program haproxy usr/sbin/haproxy
+  install_packages browser haproxy
+  "$python" -m pip install --quiet --no-input --disable-pip-version-check \
+    -r tests/requirements-full.txt
 }
 
 # configure_tests FOLDER [OPTION...]. Warnings are errors only in CI: the flag would make ./test
