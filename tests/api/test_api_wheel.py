@@ -1,0 +1,66 @@
+"""Installs the Python package in clean environments, and runs python/tests in each.
+
+Each way compiles all of Culet, and takes its build tools from the package index.
+"""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+
+from tests.api.test_api_installed import ROOT, run
+
+pytestmark = [pytest.mark.slow, pytest.mark.heavy]
+
+BUILD_SECONDS = 3000
+
+
+def pinned(*names):
+    requirements = (ROOT / "tests/requirements.txt").read_text()
+    return [re.search(rf"^{name}==\S+", requirements, re.M)[0] for name in names]
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The files as they are now, committed or not."""
+    folder = tmp_path_factory.mktemp("repository")
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in listed.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Copy"]):
+        run("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip_gives_the_module_and_the_command(repository, tmp_path, way):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # Lets ccache share objects between the two builds, which lie in different temporary folders.
+    env |= {"CCACHE_BASEDIR": str(repository.parent), "TMPDIR": str(repository.parent)}
+    run(sys.executable, "-m", "venv", tmp_path / "environment")
+    python = tmp_path / "environment/bin/python"
+
+    def pip(*words):
+        run(python, "-m", "pip", "--no-cache-dir", *words, env=env, timeout=BUILD_SECONDS)
+
+    if way == "wheel":
+        pip("wheel", repository, "--wheel-dir", tmp_path)
+        shutil.rmtree(repository / "build-wheel")
+        pip("install", "--no-index", *tmp_path.glob("culet-*.whl"))
+    else:
+        pip("install", f"git+{repository.as_uri()}")
+
+    # With nothing else installed yet.
+    ask = "import culet; print(culet.Engine('sample').generate('Why is the sky blue?').text)"
+    assert run(python, "-c", ask, cwd=tmp_path, env=env).startswith("I am a tiny sample model.")
+    demo = run(python.with_name("culet"), "demo", cwd=tmp_path, env=env)
+    assert "A red ball" in demo and "site-packages/culet/share" in demo
+
+    pip("install", *pinned("pytest", "numpy", "pillow"))
+    tests = shutil.copytree(ROOT / "python/tests", tmp_path / "tests")
+    run(python, "-m", "pytest", "-q", tests, cwd=tmp_path, env=env | {"CULET_SOURCE": str(ROOT)})
