@@ -38,7 +38,7 @@ class Culet:
             raise BenchError(f"{self.binary} does not exist; run ./run info, or give --culet")
         self.model = model
         self.flags: list[str] = options.culet_flags
-        self._environment = {"CULET_ISA": options.isa} if options.isa else {}
+        self.environment = {"CULET_ISA": options.isa} if options.isa else {}
         self.info: Json = json.loads(self._run(["info"]).output)
         self.threads: int = options.threads or self.info["threads"]
 
@@ -47,7 +47,7 @@ class Culet:
         if not program.is_file():
             remedy = f"cmake --build {program.parent} --target limits"
             raise BenchError(f"{program} does not exist; make it with: {remedy}")
-        limits = json.loads(run([program, self.threads], self._environment).output)
+        limits = json.loads(run([program, self.threads], self.environment).output)
         samples = {Key(MACHINE, "bandwidth"): [limits["read_gb_per_s"]]}
         if limits["int8_gmac_per_s"] is not None:
             samples[Key(MACHINE, "multiply rate")] = [limits["int8_gmac_per_s"]]
@@ -65,6 +65,11 @@ class Culet:
         if memory and prompt == MEMORY_PROMPT:
             samples[Key(CULET, "memory")] = [report["peak_rss_mib"]]
         return samples
+
+    def vision_profile(self) -> list[Json]:
+        """The vision encoder's operations for one picture."""
+        report = self._bench(["--profile"], prompt=0, decode=0, images=1, repeat=1)
+        return [e for e in report["profile"]["images"] if e["operation"].startswith("vision: ")]
 
     def speeds(self, condition: str = "", **options: int) -> Samples:
         """`options` are those of `culet bench`."""
@@ -107,7 +112,7 @@ class Culet:
     def _run(self, arguments: Sequence[object], condition: str = "") -> Finished:
         command = [self.binary, *arguments, "-m", self.model, "--json", *self.flags]
         with one_core_taken() if condition == BUSY else nullcontext():
-            return run(command, self._environment | _ENVIRONMENTS.get(condition, {}))
+            return run(command, self.environment | _ENVIRONMENTS.get(condition, {}))
 
 
 def prefill_samples(report: Mapping[str, Any]) -> Samples:

@@ -7,16 +7,13 @@ import itertools
 import json
 import random
 import shlex
-import socket
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +21,7 @@ from bench.culet import Culet, Json, add_culet_options
 from bench.markdown import figure, table
 from bench.process import BenchError, existing_path, positive, run_main
 from bench.results import CULET
+from bench.servers import serving
 
 _PEER = "llama-server"
 _ROWS = ("clients", "turn", "stall")
@@ -44,11 +42,6 @@ class Client:
 
     def ids(self, count: int) -> list[int]:
         return self._random.choices(self._text_ids, k=count)
-
-    def is_ready(self) -> bool:
-        with suppress(OSError), self._ask("GET", "/health") as response:
-            return response.status == 200
-        return False
 
     def seconds(self, prompt: list[int], output: int) -> float:
         start = time.perf_counter()
@@ -95,25 +88,10 @@ class Client:
 
 @contextmanager
 def _serving(command: Sequence[object], vocabulary: int) -> Iterator[Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as server,
-    ):
-        try:
-            client = Client(port, vocabulary)
-            while not client.is_ready():
-                if server.poll() is not None:
-                    log.seek(0)
-                    tail = log.read().decode(errors="replace")[-600:]
-                    raise BenchError(f"{shlex.join(words)} ended:\n{tail}")
-                time.sleep(0.2)
-            client.seconds(client.ids(32), 4)  # A warm-up.
-            yield client
-        finally:
-            server.kill()
+    with serving(command) as server:
+        client = Client(server.port, vocabulary)
+        client.seconds(client.ids(32), 4)  # A warm-up.
+        yield client
 
 
 def many_clients(client: Client, clients: int, prompt: int, output: int) -> Figures:
