@@ -19,7 +19,13 @@ REPLY = ["-n", 8, "--ignore-eos", "--seed", 1, "--logprobs"]
 WINDOW = 1024
 
 
-def describe_video(culet, hub, home):
+def mapped(path):
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+
+
+def describe_video(culet, hub, local, home):
+    hub.publish(NAME, {path.name: mapped(path) for path in local.iterdir()})
     env = hub.environment(home) | {"CULET_CACHE": str(home / "culet")}
     reply = culet.json("generate", "-m", NAME, *PROMPT, *REPLY, env=env)
     assert reply["prompt_tokens"] > 1499 > WINDOW  # That many are the 20 frames and their stamps.
@@ -32,15 +38,9 @@ def test_a_small_mlx_12b_describes_a_clip_that_passes_its_window(culet, hub, tmp
     config = json.loads((local / "config.json").read_text())
     config["text_config"]["sliding_window"] = WINDOW
     (local / "config.json").write_text(json.dumps(config))
-    hub.publish(NAME, local)
-    reply = describe_video(culet, hub, tmp_path / "home")
+    reply = describe_video(culet, hub, local, tmp_path / "home")
     direct = culet.json("generate", "-m", local, *PROMPT, *REPLY, "--chunk", 100, "--draft", "off")
     assert (reply["tokens"], reply["logprobs"]) == (direct["tokens"], direct["logprobs"])
-
-
-def mapped(path):
-    with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
 
 
 @pytest.mark.slow
@@ -51,8 +51,7 @@ def test_so_does_one_of_full_size(culet, hub, tmp_path, record_property):
     try:
         write = [sys.executable, "-m", "bench.synthetic", "12B", "MLX4", local]
         subprocess.run(write, cwd=ROOT, check=True, timeout=900)
-        hub.publish(NAME, {path.name: mapped(path) for path in local.iterdir()})
-        reply = describe_video(culet, hub, tmp_path / "home")
+        reply = describe_video(culet, hub, local, tmp_path / "home")
     finally:
         for path in tmp_path.rglob("*"):  # pytest keeps its folders.
             if path.is_file():
