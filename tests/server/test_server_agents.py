@@ -220,6 +220,14 @@ def test_an_output_limit_beyond_the_context_is_lowered_and_a_header_says_so(serv
     assert server.refusal(RESPONSES, {"input": long})["code"] == "context_length_exceeded"
 
 
+def test_a_slow_prefill_is_filled_with_anthropics_own_pings(serve):
+    server = serve("--chunk", 1, "--ping-interval", 0.01)
+    body = {"messages": [{"role": "user", "content": "q" * 5000}], "max_tokens": 1}
+    with server.stream(MESSAGES, body) as stream:
+        events = stream.events()
+        assert [next(events)["type"] for _ in range(2)] == ["message_start", "ping"]
+
+
 def test_pictures_are_seen(sample):
     case, path = EXPECTED["image"], SAMPLE / "picture.png"
     data = base64.b64encode(path.read_bytes()).decode()

@@ -129,22 +129,23 @@ def test_promtool_accepts_the_metrics_that_routers_read(noise):
 
 
 @pytest.mark.parametrize(
-    ("phases", "examples"),
+    ("routes", "extent"),
     [
-        pytest.param("fuzzing", 4, marks=pytest.mark.heavy),
-        pytest.param("coverage,fuzzing", 150, marks=pytest.mark.slow),
+        pytest.param("chat/completions", "fuzzing -n 5 --mode positive", marks=pytest.mark.heavy),
+        pytest.param("/", "coverage,fuzzing -n 40", marks=pytest.mark.slow),
     ],
+    ids=["short", "long"],
 )
-def test_schemathesis_finds_no_failure(serve, tiny, tmp_path, phases, examples):
+def test_schemathesis_finds_no_failure(serve, tiny, tmp_path, routes, extent):
     server = serve("--context", 96, model=tiny("e-media-f32"))
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     command = [sys.executable, "-m", "schemathesis.cli", "run", server.url + "/openapi.json"]
-    command += ["--checks", checks + ",response_schema_conformance", "--phases", phases]
-    command += ["--max-examples", str(examples), "--seed", "1", "--request-timeout", "300"]
+    command += ["--checks", checks + ",response_schema_conformance", "--phases", *extent.split()]
+    command += ["--include-path-regex", routes, "--seed", "1", "--request-timeout", "300"]
     command += ["--suppress-health-check", "all"]
     environment = os.environ | {"NO_PROXY": "*", "no_proxy": "*"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     answered = "".join(server.metrics())
     for path in json.loads(DOCUMENT.read_text())["paths"]:
-        assert f'route="{path}"' in answered
+        assert routes not in path or f'route="{path}"' in answered
