@@ -190,9 +190,7 @@ int RunServe(const Arguments& arguments) {
 
   while (!AwaitStopSignal(-1)) continue;
   server.Drain();
-  if (const int left = server.unanswered(); left > 0) {
-    Notice("stopping once {} requests have ended; a second signal drops them", left);
-  }
+  Notice("stopping once the accepted requests have ended; a second signal drops them");
   while (server.unanswered() > 0 && !AwaitStopSignal(kDrainPollMs)) continue;
   SetStopHandler(SIG_DFL);  // Saving the cache may take longer than someone cares to wait.
   return kExitSuccess;
