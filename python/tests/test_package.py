@@ -103,11 +103,18 @@ def test_the_system_message_and_thinking_reach_the_prompt(engine):
 
 def test_threads_get_their_solo_replies(engine):
     def ask(seed):
-        settings = {"temperature": 50, "max_tokens": 10, "ignore_eos": True, "logprobs": True}
+        settings = {
+            "temperature": 50,
+            "top_p": 1,
+            "max_tokens": 10,
+            "ignore_eos": True,
+            "logprobs": True,
+        }
         return engine.generate(QUESTION, seed=np.int64(seed), **settings).tokens
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(ask, range(4))) == list(map(ask, range(4)))
+        together = list(pool.map(ask, range(4)))
+    assert together == list(map(ask, range(4))) and together[0] != together[1]
 
 
 def test_a_call_that_waits_lets_other_threads_run(tmp_path):

@@ -1,5 +1,6 @@
 """Synthetic checkpoints: real geometry as sparse files, and tiny ones in full."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from bench.synthetic.gguf_file import RECIPES, start_gguf
+from bench.synthetic.gguf_file import RECIPES, start_gguf, start_projector
 from bench.synthetic.mlx_folder import start_mlx
 from bench.synthetic.variants import VARIANTS, load_variant
 
@@ -25,8 +26,13 @@ def start(variant, kind, folder):
 
 
 def write_sparse(variant, kind, folder):
-    """Leaves holes for the matrices."""
     path, body = start(variant, kind, folder)
+    finish_sparse(body)
+    return path
+
+
+def finish_sparse(body):
+    """Leaves holes for the matrices."""
     with body.path.open("r+b") as file:
         file.seek(0, os.SEEK_END)
         for piece in body.pieces:
@@ -35,7 +41,6 @@ def write_sparse(variant, kind, folder):
             else:
                 file.seek(piece.size, os.SEEK_CUR)
         file.truncate()
-    return path
 
 
 def tiny(name):
@@ -65,6 +70,17 @@ def test_headers_have_googles_geometry(culet, tmp_path, name, kind):
 def test_the_mlx_12b_has_the_size_of_the_published_one(tmp_path):
     body = start_mlx(load_variant("12B", media=True), None, tmp_path / "mlx")
     assert sum(piece.size for piece in body.pieces) == 6_740_867_168
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "kind"), [("E2B", "Q4_0"), ("12B", "MLX4")])
+def test_the_encoders_have_every_tensor_in_its_published_shape(build_dir, tmp_path, name, kind):
+    variant = load_variant(name, media=True)
+    path = write_sparse(variant, kind, tmp_path)
+    if kind != "MLX4":
+        finish_sparse(start_projector(variant, tmp_path / "mmproj-m.gguf"))
+    report = json.loads(subprocess.check_output([build_dir / "open_encoders", "bind", path]))
+    assert min(report["tensors"]) > 0
 
 
 def test_the_cut_file_ends_where_the_shared_layers_begin(culet, tmp_path):

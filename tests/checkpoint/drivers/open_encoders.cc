@@ -2,6 +2,7 @@
 // Prints a checkpoint's media as JSON; a part that fails is {"error": message}. The modes:
 //   describe  DescribeCheckpoint, and so no weights
 //   read      OpenCheckpoint, with each tensor's format and the sum of value[i] * cos(i)
+//   bind      OpenCheckpoint, with only the number of each encoder's tensors
 //   variant   synthetic encoders of the variant that PATH names, without their weights
 #include <cmath>
 #include <iostream>
@@ -64,7 +65,8 @@ Json Try(const Part& (*part)(const Checkpoint&), const Checkpoint& checkpoint) {
 }
 
 Checkpoint Open(const std::string& mode, const std::string& path) {
-  if (mode != "variant") return mode == "read" ? OpenCheckpoint(path) : DescribeCheckpoint(path);
+  if (mode == "describe") return DescribeCheckpoint(path);
+  if (mode != "variant") return OpenCheckpoint(path);
   Checkpoint checkpoint = {.config = VariantConfig(path)};
   AddSyntheticMedia(checkpoint, VariantMedia(path), Format::kBf16, 0);
   return checkpoint;
@@ -79,6 +81,9 @@ Json Report(const std::vector<std::string>& words) {
   if (words[0] == "read") {
     json["vision_weights"] = Try(VisionWeightsOf, checkpoint);
     json["audio_weights"] = Try(AudioWeightsOf, checkpoint);
+  } else if (words[0] == "bind") {
+    json["tensors"] = std::vector{VisionWeightsOf(checkpoint).tensors.size(),
+                                  AudioWeightsOf(checkpoint).tensors.size()};
   }
   return json;
 }
