@@ -64,10 +64,10 @@ install_test_needs() {
   unpack_program prometheus usr/bin/promtool
 }
 
-# Chromium for tests/page, and the routers for tests/fleet.
+# Chromium for tests/page, the routers for tests/fleet, and packaging tools for tests/api.
 install_browser_and_routers() {
   unpack_program haproxy usr/sbin/haproxy
-  install_packages browser haproxy
+  install_packages browser haproxy packaging
   "$python" -m pip install --quiet --no-input --disable-pip-version-check \
     -r tests/requirements-full.txt
 }

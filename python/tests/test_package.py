@@ -106,6 +106,7 @@ def test_threads_get_their_solo_replies(engine):
         settings = {
             "temperature": 50,
             "top_p": 1,
+            "top_k": 0,
             "max_tokens": 10,
             "ignore_eos": True,
             "logprobs": True,

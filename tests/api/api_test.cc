@@ -128,7 +128,7 @@ TEST(Api, AToolCallComesInPiecesAndWhole) {
 TEST(Api, ThreadsShareAnEngineAndEachGetsItsSoloReply) {
   const auto ask = [](size_t seed) {
     const std::string body =
-        R"({"temperature": 50, "top_p": 1, "max_tokens": 12, "ignore_eos": true,
+        R"({"temperature": 50, "top_p": 1, "top_k": 0, "max_tokens": 12, "ignore_eos": true,
         "logprobs": true, "seed": )";
     return Logprobs(Question(body + std::to_string(seed) + "}").Start().Wait());
   };
