@@ -134,7 +134,10 @@ TokenId Generation::Choose(int position, std::span<float> logits) {
       logits[*channel_open_] = kBannedLogit;
     }
   }
-  if (matcher_) matcher_->Mask(logits);
+  if (matcher_) {
+    if (const std::optional<TokenId> forced = matcher_->ForcedToken()) return *forced;
+    matcher_->Mask(logits);
+  }
   return sampler_.Choose(logits, position);
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/utf8.h"
 #include "text/special_tokens.h"
 
 namespace culet {
@@ -62,6 +63,39 @@ std::vector<TokenId> ReplyMatcher::Exceptions() {
       break;
   }
   return tokens;
+}
+
+std::string ReplyMatcher::ForcedText() const {
+  constexpr size_t kLongestLook = 32;
+  const ValueMatcher matcher(*value_grammar());
+  std::string text;
+  MatchState state = state_;
+  MatchState next;
+  MatchState trial;
+  while (text.size() < kLongestLook && !matcher.IsComplete(state)) {
+    std::string bytes;
+    for (int byte = 0; byte < 256 && bytes.size() < 2; ++byte) {
+      if (!matcher.Take(state, byte, trial)) continue;
+      bytes += static_cast<char>(byte);
+      std::swap(next, trial);
+    }
+    if (bytes.size() != 1 || bytes[0] == kQuoteByte) break;
+    text += bytes;
+    std::swap(state, next);
+  }
+  return text.substr(0, FindInvalidUtf8(text));
+}
+
+std::optional<TokenId> ReplyMatcher::ForcedToken() const {
+  if (place_ != Place::kAnswer && place_ != Place::kCall) return std::nullopt;
+  const std::string text = ForcedText();
+  const std::vector<TokenId> tokens = grammar_->tokenizer().Encode(text);
+  // The last token may yet merge with what follows it.
+  if (tokens.size() < 2 || !text.starts_with(grammar_->tokenizer().Bytes(tokens.front())) ||
+      std::ranges::count(stop_tokens_, tokens.front()) > 0) {
+    return std::nullopt;
+  }
+  return tokens.front();
 }
 
 void ReplyMatcher::Mask(std::span<float> logits) {

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +24,10 @@ class ReplyMatcher {
   ReplyMatcher(std::shared_ptr<const ReplyGrammar> grammar, std::vector<TokenId> stop_tokens,
                bool in_thought);
 
+  // Where the grammar leaves no choice of text, the token that the tokenizer would start it with.
+  // Left to spell a key that it did not expect, a model takes pieces it never saw together, and
+  // writes worse after them.
+  std::optional<TokenId> ForcedToken() const;
   // Sets the logits of the tokens that may not come next to minus infinity.
   void Mask(std::span<float> logits);
   // Returns false, and is of no further use, if `token` may not come next.
@@ -38,6 +44,8 @@ class ReplyMatcher {
 
   // In free text, the tokens that may not come. Elsewhere, those that may, other than text.
   std::vector<TokenId> Exceptions();
+  // The start of the text that must come next, in whole characters.
+  std::string ForcedText() const;
   bool TakeBytes(std::string_view bytes);
   void MoveTo(Place place);
 

@@ -202,7 +202,7 @@ TEST(ResponseFormat, AfterAToolResultStartsInsideTheThought) {
   const std::string fields = R"("reasoning_effort":"high","response_format":{"type":"json_object"},
       "messages":[{"role":"user","content":"Q"},{"role":"assistant","tool_calls":[{"id":"1",
       "function":{"name":"make-pdf"}}]},{"role":"tool","tool_call_id":"1","content":"done"}])";
-  EXPECT_EQ(Played(fields, "R<channel|>Done"), "R|{}||stop");
+  EXPECT_EQ(Played(fields, "R<channel|>D}"), "R|{}||stop");
   EXPECT_EQ(Played(fields, std::string("R<channel|>") + kPdfCall), "R||make-pdf{}|tool_calls");
 }
 

@@ -132,6 +132,21 @@ TEST(SchemaCompiler, RefusesWhatMultipliesWithoutEnd) {
   EXPECT_TRUE(RefusalOf([&] { GrammarOf(schema + "]}"); }).starts_with("it is too complex"));
 }
 
+TEST(ReplyMatcher, TextThatIsFixedComesInTheTokenizersOwnPieces) {
+  Vocabulary vocabulary = SmallVocabulary();
+  AddPieces(vocabulary, {"a", "b", "ab"});
+  vocabulary.merges = {"a b"};
+  const Tokenizer tokenizer(vocabulary);
+  const OutputRules rules = {.answer_schema = R"({"enum":["ababab1","ababab2"]})"};
+  ReplyMatcher matcher(std::make_shared<const ReplyGrammar>(rules, tokenizer), {}, false);
+  ASSERT_TRUE(matcher.Accept('"'));
+  for (int i = 0; i < 2; ++i) {
+    ASSERT_EQ(matcher.ForcedToken(), tokenizer.Find("ab"));
+    ASSERT_TRUE(matcher.Accept(*tokenizer.Find("ab")));
+  }
+  EXPECT_EQ(matcher.ForcedToken(), std::nullopt);
+}
+
 Tokenizer TokenizerOfOddPieces() {
   constexpr std::string_view kParts[] = {"a", "b", "é", "\"", ":",      ",",  "{",   "}",
                                          "[", "]", "1", "\\", "\u2581", "\n", "null"};
