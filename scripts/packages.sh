@@ -44,6 +44,7 @@ package_names() {
     *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
     apt:clang-sanitizers) echo libclang-rt-19-dev ;;
     apt:arm) echo g++-aarch64-linux-gnu qemu-user ;;
+    *:shells) echo zsh fish ;;
     apt:packaging) echo python3-dev git dpkg-dev file ;;
     apt:browser) # Ubuntu has Chromium only as a snap.
       if is_offered chromium-headless-shell; then echo chromium-headless-shell fonts-dejavu-core; fi

@@ -67,7 +67,7 @@ install_test_needs() {
 # Chromium for tests/page, the routers for tests/fleet, and packaging tools for tests/api.
 install_browser_and_routers() {
   unpack_program haproxy usr/sbin/haproxy
-  install_packages browser haproxy packaging
+  install_packages browser haproxy packaging shells
   "$python" -m pip install --quiet --no-input --disable-pip-version-check \
     -r tests/requirements-full.txt
 }
