@@ -8,6 +8,7 @@
 python=$root/.venv/bin/python
 ggml_prefix=$root/.cache/ggml
 ggml_package='llama.cpp=9222=cpu*'
+export CULET_DEVICE=cpu # Most tests compare bits, which only the CPU promises.
 
 install_python_packages() {
   local interpreter=python3 wanted
@@ -77,6 +78,8 @@ install_browser_and_routers() {
 configure_tests() {
   local prefix=
   if has_ggml; then prefix=$ggml_prefix; fi
+  # ./run shares the folder, and must keep the ggml of scripts/install_ggml.
+  if [ -f "$ggml_prefix-gpu/.installed" ]; then prefix=$ggml_prefix-gpu; fi
   if [ "${CULET_CI-}" = 1 ]; then set -- "$@" -DCULET_WERROR=ON; fi
   configure "$@" -DCULET_BUILD_TESTS=ON "-DCULET_GGML_PREFIX=$prefix"
 }

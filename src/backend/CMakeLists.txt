@@ -19,8 +19,3 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   culet_instruction_set(neon -march=armv8.2-a+dotprod)
   culet_instruction_set(neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()
-
-if(NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(device)
-  target_link_libraries(culet_backend_cpu INTERFACE culet_backend_device)
-endif()
