@@ -61,7 +61,9 @@ def test_info_lists_devices_and_places_the_model(culet, plugin):
     assert "ggml-cpu" in [device["name"] for device in info["devices"]]
     assert (info["gpu"]["layers"], info["gpu"]["host_layers"]) == (3, 1)
     assert info["isa"] in info["isas"]
-    assert "3 of 4 layers" in culet.run("info", "-m", "sample", *ON_DEVICE, "--gpu-layers", 3).stdout
+    assert (
+        "3 of 4 layers" in culet.run("info", "-m", "sample", *ON_DEVICE, "--gpu-layers", 3).stdout
+    )
 
 
 @pytest.mark.parametrize("layers", [4, 1])
@@ -91,7 +93,10 @@ def test_verify_prints_what_a_bug_report_needs(culet, plugin):
         "unified-tiny-mlx4",
         "gains-tiny-gguf",
         "gemma3-tiny-mlx6",
-        *(pytest.param(wide, marks=pytest.mark.slow) for wide in ("e2b-wide-gguf", "e4b-wide-gguf")),
+        *(
+            pytest.param(wide, marks=pytest.mark.slow)
+            for wide in ("e2b-wide-gguf", "e4b-wide-gguf")
+        ),
     ],
 )
 def test_checkpoints_of_every_container_pass_verify(culet, plugin, tmp_path, name, record_property):
