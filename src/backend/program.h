@@ -74,7 +74,7 @@ struct FloatRows {
 
 // Which row of a table a step's row reads.
 enum class LookupKey : uint8_t {
-  kToken,      // Its token's, or row 0 if it is soft.
+  kToken,      // Its token's, even if it is soft.
   kEmbedding,  // Its token's; a soft token replaces the result, and is not scaled.
   kX,
   kY,

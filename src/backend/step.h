@@ -16,7 +16,7 @@ struct Interval {
 };
 
 struct StepRow {
-  TokenId token = 0;  // Within every table that the program looks up, unless the row is soft.
+  TokenId token = 0;  // Within every table that the program looks up. The pad token if soft.
   int position = 0;
   int sequence = 0;  // Index into Step::page_tables.
   // May reach past the row itself, as far as its sequence's last row in this step.
