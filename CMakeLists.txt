@@ -43,6 +43,12 @@ add_subdirectory(src/server)
 add_subdirectory(src/api)
 add_subdirectory(bench)
 
+if(CULET_SANITIZE) # These do little work, and instrumented code is slow to optimise.
+  foreach(target culet culet_api culet_hub culet_server)
+    target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
+  endforeach()
+endif()
+
 if(CULET_FUZZ)
   add_subdirectory(tests/fuzz)
 endif()
