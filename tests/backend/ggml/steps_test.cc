@@ -45,8 +45,14 @@ BackendOptions Profiled() {
   return options;
 }
 
-// Through the pair's drafters, from the ends of both sequences.
-void CompareDrafters(BackendPair& pair, const Checkpoint& model) {
+// Only two rows are compared, so the weights are floats and the bound is far below that on a mean.
+void CompareDrafters(const ModelConfig& config, device::Placement placement) {
+  if (config.family != Family::kGemma4) return;
+  const auto target = ModelOf(config, Format::kF32);
+  const Checkpoint& model = *target;
+  BackendPair pair(target, placement, Profiled());
+  pair.Run({{0, kWindow + 5, 0}});
+  pair.Run({{1, kWindow, 0}});
   const DrafterCheckpoint drafter = SyntheticDrafter(
       model.config, {.hidden = 64, .ffn_width = 96, .heads = 4}, Format::kF32, /*seed=*/2);
   std::vector<float> inputs(size_t{4} * model.config.hidden);
@@ -67,8 +73,9 @@ void CompareDrafters(BackendPair& pair, const Checkpoint& model) {
   const auto expected = run_on(pair.cpu());
   const auto actual = run_on(pair.device());
   for (const int row : {0, 1}) {
-    EXPECT_LE(KlDivergence(expected->Output(row), actual->Output(row)), kMeanKlBound);
+    EXPECT_LE(KlDivergence(expected->Output(row), actual->Output(row)), kMeanKlBound / 10);
   }
+  if (placement.host_layers == 0) ExpectAllOnDevice(pair.device());
 }
 
 class EveryShape : public testing::TestWithParam<std::string> {};
@@ -82,8 +89,8 @@ TEST_P(EveryShape, AgreesWithNothingOnTheHost) {
   BackendPair pair(model, {}, Profiled());
   pair.RunEveryKindOfStep();
   pair.ExpectAgreement();
-  if (model->config.family == Family::kGemma4) CompareDrafters(pair, *model);
   ExpectAllOnDevice(pair.device());
+  CompareDrafters(model->config, {});
 }
 
 TEST_P(EveryShape, AgreesWhenSplit) {
@@ -94,7 +101,7 @@ TEST_P(EveryShape, AgreesWhenSplit) {
     BackendPair pair(model, {host_layers, host_layers + 1});
     pair.RunEveryKindOfStep();
     pair.ExpectAgreement();
-    if (model->config.family == Family::kGemma4) CompareDrafters(pair, *model);
+    CompareDrafters(model->config, {host_layers, host_layers + 1});
   }
 }
 
