@@ -76,12 +76,13 @@ void Access::CheckKey(const HttpRequest& head) const {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view authorization = head.Header("authorization");
   const bool is_bearer = LowerAscii(authorization.substr(0, kScheme.size())) == kScheme;
-  const std::string_view given =
-      is_bearer ? TrimBlanks(authorization.substr(kScheme.size())) : head.Header("x-api-key");
-  if (Matches(*key_, given)) return;
+  const std::string_view bearer = is_bearer ? TrimBlanks(authorization.substr(kScheme.size())) : "";
+  const std::string_view plain = head.Header("x-api-key");
+  // Anthropic's clients send both if both are set, and one may be meant for a proxy.
+  if (Matches(*key_, bearer) || Matches(*key_, plain)) return;
   throw ApiError(401,
                  fmt::format("the API key is {}; send it as 'Authorization: Bearer KEY'",
-                             given.empty() ? "missing" : "wrong"),
+                             bearer.empty() && plain.empty() ? "missing" : "wrong"),
                  "invalid_api_key");
 }
 

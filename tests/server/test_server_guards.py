@@ -51,6 +51,8 @@ def test_the_key_guards_all_but_the_health_checks(serve, by_environment):
         assert status("/v1/models", Authorization=f"Bearer {wrong}") == 401
     assert status("/v1/models", Authorization=f"bearer {key}") == 200
     assert status("/v1/models", **{"X-Api-Key": key}) == 200
+    assert status("/v1/models", Authorization="Bearer other", **{"X-Api-Key": key}) == 200
+    assert status("/v1/models", Authorization="Bearer other", **{"X-Api-Key": "other"}) == 401
     assert server.refusal(CHAT, {"messages": HELLO}, 401)["code"] == "invalid_api_key"
     assert key not in server.log()
 
