@@ -48,7 +48,9 @@ void Call::Send(std::string events) {
 
 void Call::Fail(const ApiError& error) {
   if (failed_.exchange(true)) return;
-  if (!streaming_) return Respond(ErrorResponse(error, protocol_));
+  // Another thread may be opening the stream, and an answer has only one head.
+  std::call_once(open_stream_, [&] { Respond(ErrorResponse(error, protocol_)); });
+  if (!streaming_) return;
   Send(ErrorEvent(error, protocol_));
   EndStream();
 }
