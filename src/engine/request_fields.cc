@@ -18,6 +18,8 @@ namespace culet {
 namespace {
 
 constexpr double kLargestCount = std::numeric_limits<int>::max();
+// Of all of a request's stop texts. Each choice keeps about ten times as much to search for them.
+constexpr size_t kMaxStopBytes = size_t{64} << 10;
 
 // Gets a value that is not null and has passed CheckField().
 using FieldReader = void (*)(const Json& value, GenerationSettings& settings);
@@ -115,6 +117,7 @@ void ReadSeed(const Json& value, GenerationSettings& settings) {
 }
 
 void ReadStops(const Json& value, GenerationSettings& settings) {
+  size_t bytes = 0;
   const auto add = [&](const Json& stop) {
     const size_t length =
         stop.is_string() ? CountCharacters(stop.get_ref<const std::string&>()) : 0;
@@ -124,7 +127,10 @@ void ReadStops(const Json& value, GenerationSettings& settings) {
                               kMaxStopCharacters, kMaxStopStrings),
                   value);
     }
-    settings.request.stop.push_back(stop.get<std::string>());
+    bytes += settings.request.stop.emplace_back(stop.get<std::string>()).size();
+    if (bytes > kMaxStopBytes) {
+      RefuseField("stop", fmt::format("at most {} bytes in all", kMaxStopBytes), value);
+    }
   };
   if (!value.is_array()) return add(value);
   for (const Json& stop : value) add(stop);
@@ -319,6 +325,10 @@ GenerationSettings ReadCompletionFields(const Json& body) {
 
 Request CompileRequest(GenerationSettings settings, const Tokenizer& tokenizer) {
   Request& request = settings.request;
+  // Leading zeros give one id any number of keys.
+  if (const auto count = std::ssize(request.sampling.logit_bias); count > tokenizer.size()) {
+    RefuseField("logit_bias", fmt::format("for at most {} tokens", tokenizer.size()), count);
+  }
   for (const TokenBias& bias : request.sampling.logit_bias) {
     if (bias.id < tokenizer.size()) continue;
     RefuseField("logit_bias", fmt::format("for token ids from 0 to {}", tokenizer.size() - 1),

@@ -1,6 +1,7 @@
 #include "server/agent_turn.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "engine/request_fields.h"
 
@@ -58,25 +59,35 @@ AgentTurn::AgentTurn(Body kind, const Json& body, const Context& context)
   }
 }
 
+ChatMessage& AgentTurn::AddMessage(ChatMessage message) {
+  return (call_ids_.empty() ? chat_.messages : after_results_).emplace_back(std::move(message));
+}
+
+void AgentTurn::EndResults() {
+  std::ranges::move(after_results_, std::back_inserter(chat_.messages));
+  after_results_.clear();
+  call_ids_.clear();
+}
+
 void AgentTurn::AddSystem(const JsonField& origin, const Parts& parts) {
   if (parts.empty()) return;
   // Only the first message goes in the system turn, so those that open the conversation are joined.
-  if (chat_.messages.size() != 1 || chat_.messages[0].role != "system") {
-    chat_.messages.push_back({.role = "system"});
-  }
-  AppendOnlyText(origin, parts, chat_.messages.back().parts);
+  const bool joins = chat_.messages.size() == 1 && chat_.messages[0].role == "system";
+  AppendOnlyText(origin, parts, (joins ? chat_.messages[0] : AddMessage({.role = "system"})).parts);
 }
 
-void AgentTurn::AddUser(Parts parts) {
-  chat_.messages.push_back({.role = "user", .parts = std::move(parts)});
-}
+void AgentTurn::AddUser(Parts parts) { AddMessage({.role = "user", .parts = std::move(parts)}); }
 
 bool AgentTurn::ends_with_model() const {
-  return !chat_.messages.empty() && chat_.messages.back().role == "assistant";
+  return after_results_.empty() && !chat_.messages.empty() &&
+         chat_.messages.back().role == "assistant";
 }
 
 ChatMessage& AgentTurn::ModelMessage() {
-  if (!ends_with_model()) chat_.messages.push_back({.role = "assistant"});
+  if (!ends_with_model()) {
+    EndResults();
+    chat_.messages.push_back({.role = "assistant"});
+  }
   return chat_.messages.back();
 }
 
@@ -88,23 +99,25 @@ void AgentTurn::AddAnswer(const JsonField& origin, const Parts& parts) {
   AppendOnlyText(origin, parts, ModelMessage().parts);
 }
 
-void AgentTurn::AddCall(ToolCall call) { ModelMessage().tool_calls.push_back(std::move(call)); }
+void AgentTurn::AddCall(ToolCall call) {
+  std::vector<ToolCall>& calls = ModelMessage().tool_calls;
+  call_ids_.insert(call.id);
+  calls.push_back(std::move(call));
+}
 
 void AgentTurn::AddResult(const JsonField& call_id, Parts parts) {
   const std::string id = call_id.Name();
-  const auto caller =
-      std::find_if(chat_.messages.rbegin(), chat_.messages.rend(),
-                   [](const ChatMessage& message) { return message.role != "tool"; });
-  if (caller == chat_.messages.rend() ||
-      std::ranges::none_of(caller->tool_calls,
-                           [&](const ToolCall& made) { return made.id == id; })) {
-    call_id.Refuse("the id of a call that the model made just before");
-  }
+  if (!call_ids_.contains(id)) call_id.Refuse("the id of a call in the model's last message");
   chat_.messages.push_back({.role = "tool", .parts = std::move(parts), .tool_call_id = id});
 }
 
 void AgentTurn::AddTool(const JsonField& tool, const std::string& name,
                         const std::string& description, const JsonField& parameters, bool strict) {
+  // Each tool of a namespace repeats its name and description, so the body's size is no bound.
+  tool_text_bytes_ += name.size() + description.size();
+  if (tool_text_bytes_ > kMaxTextBytes) {
+    Fail("tools: their names and descriptions come to more than {} bytes", kMaxTextBytes);
+  }
   const std::string path = fmt::format("tools[{}]", chat_.tools.size());
   origins_.emplace_back(path + ".function.parameters", parameters.path());
   origins_.emplace_back(path + ".function", tool.path());
@@ -154,6 +167,7 @@ Request AgentTurn::Compile(const Tokenizer& tokenizer) {
 
 void AgentTurn::Prepare(const std::shared_ptr<Call>& call,
                         std::function<void(PreparedPrompt)> next) {
+  EndResults();
   if (chat_.messages.empty()) Fail("{}: expected at least one message, found none", prompt_field_);
   PreparePrompt(call, std::move(chat_), prompt_field_, std::move(next));
 }

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,7 +28,8 @@ class AgentTurn {
   // Takes over the members of `body` that mean what they do in a chat.
   AgentTurn(Body kind, const Json& body, const Context& context);
 
-  // In the order of the conversation. What the model wrote in one go becomes one message.
+  // In the order of the conversation. What the model wrote in one go becomes one message, and
+  // whatever comes between its calls and their results is put after the results.
   void AddSystem(const JsonField& origin, const Parts& parts);
   void AddUser(Parts parts);
   void AddReasoning(const std::string& text);
@@ -54,6 +56,8 @@ class AgentTurn {
   void Prepare(const std::shared_ptr<Call>& call, std::function<void(PreparedPrompt)> next);
 
  private:
+  ChatMessage& AddMessage(ChatMessage message);
+  void EndResults();
   ChatMessage& ModelMessage();
   Request Compile(const Tokenizer& tokenizer);
 
@@ -61,6 +65,9 @@ class AgentTurn {
   const bool stream_;
   const std::string cache_salt_;
   ChatRequest chat_;
+  std::set<std::string> call_ids_;          // Of the model's last message.
+  std::vector<ChatMessage> after_results_;  // Held back while results for those may come.
+  size_t tool_text_bytes_ = 0;
   Json fields_ = Json::object();
   std::vector<std::pair<std::string, std::string>> origins_;  // A chat's path, and the client's.
 };

@@ -30,7 +30,13 @@ void AppendDocument(const JsonField& block, Parts& parts) {
   const std::string type = source["type"].String();
   if (type == "text") return AppendText(source["data"].String(), parts);
   if (type != "content") return AppendSource(block, ContentPart::Kind::kDocument, parts);
-  for (ContentPart& part : ReadBlocks(source["content"])) parts.push_back(std::move(part));
+  const JsonField content = source["content"];
+  if (content.value().is_array()) {
+    for (const JsonField& inner : content.Items()) {
+      if (inner["type"].value() == "document") inner["type"].Refuse("text or image");
+    }
+  }
+  for (ContentPart& part : ReadBlocks(content)) parts.push_back(std::move(part));
 }
 
 void AppendBlock(const JsonField& block, Parts& parts) {

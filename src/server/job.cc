@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "engine/refusal.h"
 #include "server/media_sources.h"
 
 namespace culet::server {
@@ -18,8 +19,16 @@ bool HasMedia(const ChatRequest& chat) {
 
 // Throws the exception in hand as an ApiError, with `field` if the request is at fault and the
 // error names no field of its own.
-[[noreturn]] void RethrowAbout(const std::string& field) {
+[[noreturn]] void RethrowAbout(const Error& cause, const std::string& field, Protocol protocol) {
   ApiError error = CurrentApiError();
+  const auto* refusal = dynamic_cast<const Refusal*>(&cause);
+  if (protocol != Protocol::kOpenAi && refusal != nullptr &&
+      refusal->details().reason == Refusal::Reason::kNeverFits) {
+    // Agents that see these words shorten their history.
+    error.message = fmt::format("prompt is too long: {} tokens > {} maximum; {}",
+                                refusal->details().needed_tokens, refusal->details().limit_tokens,
+                                error.message);
+  }
   if (error.status == 400 && error.param.empty()) error.param = field;
   throw std::move(error);
 }
@@ -32,8 +41,20 @@ PreparedPrompt BuildPrompt(const Call& call, const ChatRequest& chat, const char
         chat, {.open = [&](const std::string& source) { return sources.Open(source); },
                .max_tokens = call.context.MaxLength(),
                .is_cancelled = is_cancelled});
-  } catch (const Error&) {
-    RethrowAbout(field);
+  } catch (const Error& error) {
+    RethrowAbout(error, field, ProtocolOf(call.request.path));
+  }
+}
+
+// Each choice gets a copy of its prompt, so this cannot wait for the service's own refusal.
+void CheckLengthBeforeCopying(const Job& job, int limit) {
+  if (job.choices_per_prompt == 1) return;
+  for (const Request& request : job.prompts) {
+    if (std::ssize(request.prompt) <= limit) continue;
+    throw ApiError(400,
+                   fmt::format("the prompt has {} tokens, but at most {} fit; shorten it",
+                               request.prompt.size(), limit),
+                   "context_length_exceeded", job.prompt_field);
   }
 }
 
@@ -134,7 +155,9 @@ void PreparePrompt(const std::shared_ptr<Call>& call, ChatRequest chat, const ch
 }
 
 void StartJob(const std::shared_ptr<Call>& call, Job job) {
+  const Protocol protocol = ProtocolOf(call->request.path);
   call->request = {};
+  CheckLengthBeforeCopying(job, call->context.MaxLength());
   const auto running = std::make_shared<RunningJob>(call, job);
   std::vector<Submission> submissions;
   for (const Request& request : job.prompts) {
@@ -144,8 +167,8 @@ void StartJob(const std::shared_ptr<Call>& call, Job job) {
   }
   try {
     call->context.service.Submit(std::move(submissions));
-  } catch (const Error&) {
-    RethrowAbout(job.prompt_field);
+  } catch (const Error& error) {
+    RethrowAbout(error, job.prompt_field, protocol);
   }
   running->Begin();
 }

@@ -77,6 +77,11 @@ void ReadInputMessage(const JsonField& item, AgentTurn& turn) {
 std::string ReadCallArguments(const JsonField& field) {
   const std::string text = field.String();
   if (TrimBlanks(text).empty()) return {};
+  // A stream may have sent a call that was then cut off, and agents keep it in their history.
+  if (!Json::accept(text)) {
+    Warn("{}: they are not whole JSON, so the model sees the call with none", field.path());
+    return {};
+  }
   const Json arguments = ParseJson(text, field.path());
   return JsonField(arguments, field.path()).ObjectText();
 }

@@ -14,12 +14,13 @@ namespace {
 
 // Of all the tools of one request. Several thousand ordinary tools have fewer.
 constexpr size_t kMaxCallForms = 400000;
+constexpr size_t kMaxCallWork = 10 * kMaxSchemaWork;
 
-int CompileParameters(const CallableTool& tool, Grammar& grammar) {
+int CompileParameters(const CallableTool& tool, Grammar& grammar, size_t& work) {
   constexpr std::string_view kNoParameters = R"({"additionalProperties":false})";
   try {
     return CompileSchema(tool.parameters.empty() ? kNoParameters : tool.parameters, tool.strict,
-                         grammar)
+                         grammar, &work)
         .choice;
   } catch (const Error& error) {
     if (tool.strict) throw SchemaError(tool.source, error.what());
@@ -64,11 +65,17 @@ void ReplyGrammar::CompileCalls(const OutputRules& rules) {
   Grammar& grammar = calls_.emplace();
   grammar.notation = Notation::kCall;
   ValueForm call = {.kind = ValueForm::Kind::kCall, .depth = 0};
+  size_t work = 0;
   for (const CallableTool& tool : rules.tools) {
     call.spellings.push_back({"call:" + tool.name, static_cast<int>(call.properties.size())});
-    call.properties.push_back({CompileParameters(tool, grammar)});
+    call.properties.push_back({CompileParameters(tool, grammar, work)});
     if (grammar.forms.size() > kMaxCallForms) {
       throw SchemaError("tools", fmt::format("together they have over {} parts", kMaxCallForms));
+    }
+    if (work > kMaxCallWork) {
+      throw SchemaError("tools", fmt::format("with their alternatives multiplied out, together "
+                                             "they have over {} parts",
+                                             kMaxCallWork));
     }
     hints_.names.push_back(tool.name);
     // No grammar sees an unmarked call coming.

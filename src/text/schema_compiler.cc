@@ -36,8 +36,8 @@ uint64_t KeyHash(std::string_view key, Notation notation) {
 // what ends a recursion.
 class SchemaCompiler {
  public:
-  SchemaCompiler(const Json& root, bool strict, Grammar& grammar)
-      : root_(root), strict_(strict), grammar_(grammar) {}
+  SchemaCompiler(const Json& root, bool strict, Grammar& grammar, size_t* total_work)
+      : root_(root), strict_(strict), grammar_(grammar), total_work_(total_work) {}
 
   CompiledSchema Run() {
     const size_t first_choice = grammar_.choices.size();
@@ -66,6 +66,7 @@ class SchemaCompiler {
 
   void Spend(size_t steps) {
     work_ += steps;
+    if (total_work_ != nullptr) *total_work_ += steps;
     if (work_ > kMaxSchemaWork) {
       Fail("it is too complex: with its alternatives multiplied out, it has over {} parts",
            kMaxSchemaWork);
@@ -399,6 +400,7 @@ class SchemaCompiler {
   const Json false_ = false;
   bool strict_;
   Grammar& grammar_;
+  size_t* total_work_;
   Choices choices_;
   std::deque<Choices::const_iterator> waiting_;
   std::vector<const Json*> expanding_;
@@ -409,12 +411,13 @@ class SchemaCompiler {
 
 }  // namespace
 
-CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar) {
+CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar,
+                             size_t* total_work) {
   if (schema.size() > kMaxSchemaBytes) {
     Fail("expected a schema of at most {} bytes, found {}", kMaxSchemaBytes, schema.size());
   }
   const Json root = ParseJson(schema, "the schema");
-  return SchemaCompiler(root, strict, grammar).Run();
+  return SchemaCompiler(root, strict, grammar, total_work).Run();
 }
 
 }  // namespace culet

@@ -24,6 +24,8 @@ struct CompiledSchema {
 
 // Adds the values of `schema` to `grammar`; in calls, those that are objects. Fails if there are
 // none. What cannot be enforced is an error in a `strict` schema, and is left out of another.
-CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar);
+// The steps taken are added to `total_work`, even if it fails.
+CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar,
+                             size_t* total_work = nullptr);
 
 }  // namespace culet

@@ -61,11 +61,12 @@ class Inliner {
   Inliner(const Json& root, std::string_view source) : root_(root), source_(source) {}
 
   // Schemas that refer to each other densely grow exponentially, so try ever shallower copies.
-  Json Run() {
+  Json Run(size_t& repeated_bytes) {
     for (max_depth_ = kMaxInlinedDepth;; max_depth_ /= 2) {
       copied_bytes_ = 0;
       Json schema = root_;
       Visit(schema, 0);
+      repeated_bytes += copied_bytes_;
       if (copied_bytes_ > kMaxCopiedBytes) continue;
       if (shortened_) {
         Warn("{}: too large with every $ref written out; from {} levels down, only types are shown",
@@ -141,8 +142,8 @@ const Json* ResolveReference(const Json& root, std::string_view reference) {
   }
 }
 
-Json InlineReferences(const Json& schema, std::string_view source) {
-  return Inliner(schema, source).Run();
+Json InlineReferences(const Json& schema, std::string_view source, size_t& repeated_bytes) {
+  return Inliner(schema, source).Run(repeated_bytes);
 }
 
 }  // namespace culet

@@ -1,6 +1,7 @@
 // Resolves the `$ref` keywords of a JSON schema.
 #pragma once
 
+#include <cstddef>
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
@@ -13,7 +14,8 @@ const nlohmann::ordered_json* ResolveReference(const nlohmann::ordered_json& roo
 // Puts a copy of its target in place of each reference into `schema`; keywords beside the reference
 // win. One that recurs keeps only the target's type. So do the deepest ones, with a warning, if the
 // copies would exceed a mebibyte. Other documents are never fetched. `source` names the schema.
+// The size of every copy that was made, kept or not, is added to `repeated_bytes`.
 nlohmann::ordered_json InlineReferences(const nlohmann::ordered_json& schema,
-                                        std::string_view source);
+                                        std::string_view source, size_t& repeated_bytes);
 
 }  // namespace culet

@@ -170,18 +170,20 @@ void WriteResponse(std::string_view tool_name, const Json& value, PromptWriter& 
 
 }  // namespace
 
-void WriteDeclaration(const Tool& tool, PromptWriter& out) {
+size_t WriteDeclaration(const Tool& tool, PromptWriter& out) {
+  size_t repeated_bytes = 0;
   out.Control(special::kToolOpen).Text("declaration:").Text(tool.name);
   out.Text("{description:").Quoted(tool.description);
   if (!tool.parameters.empty()) {
     const std::string source = fmt::format("the parameters of tool \"{}\"", tool.name);
-    WriteParameters(RewriteToolSchema(tool.parameters, source), out);
+    WriteParameters(RewriteToolSchema(tool.parameters, source, repeated_bytes), out);
   }
   if (!tool.response.empty()) {
     const std::string source = fmt::format("the response of tool \"{}\"", tool.name);
     WriteResponseSchema(ParseJson(tool.response, source), out);
   }
   out.Text("}").Control(special::kToolClose);
+  return repeated_bytes;
 }
 
 void WriteCall(const ToolCall& call, PromptWriter& out) {

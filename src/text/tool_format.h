@@ -1,6 +1,7 @@
 // Writes tools, calls and results in Gemma 4's notation, quirks of Google's template included.
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 
 #include "text/chat.h"
@@ -8,7 +9,8 @@
 
 namespace culet {
 
-void WriteDeclaration(const Tool& tool, PromptWriter& out);
+// Returns the bytes that were copied to write out the schema's references.
+size_t WriteDeclaration(const Tool& tool, PromptWriter& out);
 void WriteCall(const ToolCall& call, PromptWriter& out);
 void WriteTextResponse(std::string_view tool_name, std::string_view text, PromptWriter& out);
 void WriteJsonResponse(std::string_view tool_name, std::string_view json, PromptWriter& out);

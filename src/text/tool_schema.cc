@@ -227,7 +227,7 @@ void RewriteProperty(Json& schema) {
 
 }  // namespace
 
-Json RewriteToolSchema(std::string_view schema, std::string_view source) {
+Json RewriteToolSchema(std::string_view schema, std::string_view source, size_t& repeated_bytes) {
   if (schema.size() > kMaxSchemaBytes) {
     Fail("{}: expected a schema of at most {} bytes, found {}; shorten it", source, kMaxSchemaBytes,
          schema.size());
@@ -237,7 +237,7 @@ Json RewriteToolSchema(std::string_view schema, std::string_view source) {
     Fail("{}: expected a schema of at most {} values, found {}; shorten it", source,
          kMaxSchemaValues, count);
   }
-  Json root = InlineReferences(given, source);
+  Json root = InlineReferences(given, source, repeated_bytes);
   Flatten(root);
   RewriteProperties(root);
   return root;

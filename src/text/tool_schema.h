@@ -17,7 +17,8 @@ inline constexpr size_t kMaxSchemaValues = 20000;
 //  - Of `anyOf` and `oneOf`, null becomes `nullable` and alternatives of one type are merged.
 //    Several types become a list, and the description takes what such a list cannot show.
 //  - A missing `type` is inferred from the other keywords, where they tell.
-// `source` names the schema in messages.
-nlohmann::ordered_json RewriteToolSchema(std::string_view schema, std::string_view source);
+// `source` names the schema in messages. What references repeat is added to `repeated_bytes`.
+nlohmann::ordered_json RewriteToolSchema(std::string_view schema, std::string_view source,
+                                         size_t& repeated_bytes);
 
 }  // namespace culet

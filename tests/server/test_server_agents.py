@@ -220,6 +220,44 @@ def test_an_output_limit_beyond_the_context_is_lowered_and_a_header_says_so(serv
     assert server.refusal(RESPONSES, {"input": long})["code"] == "context_length_exceeded"
 
 
+def test_a_prompt_that_pictures_make_too_long_is_refused_in_the_same_words(serve):
+    server, url = serve("--context", 64, model="sample"), data_url(SAMPLE / "picture.png")
+    image = {"type": "image", "source": {"type": "url", "url": url}}
+    error = server.refusal(MESSAGES, user_block(image) | {"max_tokens": 1})
+    assert error["message"].startswith("prompt is too long: ")
+    content = [{"type": "input_image", "image_url": url}]
+    error = server.refusal(RESPONSES, {"input": [{"role": "user", "content": content}]})
+    assert error["message"].startswith("prompt is too long: ")
+
+
+def test_a_message_between_a_call_and_its_result_goes_after_the_result(noise):
+    calls = [{"type": "function_call", "call_id": n, "name": "f", "arguments": "{}"} for n in "12"]
+    first, second = ({"type": "function_call_output", "call_id": n, "output": n} for n in "12")
+    note, more = {"role": "developer", "content": "note"}, {"role": "user", "content": "more"}
+    answer = {"role": "assistant", "content": "done"}
+    fields = {"max_output_tokens": 1, "cache_salt": "between"}
+    mixed = [*HELLO, *calls, note, first, more, second, answer, more]
+    noise.post(RESPONSES, {"input": mixed} | fields)
+
+    made = [{"id": n, "function": {"name": "f"}} for n in "12"]
+    results = [{"role": "tool", "tool_call_id": n, "content": n} for n in "12"]
+    turns = [{"role": "assistant", "tool_calls": made}, *results, note | {"role": "system"}]
+    chat = {"messages": [*HELLO, *turns, more, answer, more]}
+    assert_the_chat_prompt_was_the_same(noise, "between", chat)
+    late = noise.refusal(RESPONSES, {"input": [*mixed, first]} | fields)
+    assert late["param"] == f"input[{len(mixed)}].call_id"
+
+
+def test_a_streamed_call_that_was_cut_off_may_come_back_in_the_history(saying):
+    server = saying(*CALL)
+    tools = [{"type": "function", "name": "f", "parameters": CALL_SCHEMA}]
+    items = respond(server, True, tools=tools, max_output_tokens=3).output
+    assert items[0].status == "incomplete"
+    result = {"type": "function_call_output", "call_id": items[0].call_id, "output": "unreadable"}
+    later = respond(server, input=[*HELLO, *items, result], tools=tools, max_output_tokens=1)
+    assert later.notices[0].startswith("input[1].arguments: ")
+
+
 def test_a_slow_prefill_is_filled_with_anthropics_own_pings(serve):
     server = serve("--chunk", 1, "--ping-interval", 0.01)
     body = {"messages": [{"role": "user", "content": "q" * 5000}], "max_tokens": 1}
@@ -306,6 +344,10 @@ def user_block(block):
     return {"messages": [{"role": "user", "content": [block]}]}
 
 
+def document_of(content):
+    return {"type": "document", "source": {"type": "content", "content": content}}
+
+
 PATTERN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "x+"}}}
 
 
@@ -334,6 +376,11 @@ PATTERN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "
             MESSAGES,
             {"tools": [{"name": "f", "input_schema": PATTERN, "strict": True}]},
             "tools[0].input_schema",
+        ),
+        (
+            MESSAGES,
+            user_block(document_of([document_of("a")])),
+            "messages[0].content[0].source.content[0].type",
         ),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"input": []}, "input"),

@@ -49,6 +49,8 @@ def test_the_documented_bounds_are_those_enforced(noise, path):
         (CHAT, {"stream_options": {"include_usage": 1}}, "stream_options.include_usage"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities"),
         (CHAT, {"best_of": 2}, "best_of"),
+        (CHAT, {"stop": ["a" * 4096] * 17}, "stop"),
+        (CHAT, {"logit_bias": {"0" * zeros: 1 for zeros in range(1, 400)}}, "logit_bias"),
         (CHAT, {"image_tokens": 71}, "image_tokens"),
         (COMPLETIONS, {"suffix": "end"}, "suffix"),
         (COMPLETIONS, {"prompt": [1, 384]}, "prompt[1]"),
@@ -87,6 +89,37 @@ def test_what_can_never_fit_is_refused_with_both_counts(serve):
         assert (error["code"], error["param"]) == ("context_length_exceeded", "prompt")
         assert "101" in error["message"] and "100" in error["message"]
     assert server.chat(ignore_eos=True)["usage"]["total_tokens"] == 100
+    # In the server's own words, which come before the prompt is copied for each choice.
+    error = server.refusal(COMPLETIONS, {"prompt": [5] * 101, "n": 128})
+    assert (error["code"], error["param"]) == ("context_length_exceeded", "prompt")
+    assert "101 tokens, but at most 100 fit" in error["message"]
+
+
+def test_a_small_request_cannot_repeat_its_way_to_a_huge_prompt(noise):
+    long = "a" * 100_000
+    calls = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": long}}]}
+    results = [{"role": "tool", "tool_call_id": "1", "content": ""}] * 200
+    error = noise.refusal("/tokenize", {"messages": [*HELLO, calls, *results]})
+    assert (error["param"], "repeats more" in error["message"]) == ("messages", True)
+
+    schema = {"$defs": {"a": {"title": long[:10_000]}}, "not": [{"$ref": "#/$defs/a"}] * 100}
+    tools = [{"function": {"name": f"f{i}", "parameters": schema}} for i in range(20)]
+    error = noise.refusal("/tokenize", {"messages": HELLO, "tools": tools})
+    assert (error["param"], "repeats more" in error["message"]) == ("tools", True)
+
+    members = [{"type": "function", "name": f"f{i}"} for i in range(200)]
+    namespace = {"type": "namespace", "name": "n", "description": long, "tools": members}
+    error = noise.refusal("/v1/responses", {"input": "a", "tools": [namespace]})
+    assert (error["param"], "descriptions come to more" in error["message"]) == ("tools", True)
+
+
+def test_the_work_of_compiling_tools_is_limited_for_all_together(noise):
+    schema = {"allOf": [{"anyOf": [{}, {}]}] * 20}  # A million alternatives.
+    tools = [{"function": {"name": f"f{i}", "parameters": schema}} for i in range(11)]
+    reply = noise.chat(tools=tools[:1], max_tokens=1)
+    assert "only the syntax" in reply["notices"][0]
+    error = noise.refusal(CHAT, {"messages": HELLO, "tools": tools})
+    assert (error["param"], "together" in error["message"]) == ("tools", True)
 
 
 def test_tokenize_agrees_with_the_command_line_and_keeps_text_as_text(sample, culet):
