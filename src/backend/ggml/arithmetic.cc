@@ -1,9 +1,11 @@
 #include "backend/ggml/arithmetic.h"
 
+#include <string_view>
 #include <vector>
 
 #include "backend/ggml/tensors.h"
 #include "backend/ggml/versions.h"
+#include "base/arithmetic.h"
 
 namespace culet::ggml {
 namespace {
@@ -31,6 +33,22 @@ ggml_tensor* Product(ggml_context* ctx, ggml_tensor* matrix, ProductInput x, ggm
                                            : ggml_mul_mat_id(ctx, matrix, rows, chosen);
   // Products of bfloat16 sum in float32 anyway, and asking for that makes CUDA widen the matrix.
   if (matrix->type != GGML_TYPE_BF16) SumInFloat32(product);
+  return x.factors == nullptr ? product : ggml_mul(ctx, product, x.factors);
+}
+
+bool IsLavapipe(ggml_backend_t backend) {
+  const std::string_view name = ggml_backend_dev_description(ggml_backend_get_device(backend));
+  return name.starts_with("llvmpipe");
+}
+
+ggml_tensor* ProductInShortRuns(ggml_context* ctx, ggml_tensor* matrix, ProductInput x) {
+  const int64_t rows = x.rows->ne[1];
+  if (rows <= kRowsOfSoundTiles) return Product(ctx, matrix, x);
+  const int64_t padded = RoundUp(rows, kRowsOfSoundTiles);
+  ggml_tensor* runs = Shaped(ctx, ggml_pad(ctx, x.rows, 0, static_cast<int>(padded - rows), 0, 0),
+                             x.rows->ne[0], kRowsOfSoundTiles, padded / kRowsOfSoundTiles);
+  ggml_tensor* all = Shaped(ctx, Product(ctx, matrix, {runs}), matrix->ne[1], padded);
+  ggml_tensor* product = RowRange(ctx, all, 0, rows);
   return x.factors == nullptr ? product : ggml_mul(ctx, product, x.factors);
 }
 

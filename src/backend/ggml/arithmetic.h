@@ -1,7 +1,7 @@
 // The operations on values that take more than one of ggml's.
 #pragma once
 
-#include <ggml.h>
+#include <ggml-backend.h>
 
 #include "backend/program.h"
 
@@ -17,6 +17,13 @@ struct ProductInput {
 // CUDA and ggml's CPU for the scales and sums of its 8-bit blocks. This brings each row to a root
 // mean square of 1.
 ProductInput Guard(ggml_context* ctx, ggml_tensor* x);
+
+// On lavapipe, ggml leaves part of a product unwritten if both operands have more rows than this.
+inline constexpr int64_t kRowsOfSoundTiles = 64;
+bool IsLavapipe(ggml_backend_t backend);
+
+// matrix . x, as a batch of products that are too short for that fault.
+ggml_tensor* ProductInShortRuns(ggml_context* ctx, ggml_tensor* matrix, ProductInput x);
 
 // matrix . x, or with `chosen` [active, rows], that of each chosen matrix of a stack.
 ggml_tensor* Product(ggml_context* ctx, ggml_tensor* matrix, ProductInput x,

@@ -157,7 +157,10 @@ class Recorder {
   ggml_tensor* Multiply(const Tensor& matrix, ProductInput x) {
     ggml_tensor* out = nullptr;
     for (int slice = 0; slice < source_.index.at(&matrix).count; ++slice) {
-      out = Append(ctx_, out, Product(ctx_, Weight(&matrix, slice), x), 0);
+      ggml_tensor* weight = Weight(&matrix, slice);
+      ggml_tensor* part =
+          IsLavapipe(backend_) ? ProductInShortRuns(ctx_, weight, x) : Product(ctx_, weight, x);
+      out = Append(ctx_, out, part, 0);
     }
     return out;
   }
@@ -322,9 +325,21 @@ class Recorder {
   std::map<std::pair<int, int>, KeysAndValues> gathered_;  // By slot and set of rows.
 };
 
+// The other fault there is with a matrix whose rows do not fill whole subgroups of 8.
+bool IsWrongOnLavapipe(const ggml_tensor* node) {
+  if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) return false;
+  const int64_t rows = node->ne[node->op == GGML_OP_MUL_MAT ? 1 : 2];
+  return std::min(node->ne[0], rows) > kRowsOfSoundTiles || (rows > 8 && node->ne[0] % 8 != 0);
+}
+
 void RequireSupport(ggml_backend_t backend, ggml_cgraph* graph) {
+  const bool is_lavapipe = IsLavapipe(backend);
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
     const ggml_tensor* node = ggml_graph_node(graph, i);
+    if (is_lavapipe && IsWrongOnLavapipe(node)) {
+      Fail("on lavapipe, ggml gets a product of {} x {} x {} wrong; set --chunk 8", node->ne[0],
+           node->ne[1], node->ne[2]);
+    }
     const bool is_view = node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
                          node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
     if (is_view || ggml_backend_supports_op(backend, node)) continue;

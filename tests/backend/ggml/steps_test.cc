@@ -15,8 +15,8 @@ namespace {
 
 ModelConfig NamedConfig(const std::string& name) {
   if (name == "per_layer") return TinyConfig(Shape::kPerLayerEmbeddings);
-  if (name == "experts") return TinyConfig(Shape::kExperts);
-  ModelConfig config = TinyConfig(Shape::kKEqualsV);
+  ModelConfig config = TinyConfig(name == "experts" ? Shape::kExperts : Shape::kKEqualsV);
+  if (name == "experts") config.experts = 8;  // lavapipe cannot multiply by a router of fewer.
   if (name == "gemma3") {
     config.family = Family::kGemma3;
     config.score_scale = 0.25F;
