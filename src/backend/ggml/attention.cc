@@ -59,19 +59,31 @@ ggml_tensor* Attend(ggml_context* ctx, AttentionRoute route, const AttentionOper
 
 bool CanAttend(ggml_backend_t backend, AttentionRoute route, const KvShape& kv, int query_heads) {
   constexpr int kPositions = 256;
+  const auto bytes_of = [backend](const ggml_tensor* node) {
+    return ggml_backend_buft_get_alloc_size(ggml_backend_get_default_buffer_type(backend), node);
+  };
   for (const int height : {1, 64}) {
-    const ggml_context_ptr context = NewContext(32);
+    const ggml_context_ptr context = NewContext(64);
     ggml_context* ctx = context.get();
-    ggml_tensor* cache =
-        ggml_new_tensor_2d(ctx, GGML_TYPE_F16, int64_t{kv.heads} * kv.head_dim, kPositions);
-    const ggml_tensor* node =
-        Attend(ctx, route,
-               {ggml_new_tensor_2d(ctx, GGML_TYPE_F32, int64_t{query_heads} * kv.head_dim, height),
-                {cache, cache},
-                ggml_new_tensor_1d(ctx, GGML_TYPE_I32, kPositions),
-                ggml_new_tensor_2d(ctx, GGML_TYPE_F16, kPositions, height),
-                kv.head_dim});
+    const auto attend_within = [&](int cache_rows) {
+      ggml_tensor* cache =
+          ggml_new_tensor_2d(ctx, GGML_TYPE_F16, int64_t{kv.heads} * kv.head_dim, cache_rows);
+      return Attend(
+          ctx, route,
+          {ggml_new_tensor_2d(ctx, GGML_TYPE_F32, int64_t{query_heads} * kv.head_dim, height),
+           {cache, cache},
+           ggml_new_tensor_1d(ctx, GGML_TYPE_I32, kPositions),
+           ggml_new_tensor_2d(ctx, GGML_TYPE_F16, kPositions, height),
+           kv.head_dim});
+    };
+    const ggml_tensor* node = attend_within(kPositions);
     if (node == nullptr || !ggml_backend_supports_op(backend, node)) return false;
+    // Metal sets aside room for a copy of the whole cache. Scratch is measured before the cache has
+    // its size, so the plan would miss that.
+    if (route == AttentionRoute::kPaged &&
+        bytes_of(attend_within(2 * kPositions)) > bytes_of(node)) {
+      return false;
+    }
   }
   return true;
 }

@@ -96,8 +96,11 @@ def test_cuda_and_metal_are_as_the_plugin_assumes(llama_source):
     assert "gqa_ratio >= 2 && mask && " in choice and "n_kv % FATTN_KQ_STRIDE == 0" in choice
     common = (source / "ggml-cuda/fattn-common.cuh").read_text()
     assert re.search(r"#define FATTN_KQ_STRIDE +256\b", common)
-    # Both read a float16 cache through a list of its rows.
+    # CUDA reads a cache through a list of its rows. Metal can too, but its scratch then grows with
+    # the cache, and the size of the result is where CanAttend() sees that.
     assert "if (kv_rows)" in choice and "kv_rows" in metal and "case GGML_TYPE_F16" in metal
+    sizes = (source / "ggml-metal/ggml-metal.cpp").read_text()
+    assert "res += ggml_metal_op_flash_attn_ext_extra_kv_f16(tensor);" in sizes
 
     products = between(
         (source / "ggml-cuda/ggml-cuda.cu").read_text().partition("_device_supports_op(")[2],
