@@ -96,9 +96,10 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   const char* gpu_option = options.gpu_layers > 0 ? "--gpu-layers" : "--gpu-memory";
   const auto plan_on = [&](const DeviceInfo& info, bool must_earn_trust) {
     if (backend_options.replay_cores > 0) FailWrongCall("--replay is for --device cpu");
+    // Before the device is opened: on a full one, ggml's CUDA back end aborts.
+    const size_t budget = GpuBudget(info, options, host_budget_bytes);
     const auto opened = device::OpenDevice(info, backend_options.threads);
     if (must_earn_trust) RequireTrust(opened, checkpoint, backend_options, options.cache_folder);
-    const size_t budget = GpuBudget(info, options, host_budget_bytes);
     device::MemoryPlan plan = device::PlanMemory(
         opened, BuildTextTower(checkpoint), backend_options,
         {.budget_bytes = budget,

@@ -107,7 +107,10 @@ std::optional<DeviceInfo> BestGpu(const std::vector<DeviceInfo>& devices) {
   };
   std::optional<DeviceInfo> best;
   for (const DeviceInfo& info : devices) {
-    if (info.is_software || (info.shares_host_memory && !info.name.starts_with("metal"))) continue;
+    // Metal calls every device a GPU proper, even the one inside an Intel processor.
+    const bool is_weak = info.name.starts_with("metal") ? info.description.starts_with("Intel")
+                                                        : info.shares_host_memory;
+    if (info.is_software || is_weak) continue;
     if (!best || rank(info) > rank(*best)) best = info;
   }
   return best;

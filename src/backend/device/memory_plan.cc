@@ -172,7 +172,11 @@ size_t DefaultBudget(const DeviceInfo& info) {
   // ggml's CUDA and Vulkan back ends keep pools for converted operands, which no graph tells of.
   constexpr size_t kLeastMargin = size_t{512} << 20;
   const size_t margin = std::max(kLeastMargin, info.total_bytes / 16);
-  return info.free_bytes - std::min(info.free_bytes, margin);
+  if (info.free_bytes <= margin) {
+    Fail("{} has {} free, and its driver needs {}; close what else uses it", info.name,
+         HumanBytes(info.free_bytes), HumanBytes(margin));
+  }
+  return info.free_bytes - margin;
 }
 
 MemoryPlan PlanMemory(const std::shared_ptr<Device>& device, const Program& program,

@@ -29,7 +29,7 @@ struct MemoryPlan {
   DeviceFootprint footprint;
 };
 
-// What the device has free, less a margin for its driver's own buffers.
+// What the device has free, less a margin for its driver's own buffers. Throws if it has no more.
 size_t DefaultBudget(const DeviceInfo& info);
 
 // Routed experts stay on the host first, and then whole layers. Throws if nothing fits.

@@ -160,6 +160,16 @@ TEST(Memory, ExpertsLeaveFirstAndThenLayersAndThenItRefuses) {
   EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "lower --gpu-layers");
 }
 
+TEST(Memory, AFullDeviceHasNoBudget) {
+  constexpr size_t kMiB = size_t{1} << 20;
+  DeviceInfo info = {.name = "cuda:0"};
+  info.total_bytes = 16384 * kMiB;
+  info.free_bytes = 1025 * kMiB;
+  EXPECT_EQ(device::DefaultBudget(info), kMiB);
+  info.free_bytes = 40 * kMiB;
+  EXPECT_MENTIONS(MessageOf([&] { device::DefaultBudget(info); }), "close what else uses it");
+}
+
 TEST(Memory, ASplitIsAnnounced) {
   std::string notices;
   const LogCapture capture([&](LogLevel, std::string_view text) { notices += text; });
@@ -240,7 +250,8 @@ TEST(Memory, APictureThatTheDeviceHasNoRoomForIsRefusedOrEncodedOnTheCpu) {
 TEST(Auto, PrefersCudaThenFreeMemoryAndPassesOverSoftwareAndIntegratedGpus) {
   std::vector<DeviceInfo> devices = {
       {.name = "ggml-cpu", .free_bytes = 99, .shares_host_memory = true, .is_software = true},
-      {.name = "vulkan:0", .free_bytes = 99, .shares_host_memory = true}};
+      {.name = "vulkan:0", .free_bytes = 99, .shares_host_memory = true},
+      {.name = "metal:1", .description = "Intel(R) Iris(TM) Plus Graphics", .free_bytes = 99}};
   EXPECT_FALSE(device::BestGpu(devices));
   for (const DeviceInfo& better :
        {DeviceInfo{.name = "vulkan:1", .free_bytes = 24},
