@@ -51,3 +51,9 @@ def real_model():
     if not path:
         pytest.skip("needs real weights: set CULET_TEST_MODEL to Gemma 3 270M Q4_K_M")
     return Path(path)
+
+
+@pytest.fixture
+def record_property(record_property):
+    """Takes NumPy's numbers too, which cannot travel from a worker process as they are."""
+    return lambda name, value: record_property(name, getattr(value, "item", lambda: value)())
