@@ -103,9 +103,8 @@ Timeout TimeoutOf(int32_t milliseconds) {
   return milliseconds < 0 ? Timeout() : std::chrono::milliseconds(milliseconds);
 }
 
-const Reply& Succeeded(const Reply& reply) {
+void ExpectSuccess(const Reply& reply) {
   if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
-  return reply;
 }
 
 FetchOptions Reporting(culet_progress_callback callback, void* user) {
@@ -236,7 +235,7 @@ culet_status culet_request_next(culet_request* request, int32_t timeout_ms,
     if (request->delta) {
       *delta = request->delta_view.Show(*request->delta, request->scored);
     } else {
-      api::Succeeded(*mailbox.AwaitReply({}));
+      api::ExpectSuccess(*mailbox.AwaitReply({}));
     }
     return true;
   });
@@ -249,7 +248,8 @@ culet_status culet_request_wait(culet_request* request, int32_t timeout_ms,
     const culet::Reply* whole = api::MailboxOf(request).AwaitReply(api::TimeoutOf(timeout_ms));
     if (whole == nullptr) return false;
     if (request->reply == nullptr) {
-      request->reply = request->reply_view.Show(api::Succeeded(*whole), request->scored);
+      api::ExpectSuccess(*whole);
+      request->reply = request->reply_view.Show(*whole, request->scored);
     }
     *reply = request->reply;
     return true;

@@ -91,7 +91,7 @@ MediaGeometry VariantMedia(std::string_view name) {
 void AddSyntheticMedia(Checkpoint& checkpoint, const MediaGeometry& geometry, Format matrices,
                        uint64_t seed) {
   const int hidden = checkpoint.config.hidden;
-  const Encoders encoders = {
+  Encoders encoders = {
       .vision = geometry.vision,
       .audio = geometry.audio,
       .bind_vision =

@@ -34,7 +34,7 @@ constexpr std::string_view kOtherFields[] = {"messages",
 
 template <typename Value, typename Target>
 void TakeGiven(const std::optional<Value>& given, Target& target) {
-  if (given) target = *given;
+  if (given) target = Value{*given};
 }
 
 // It is compiled here only so that a mistake in it costs no download.

@@ -99,7 +99,7 @@ void AddSize(Section& section, const std::string& name, const std::string& help,
 }
 
 // An empty value is most likely a shell variable that was not set.
-const std::string& NotEmpty(const std::string& option, const std::string& value) {
+std::string NotEmpty(const std::string& option, const std::string& value) {
   if (value.empty()) FailWrongCall("{} needs a value, but is empty", option);
   return value;
 }

@@ -74,7 +74,10 @@ std::string DecodeBase64(std::string_view text, const std::string& name) {
       Fail("{}: expected base64, but its character {} is not", name, i + 1);
     }
     bits = bits << 6 | kValues[digit];
-    if ((held += 6) >= 8) bytes.push_back(static_cast<char>(bits >> (held -= 8)));
+    held += 6;
+    if (held < 8) continue;
+    held -= 8;
+    bytes.push_back(static_cast<char>(bits >> held));
   }
   return bytes;
 }

@@ -19,7 +19,7 @@ constexpr int64_t kMaxOutputBytes = int64_t{128} << 20;
 constexpr int kMaxDrawnSide = 4096;
 
 // Readers allow junk before the first mark and after the last.
-const MediaFile& Checked(const MediaFile& file) {
+const MediaFile* Checked(const MediaFile& file) {
   constexpr int64_t kMarginBytes = 4096;
   if (file.Read(0, kMarginBytes).find("%PDF-") == std::string::npos) {
     Fail("{}: expected a PDF, found something else", file.name());
@@ -30,7 +30,7 @@ const MediaFile& Checked(const MediaFile& file) {
   }
   const std::string end = file.Read(std::max<int64_t>(file.size() - kMarginBytes, 0), kMarginBytes);
   if (end.find("%%EOF") == std::string::npos) FailTruncated(file);
-  return file;
+  return &file;
 }
 
 std::string_view LastLine(std::string_view text) {
@@ -42,7 +42,7 @@ int Hundredths(double points) { return static_cast<int>(std::clamp(100 * points 
 
 }  // namespace
 
-Pdf::Pdf(const MediaFile& file) : name_(file.name()), runner_(Checked(file)) {
+Pdf::Pdf(const MediaFile& file) : name_(file.name()), runner_(*Checked(file)) {
   ReadSizes();
   ReadText();
 }

@@ -39,7 +39,7 @@ class ProgramRunner::TemporaryFile {
 
   std::string ReadAll() {
     std::string bytes(size(), '\0');
-    std::rewind(file_.get());
+    Check(std::fseek(file_.get(), 0, SEEK_SET) == 0);
     Check(std::fread(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
     return bytes;
   }

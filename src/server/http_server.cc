@@ -313,8 +313,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       phase_ = Phase::kLingering;
       unparsed_.clear();
       ErrorCode ignored;
-      socket_.shutdown(Tcp::socket::shutdown_send,
-                       ignored);  // NOLINT(bugprone-unused-return-value)
+      // NOLINTNEXTLINE(bugprone-unused-return-value)
+      socket_.shutdown(Tcp::socket::shutdown_send, ignored);
       WakeAt(Clock::now() + kLingerTime);
     }
     Read();
@@ -383,6 +383,7 @@ class PostedExchange final : public Exchange {
       : shared_(shared), connection_(std::move(connection)) {}
 
   // The connection's last owner must not be another thread, so this always posts.
+  // NOLINTNEXTLINE(bugprone-exception-escape): posting fails only if a few bytes cannot be had.
   ~PostedExchange() override {
     shared_.Post([connection = std::move(connection_), finished = finished_.load()] {
       if (!finished) connection->Close();
@@ -525,6 +526,7 @@ class HttpServer::State {
 
 HttpServer::HttpServer(const HttpOptions& options) : state_(std::make_unique<State>(options)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): posting fails only if a few bytes cannot be had.
 HttpServer::~HttpServer() { Stop(); }
 
 void HttpServer::Start(HttpHandler& handler) {

@@ -11,7 +11,7 @@ constexpr int kDefaultCompletionTokens = 16;  // As OpenAI has it.
 
 // The body's types have been checked.
 template <typename T>
-T ValueOr(const Json& body, std::string_view name, T fallback) {
+T ValueOr(const Json& body, std::string_view name, const T& fallback) {
   const Json& value = Member(body, name);
   return value.is_null() ? fallback : value.get<T>();
 }

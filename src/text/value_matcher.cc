@@ -188,7 +188,7 @@ class ValueMatcher::Step {
         return;
       case Kind::kArray:
       case Kind::kObject:
-        if (byte_ != (form.kind == Kind::kArray ? '[' : '{')) return;
+        if (static_cast<char>(byte_) != (form.kind == Kind::kArray ? '[' : '{')) return;
         opened_ = true;
         Keep(progress, Phase::kOpened).value = form.kind == Kind::kArray ? ItemAt(form, 0) : 0;
     }
@@ -271,7 +271,7 @@ class ValueMatcher::Step {
   }
 
   void AdvanceOtherKey(const ValueForm& form, const FormProgress& progress) {
-    if (progress.string.between_characters() && byte_ == (json_ ? '"' : ':')) {
+    if (progress.string.between_characters() && static_cast<char>(byte_) == (json_ ? '"' : ':')) {
       if (std::ranges::binary_search(form.key_hashes, progress.key_hash)) return;
       Keep(progress, json_ ? Phase::kBeforeColon : Phase::kBeforeValue).value = form.others;
       return;

@@ -293,6 +293,7 @@ TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
 TEST(WeightFormats, NoWeightChangesItsValue) {
   constexpr int kCols = 768;
   std::vector<OwnedTensor> tensors;
+  tensors.reserve(kFormatCount);
   for (int format = 0; format < kFormatCount; ++format) {
     tensors.push_back(RandomTensor(static_cast<Format>(format), 3, kCols, 1, format));
   }
