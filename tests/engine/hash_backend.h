@@ -142,7 +142,8 @@ class HashBackend : public Backend {
           const auto* slots = page(step.rows[i], position);
           do {
             states[i] = SplitMix(states[i] + slots[position % kPositions][layer / 2]);
-          } while (++position < seen.end && position % kPositions != 0);
+            ++position;
+          } while (position < seen.end && position % kPositions != 0);
         }
       }
     }

@@ -99,6 +99,7 @@ TEST(Speculation, ARequestsWidthReplacesTheEngines) {
 TEST(Speculation, ABatchGuessesInOnePassWhatEachWouldAlone) {
   const auto model = TinyModel(Shape::kKEqualsV);
   std::vector<Request> requests;
+  requests.reserve(3);
   for (int i = 0; i < 3; ++i) requests.push_back(Sampled(RandomTokens(60 + 50 * i, i), 12));
   std::vector<std::pair<int, TokenId>> guesses;
   EngineOptions options = Drafting(*model, 3);
@@ -152,6 +153,7 @@ TEST(Speculation, RunsOnRecycledPagesInABudgetThatCountsTheDrafter) {
       needs.weight_bytes + needs.scratch_bytes + needs.sliding_kv_bytes + needs.global_kv_bytes;
 
   std::vector<Request> requests;
+  requests.reserve(4);
   for (int i = 0; i < 4; ++i) requests.push_back(Sampled(RandomTokens(kPrompt >> i, i), 40));
   Engine engine(model, nullptr, options);
   const std::vector<Reply> replies = Together(engine, requests);
