@@ -87,7 +87,8 @@ std::string ReplyMatcher::ForcedText() const {
 }
 
 std::optional<TokenId> ReplyMatcher::ForcedToken() const {
-  if (place_ != Place::kAnswer && place_ != Place::kCall) return std::nullopt;
+  // A call that the model chose to make keeps the model's own spelling.
+  if (!is_fixed() || (place_ != Place::kAnswer && place_ != Place::kCall)) return std::nullopt;
   const std::string text = ForcedText();
   const std::vector<TokenId> tokens = grammar_->tokenizer().Encode(text);
   // The last token may yet merge with what follows it.

@@ -262,7 +262,7 @@ def calling(arguments):
         ({"messages": [QUESTION, {"content": "x"}]}, "messages[1].role: expected a name"),
         ({"messages": [{"role": "user", "content": 3}]}, "messages[0].content: expected a string"),
         (
-            {"messages": [{"role": "user", "content": [{"type": "file"}]}]},
+            {"messages": [{"role": "user", "content": [{"type": "hologram"}]}]},
             "messages[0].content[0].type: expected text",
         ),
         (calling("{"), "messages[0].tool_calls[0].function.arguments, line 1: not valid JSON"),
