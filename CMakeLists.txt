@@ -43,8 +43,9 @@ add_subdirectory(src/server)
 add_subdirectory(src/api)
 add_subdirectory(bench)
 
-if(CULET_SANITIZE) # These do little work, and instrumented code is slow to optimise.
-  foreach(target culet culet_api culet_hub culet_server)
+if(CULET_SANITIZE) # These do little of the work, and instrumented code is slow to optimise.
+  foreach(target culet culet_api culet_backend_device culet_cache culet_checkpoint culet_hub
+          culet_model culet_server)
     target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
   endforeach()
 endif()
