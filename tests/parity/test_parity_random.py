@@ -19,11 +19,11 @@ from tools.fixtures import FIXTURES, write_fixture
 
 
 def on_every_isa():
-    """A window of 1,024 takes ten seconds on the portable kernels."""
+    """A published window takes over ten seconds on the portable kernels."""
     for entry in fixtures():
         (name,) = entry.values
         for isa in ISAS:
-            is_slow = isa == "portable" and FIXTURES[name].geometry.window > 512
+            is_slow = isa == "portable" and FIXTURES[name].geometry.window >= 512
             slow = [pytest.mark.slow] if is_slow else []
             yield pytest.param(name, isa, marks=[*entry.marks, *slow])
 

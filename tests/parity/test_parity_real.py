@@ -35,7 +35,7 @@ def test_exact_matches_transformers(runner, model, record_property):
     record_property("largest_difference", assert_within(scores, expected(NAME).top, 5e-3))
 
 
-@pytest.mark.parametrize("kv_bits", ["16", "8"])
+@pytest.mark.parametrize("kv_bits", ["16", pytest.param("8", marks=pytest.mark.slow)])
 def test_fast_stays_near_exact_on_all_ids(build_dir, model, kv_bits, record_property):
     command = [build_dir / "divergence_driver", model, kv_bits, *map(str, expected(NAME).ids)]
     divergence = float(subprocess.check_output(command))

@@ -79,7 +79,7 @@ def test_prompts_of_every_length_score_the_same(runner, checkpoint, name, precis
         assert_same_scores(runner, checkpoint(name), prompt(length), precision, routes(window))
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", ["fast", pytest.param("exact", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", named("e2b-wide-gguf"))
 def test_a_long_prompt_scores_the_same_at_a_published_window(runner, checkpoint, name, precision):
     window = FIXTURES[name].geometry.window

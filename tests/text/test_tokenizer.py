@@ -157,6 +157,7 @@ def test_a_small_tokenizer_with_other_ids_and_literal_pieces(build_dir, tmp_path
             assert small("encode_raw", text) == reference.encode("<bos>" + text).ids, repr(text)
 
 
+@pytest.mark.slow
 def test_scores_of_a_gemma3_gguf_give_the_ids_of_the_merges(build_dir, tmp_path, real_model):
     """Gemma 3 and 4 share their ordinary pieces, but only Gemma 3 keeps HTML tags whole."""
     fields = gguf.GGUFReader(real_model).fields
