@@ -81,6 +81,7 @@ def test_every_instruction_set_gives_those_soft_tokens(media, checkpoint, name, 
         assert apart.max() <= bound
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ORDINARY)
 def test_ids_and_log_probabilities_match_transformers(media, checkpoint, name, record_property):
     exact, fast = (score(media, checkpoint(name), name, "mixed", p) for p in PRECISIONS)

@@ -71,6 +71,7 @@ def assert_same_scores(runner, model, ids, precision, routes, env=None):
     assert not differing, f"these differ from {routes[0]} at {len(ids)} tokens"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", named(*TINY))
 def test_prompts_of_every_length_score_the_same(runner, checkpoint, name, precision):
@@ -86,6 +87,7 @@ def test_a_long_prompt_scores_the_same_at_a_published_window(runner, checkpoint,
     assert_same_scores(runner, checkpoint(name), prompt(LONG), precision, routes(window)[1:])
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("isa", ISAS, indirect=True)
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize(
@@ -99,6 +101,7 @@ def test_every_instruction_set_scores_the_same_by_every_route(
     assert_same_scores(runner, checkpoint(name), ids, precision, routes(24), {"CULET_ISA": isa})
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", named(*TINY, "e2b-wide-gguf"))
 def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precision):
@@ -116,6 +119,7 @@ def test_generating_gives_the_bits_of_scoring(runner, checkpoint, name, precisio
         assert chosen(reply) == [scored[length - 1]], (length, options, env)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", named(*TINY, "e4b-wide-gguf", "unified-wide-mlx"))
 def test_decoding_across_the_window_gives_the_bits_of_scoring(runner, checkpoint, name, precision):
