@@ -5,7 +5,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#ifdef __SANITIZE_ADDRESS__
+// GCC and Clang each have their own way to tell.
+#if defined(__SANITIZE_ADDRESS__)
+#define CULET_FINDS_LEAKS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define CULET_FINDS_LEAKS
+#endif
+#endif
+
+#ifdef CULET_FINDS_LEAKS
 #include <sanitizer/lsan_interface.h>
 #endif
 
@@ -51,7 +60,7 @@ unsigned char InsertPaste(EditLine* editor, int /*key*/) {
 }
 
 void AddPasteFunction(EditLine* editor) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CULET_FINDS_LEAKS
   const __lsan::ScopedDisabler ignore_leaks;  // libedit copies both strings and never frees them.
 #endif
   el_set(editor, EL_ADDFN, "insert-paste", "Insert pasted text", InsertPaste);

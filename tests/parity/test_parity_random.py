@@ -25,7 +25,8 @@ def on_every_isa():
         for isa in ISAS:
             is_slow = isa == "portable" and FIXTURES[name].geometry.window >= 512
             slow = [pytest.mark.slow] if is_slow else []
-            yield pytest.param(name, isa, marks=[*entry.marks, *slow])
+            heavy = [pytest.mark.heavy] if isa != "avx2" else []
+            yield pytest.param(name, isa, marks=[*entry.marks, *slow, *heavy])
 
 
 @pytest.mark.parametrize(("name", "isa"), list(on_every_isa()), indirect=["isa"])
