@@ -42,15 +42,15 @@ void Override(MediaOptions& options, const MediaOptions& given) {
 }
 
 void WarnOfIdleOptions(const PromptArguments& arguments) {
-  using Kind = ContentPart::Kind;
-  const auto has = [&](Kind kind) {
+  using Part = ContentPart::Kind;
+  const auto has = [&](Part kind) {
     return std::ranges::count(arguments.media, kind, &MediaArgument::kind) > 0;
   };
   const MediaOptions& options = arguments.media_options;
-  if (options.image_tokens && !has(Kind::kImage) && !has(Kind::kDocument)) {
+  if (options.image_tokens && !has(Part::kImage) && !has(Part::kDocument)) {
     Warn("--image-tokens does nothing without --image or --pdf");
   }
-  if ((options.fps || options.max_frames || options.video_audio) && !has(Kind::kVideo)) {
+  if ((options.fps || options.max_frames || options.video_audio) && !has(Part::kVideo)) {
     Warn("--fps, --max-frames and --video-audio do nothing without --video");
   }
 }
