@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "checkpoint/recipe.h"
 #include "checkpoint/synthetic.h"
 #include "tensor/quantise.h"
 #include "tensor/random_tensor.h"
@@ -17,13 +18,11 @@ namespace {
 
 // Packed copies of quantised drafters outlive a run. Raise this with any change to the choice.
 constexpr int kDrafterRecipeVersion = 1;
-// Q4_0 is off by 0.2% at most on a grid, and by 8% off one.
-constexpr double kLargestQ4GridError = 0.01;
 
 bool LiesOnFourBitGrid(const Tensor& floats) {
   const Tensor row = QuantisedView(floats, Format::kQ4_0).Rows(floats.rows / 2, 1);
   std::vector<std::byte> blocks(row.TotalBytes());
-  return QuantiseAndMeasure(row, blocks.data()).Relative() < kLargestQ4GridError;
+  return QuantiseAndMeasure(row, blocks.data()).Relative() < kLargestGridError;
 }
 
 LayerConfig BorrowingLayer(const ModelConfig& target, const DrafterGeometry& geometry,

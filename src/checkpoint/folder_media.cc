@@ -14,7 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr IntRange kWidths = {1, kMaxEncoderWidth};
 constexpr IntRange kBudgets = {1, kMaxMediaBudget};
 constexpr IntRange kIds = {0, kMaxVocabSize - 1};
 
@@ -35,19 +34,19 @@ VisionConfig ReadVision(const Settings& from, bool unified) {
   VisionConfig config = {.norm_epsilon = static_cast<float>(from.Number("rms_norm_eps", 1e-6))};
   if (unified) {
     config.kind = VisionKind::kEmbedder;
-    config.width = from.Int("mm_embed_dim", kWidths, 3840);
-    config.positions = from.Int("mm_posemb_size", kWidths, 1120);
+    config.width = from.Int("mm_embed_dim", kEncoderWidths, 3840);
+    config.positions = from.Int("mm_posemb_size", kEncoderWidths, 1120);
   } else {
     RequireUsual(from, "hidden_activation", "gelu_pytorch_tanh");
     if (from.Bool("attention_bias", false))
       from.Refuse("attention_bias", "biases are not supported");
-    config.width = from.Int("hidden_size", kWidths, 768);
-    config.positions = from.Int("position_embedding_size", kWidths, 10240);
+    config.width = from.Int("hidden_size", kEncoderWidths, 768);
+    config.positions = from.Int("position_embedding_size", kEncoderWidths, 10240);
     config.layers = from.Int("num_hidden_layers", {1, kMaxLayers}, 16);
     config.heads = from.Int("num_attention_heads", {1, kMaxHeads}, 12);
     RequireUsual(from, "num_key_value_heads", config.heads);
     config.head_dim = from.Int("head_dim", {4, kMaxHeadDim}, 64);
-    config.ffn_width = from.Int("intermediate_size", kWidths, 3072);
+    config.ffn_width = from.Int("intermediate_size", kEncoderWidths, 3072);
     const Settings rope = from.Section("rope_parameters");
     if (rope.String("rope_type", "default") != "default") RequireUsual(rope, "rope_type", "axial");
     config.rope_theta = rope.Number("rope_theta", config.rope_theta);
@@ -70,14 +69,14 @@ AudioConfig ReadAudio(const Settings& from, bool unified) {
     // With any others, transformers' shift of the relative positions means something else.
     RequireUsual(from, "attention_chunk_size", config.attention_keys);
     RequireUsual(from, "attention_context_left", config.attention_keys + 1);
-    config.output_width = from.Int("output_proj_dims", kWidths, 1536);
-    config.width = from.Int("hidden_size", kWidths, 1024);
+    config.output_width = from.Int("output_proj_dims", kEncoderWidths, 1536);
+    config.width = from.Int("hidden_size", kEncoderWidths, 1024);
     config.layers = from.Int("num_hidden_layers", {0, kMaxLayers}, 12);
     config.heads = from.Int("num_attention_heads", {1, kMaxHeads}, 8);
     config.ffn_width = 4 * config.width;
     constexpr std::string_view kChannels = "subsampling_conv_channels";
     const std::vector<int> channels =
-        from.Has(kChannels) ? from.Ints(kChannels, kWidths) : std::vector{128, 32};
+        from.Has(kChannels) ? from.Ints(kChannels, kEncoderWidths) : std::vector{128, 32};
     if (channels.size() != 2) from.Refuse(kChannels, "must hold two numbers");
     config.conv_channels = {channels[0], channels[1]};
     config.depthwise_taps = from.Int("conv_kernel_size", {1, 64}, config.depthwise_taps);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "checkpoint/media.h"
+#include "checkpoint/settings.h"
 
 namespace culet {
 
@@ -70,6 +71,7 @@ class MediaSource {
 // Far above any Gemma's.
 inline constexpr int kMaxMediaBudget = 1 << 16;
 inline constexpr int kMaxEncoderWidth = 1 << 16;
+inline constexpr IntRange kEncoderWidths = {1, kMaxEncoderWidth};
 
 // Each fails unless the sizes, each within its limit already, fit together.
 void ValidateEncoder(const VisionConfig& config);

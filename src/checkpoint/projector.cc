@@ -11,8 +11,6 @@
 namespace culet {
 namespace {
 
-constexpr IntRange kProjectorWidths = {1, kMaxEncoderWidth};
-
 // GGUF leaves some of the geometry to be seen from the tensors. `axis` 1 is the last.
 int SizeFromEnd(const Gguf& gguf, std::string_view name, size_t axis, int most = kMaxEncoderWidth) {
   const StoredTensor* tensor = gguf.files.Find(name);
@@ -67,7 +65,7 @@ VisionConfig ReadVision(const Gguf& gguf) {
     config.layers = keys.Int("block_count", {1, kMaxLayers});
     config.heads = keys.Int("attention.head_count", {1, kMaxHeads});
     config.head_dim = SizeFromEnd(gguf, "v.blk.0.attn_q_norm.weight", 1, kMaxHeadDim);
-    config.ffn_width = keys.Int("feed_forward_length", kProjectorWidths);
+    config.ffn_width = keys.Int("feed_forward_length", kEncoderWidths);
     config.clipped = gguf.files.Find("v.blk.0.attn_q.input_max") != nullptr;
     config.standardise = gguf.files.Find("v.std_bias") != nullptr;
   }
@@ -83,7 +81,7 @@ AudioConfig ReadAudio(const Gguf& gguf) {
   const Settings keys = gguf.keys.Under("clip.audio.");
   const AudioConfig config = {
       .output_width = SizeFromEnd(gguf, "mm.a.input_projection.weight", 1),
-      .width = keys.Int("embedding_length", kProjectorWidths),
+      .width = keys.Int("embedding_length", kEncoderWidths),
       .layers = keys.Int("block_count", {1, kMaxLayers}),
       .heads = keys.Int("attention.head_count", {1, kMaxHeads}),
       .ffn_width = SizeFromEnd(gguf, "a.blk.0.ffn_up.weight", 2, 4 * kMaxEncoderWidth),

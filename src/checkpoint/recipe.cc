@@ -16,8 +16,6 @@ constexpr std::string_view kSensitive[] = {"per_layer_model_projection", ".per_l
 
 constexpr int64_t kTableSampleRows = 64;
 constexpr int64_t kMatrixSampleRows = 2;
-// Q4_0 is off by 0.2% at most on a grid, and by 8% off one. Q6_K is off by 2% on either.
-constexpr double kLargestGridError = 0.01;
 
 QuantisationError SampleError(const Tensor& view, int64_t most_rows) {
   const int64_t count = std::min(view.rows, most_rows);

@@ -14,6 +14,9 @@ namespace culet {
 
 enum class Recipe : uint8_t { kQ4, kQ8 };
 
+// Q4_0 is off by 0.2% at most on a grid, and by 8% off one. Q6_K is off by 2% on either.
+inline constexpr double kLargestGridError = 0.01;
+
 // "q4", "q8".
 std::string_view RecipeName(Recipe recipe);
 
