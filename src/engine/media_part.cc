@@ -141,9 +141,7 @@ MediaPart MediaMeasurer::Video(const MediaFile& file, ContentPart::Detail detail
     VideoFrame frame = reader->FrameAt(times[index]);
     block.before = Stamp(index, frame.seconds);
     Fill(block, std::move(frame.image), fit.size);
-    if (index + 1 == times.size() && reader->damaged_packets() > 0) {
-      Warn("{}: {} damaged frames were passed over", file.name(), reader->damaged_packets());
-    }
+    if (index + 1 == times.size()) reader->ReportDamage();
   };
   return part;
 }

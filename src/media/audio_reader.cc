@@ -1,12 +1,16 @@
 #include "media/audio_reader.h"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory.h"
+#include "media/container_faults.h"
 #include "media/demuxer.h"
 #include "media/limits.h"
 #include "media/media_input.h"
@@ -55,7 +59,7 @@ void Mix(const AVFrame& frame, std::vector<float>& mono) {
 class AudioReader::State {
  public:
   explicit State(const MediaFile& file)
-      : demuxer_(file, AVMEDIA_TYPE_AUDIO),
+      : demuxer_(file, AVMEDIA_TYPE_AUDIO, Demuxer::Opening::kFirst),
         decoder_(demuxer_.MakeDecoder(/*threads=*/1)),
         frame_(Own(Av().av_frame_alloc())) {
     const AVFormatContext& format = demuxer_.format();
@@ -64,19 +68,25 @@ class AudioReader::State {
     }
     // Now, since a transcription would reach the end only after all its work.
     if (StatesOnlySamples()) RequireStatedLength(PacketSeconds());
+    if (HasNoContainer() && stated_seconds == 0) RefuseIfEndsInZeros(file);
   }
 
   bool Read(std::vector<float>& out) {
     if (ended_) return false;
     const AVPacket* packet = demuxer_.NextPacket();
     ended_ = packet == nullptr;
+    const bool follows_damage = last_was_damaged_;
     if (!ended_) damaged_packets_ += std::exchange(last_was_damaged_, false) ? 1 : 0;
     int status = Av().avcodec_send_packet(decoder_.get(), packet);
     while (status >= 0 &&
            (status = Av().avcodec_receive_frame(decoder_.get(), frame_.get())) >= 0) {
       Append(*frame_, out);
+      if (!ended_) NoteHeard(*packet, *frame_);
     }
-    if (status != AVERROR(EAGAIN) && status != AVERROR_EOF) last_was_damaged_ = true;
+    if (status != AVERROR(EAGAIN) && status != AVERROR_EOF) {
+      last_was_damaged_ = true;
+      if (!follows_damage && !ended_) RefuseIfJoinedHere();
+    }
     if (ended_) {
       Resample({}, out);
       CheckEnd();
@@ -99,8 +109,46 @@ class AudioReader::State {
     for (const float sample : mono_) {
       if (!std::isfinite(sample)) Fail("{}: the sound is damaged: a sample is {}", name(), sample);
     }
-    seconds_ += static_cast<double>(frame.nb_samples) / rate_;
+    const double duration = static_cast<double>(frame.nb_samples) / rate_;
+    seconds_ += duration;
+    NoteGap(frame.best_effort_timestamp, duration);
     Resample(mono_, out);
+  }
+
+  // Bytes that follow a frame may be in its packet, so its end is judged by its samples.
+  void NoteHeard(const AVPacket& packet, const AVFrame& frame) {
+    constexpr int kSlackBytes = 4096;
+    if (packet.pos < 0) return;
+    heard_from_ = packet.pos;
+    heard_to_ =
+        packet.pos + kSlackBytes + int64_t{4} * frame.nb_samples * frame.ch_layout.nb_channels;
+  }
+
+  void RefuseIfJoinedHere() {
+    if (!HasNoContainer()) return;
+    RefuseIfAnotherStartsWithin(demuxer_.file(), std::max(heard_from_, searched_to_), heard_to_);
+    searched_to_ = heard_to_;
+  }
+
+  // Only an APE tag, which may hold a cover, is that long.
+  bool HasUnheardEnd() {
+    constexpr int kFooterBytes = 160;  // Its own, and an ID3 tag.
+    const MediaFile& file = demuxer_.file();
+    return HasNoContainer() && heard_to_ > 0 && file.size() > heard_to_ &&
+           file.Read(file.size() - kFooterBytes, kFooterBytes).find("APETAGEX") ==
+               std::string::npos;
+  }
+
+  // A broadcast or a call can lose whole packets, and then only its clock shows it.
+  void NoteGap(int64_t timestamp, double duration) {
+    constexpr double kMinMissingSeconds = 0.25;
+    if (timestamp == AV_NOPTS_VALUE) {
+      if (clock_) *clock_ += duration;
+      return;
+    }
+    const double start = static_cast<double>(timestamp) * av_q2d(demuxer_.stream().time_base);
+    if (clock_ && start > *clock_ + kMinMissingSeconds) missing_seconds_ += start - *clock_;
+    clock_ = start + duration;
   }
 
   void SetRate(int rate) {
@@ -144,15 +192,17 @@ class AudioReader::State {
     return status;
   }
 
-  // FLAC and MP3 state their length in samples, and nowhere in bytes.
-  bool StatesOnlySamples() {
+  bool HasNoContainer() {
     const std::string_view format = demuxer_.format().iformat->name;
-    return stated_seconds > 0 && (format == "flac" || format == "mp3");
+    return format == "flac" || format == "mp3" || format == "aac";
   }
+
+  // FLAC and MP3 state their length in samples, and nowhere in bytes.
+  bool StatesOnlySamples() { return stated_seconds > 0 && HasNoContainer(); }
 
   // Without decoding.
   double PacketSeconds() const {
-    Demuxer again(demuxer_.file(), AVMEDIA_TYPE_AUDIO);
+    Demuxer again(demuxer_.file(), AVMEDIA_TYPE_AUDIO, Demuxer::Opening::kAgain);
     double ticks = 0;
     while (const AVPacket* packet = again.NextPacket()) {
       ticks += static_cast<double>(packet->duration);
@@ -172,8 +222,16 @@ class AudioReader::State {
     if (StatesOnlySamples()) RequireStatedLength(seconds_);
     if (seconds_ == 0) Fail("{}: it holds no sound that can be decoded", name());
     demuxer_.ReportWhatIsLeftOut();
+    if (HasUnheardEnd()) {
+      RefuseIfJoinedHere();
+      Warn("{}: about {} at its end hold no sound of its format, and were left out", name(),
+           HumanBytes(demuxer_.file().size() - heard_from_));
+    }
     if (damaged_packets_ > 0) {
       Warn("{}: {} damaged packets of its sound were passed over", name(), damaged_packets_);
+    } else if (missing_seconds_ > 0) {
+      Warn("{}: its sound has gaps of {:.1f} s in all, which are closed up", name(),
+           missing_seconds_);
     }
   }
 
@@ -183,7 +241,12 @@ class AudioReader::State {
   AvPointer<SwrContext> resampler_;  // Null if the rate is ours already.
   std::vector<float> mono_;
   int rate_ = 0;
-  double seconds_ = 0;  // Decoded so far.
+  double seconds_ = 0;           // Decoded so far.
+  std::optional<double> clock_;  // The file's own time at the end of that.
+  double missing_seconds_ = 0;
+  int64_t heard_from_ = 0;  // The bytes of the frame decoded last lie between these.
+  int64_t heard_to_ = 0;
+  int64_t searched_to_ = 0;
   int64_t damaged_packets_ = 0;
   bool last_was_damaged_ = false;  // Not counted yet: the very last packet is often a tag.
   bool ended_ = false;

@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "media/container_check.h"
 #include "media/limits.h"
 #include "media/picture_header.h"
-#include "media/truncation.h"
 
 namespace culet {
 namespace {
@@ -33,14 +33,16 @@ bool IsTrack(const AVStream& stream, AVMediaType type) {
 
 }  // namespace
 
-Demuxer::Demuxer(MediaFile file, AVMediaType type) : file_(std::move(file)) {
-  RefuseIfTruncated(file_);
+Demuxer::Demuxer(MediaFile file, AVMediaType type, Opening opening) : file_(std::move(file)) {
   packet_ = Own(Av().av_packet_alloc());
   auto* buffer = static_cast<unsigned char*>(Av().av_malloc(kBufferBytes));
   if (buffer == nullptr) throw std::bad_alloc();
   input_ = Own(Av().avio_alloc_context(buffer, kBufferBytes, /*write_flag=*/0, this, ReadBytes,
                                        nullptr, SeekBytes));
   const AVInputFormat* demuxer = Probe(type);
+  if (opening == Opening::kFirst) {
+    CheckContainer(file_, demuxer->name, /*will_be_read_whole=*/type == AVMEDIA_TYPE_AUDIO);
+  }
 
   AVFormatContext* format = Own(Av().avformat_alloc_context()).release();
   format->pb = input_.get();
@@ -155,7 +157,7 @@ void Demuxer::ReportWhatIsLeftOut() const {
     Notice("{}: of its {} {} tracks only number {} is used", file_.name(), tracks,
            type == AVMEDIA_TYPE_VIDEO ? "video" : "sound", place);
   }
-  // Its demuxer passes over damage without an error. A stated duration may also be wrong.
+  // One that was written to a pipe states no size. A stated duration may also be wrong.
   const double stated = static_cast<double>(format_->duration) / AV_TIME_BASE;
   if (IsMatroska() && format_->duration_estimation_method != AVFMT_DURATION_FROM_BITRATE &&
       latest_seconds_ < stated - kSlackSeconds) {

@@ -12,8 +12,11 @@ namespace culet {
 // open anything, so that a playlist cannot make it read another file or an address.
 class Demuxer {
  public:
+  // The container is checked only at the first.
+  enum class Opening : uint8_t { kFirst, kAgain };
+
   // Fails if the file has no stream of this type.
-  Demuxer(MediaFile file, AVMediaType type);
+  Demuxer(MediaFile file, AVMediaType type, Opening opening);
   Demuxer(const Demuxer&) = delete;
   Demuxer& operator=(const Demuxer&) = delete;
 

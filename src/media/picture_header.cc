@@ -88,12 +88,14 @@ Found ReadPng(ByteReader& bytes) {
   found.width = bytes.Big(16, 4);
   found.height = bytes.Big(20, 4);
   CheckSides(bytes.file(), found);
-  for (int64_t at = 8; !bytes.Has(at + 4, "IEND");) {
+  int64_t at = 8;
+  while (!bytes.Has(at + 4, "IEND")) {
     const int64_t end = at + 8 + bytes.Big(at, 4);
     if (bytes.Has(at + 4, "eXIf")) found.orientation = ReadExif(bytes, at + 8, end);
     if (bytes.Has(at + 4, "acTL")) found.has_more = bytes.Big(at + 8, 4) > 1;
     at = end + 4;
   }
+  found.end = at + 12;
   return found;
 }
 
@@ -144,6 +146,7 @@ Found ReadGif(ByteReader& bytes) {
     while (const int length = bytes.Byte(at++)) at += length;
   }
   found.has_more = frames > 1;
+  found.end = at;
   return found;
 }
 

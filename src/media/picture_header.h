@@ -16,8 +16,9 @@ struct PictureHeader {
   Size stored;
   Orientation orientation;
   bool has_more = false;  // Frames or pages after the first.
-  int64_t gif_flags_offset =
-      0;  // Of the byte that can make a colour of the first frame transparent.
+  // Of the byte that can make a colour of the first frame transparent.
+  int64_t gif_flags_offset = 0;
+  int64_t end = 0;  // Of a PNG's chunks, or of a GIF's blocks before its trailer.
 
   Size size() const { return orientation.Apply(stored); }
 };

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <limits>
 #include <span>
-#include <string_view>
 
 #include "base/error.h"
 #include "media/demuxer.h"
@@ -40,20 +39,23 @@ double TimeOf(const AVPacket& packet) {
       file.name());
 }
 
-// Transport streams are often so joined. This looks at a few places in one that is not read whole.
-void RefuseIfJoined(const MediaFile& file) {
+// Nothing else shows where transport streams, or Ogg films, were joined. This looks at a few places
+// in one that is not read whole.
+void RefuseIfJoined(const MediaFile& file, double last_timestamp) {
   constexpr int kPlaces = 64;
   constexpr double kMaxReorderSeconds = 5;
-  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO);
+  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kAgain);
+  const double unit = av_q2d(demuxer.stream().time_base);
   double latest = std::numeric_limits<double>::lowest();
   for (int place = 0; place < kPlaces; ++place) {
     if (!demuxer.SeekToByte(file.size() / kPlaces * place)) return;
     const AVPacket* packet = demuxer.NextPacket();
     if (packet == nullptr || packet->pts == AV_NOPTS_VALUE) continue;
-    const double seconds = TimeOf(*packet) * av_q2d(demuxer.stream().time_base);
+    const double seconds = TimeOf(*packet) * unit;
     if (seconds < latest - kMaxReorderSeconds) FailJoined(file);
     latest = std::max(latest, seconds);
   }
+  if (last_timestamp * unit < latest - kMaxReorderSeconds) FailJoined(file);
 }
 
 Timestamps ScanToEnd(Demuxer& demuxer) {
@@ -136,7 +138,7 @@ Size ShownSize(Demuxer& demuxer) {
 }  // namespace
 
 VideoInfo InspectVideo(const MediaFile& file) {
-  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO);
+  Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kFirst);
   AVStream& stream = demuxer.stream();
   VideoInfo info = {.orientation = ReadOrientation(stream),
                     .has_sound = demuxer.FindStream(AVMEDIA_TYPE_AUDIO) != nullptr};
@@ -145,12 +147,14 @@ VideoInfo InspectVideo(const MediaFile& file) {
   bool whole = !SeekToEnd(demuxer);
   Timestamps times = ScanToEnd(demuxer);
   if (times.count == 0) {  // The seek may have passed the last frame.
-    Demuxer again(file, AVMEDIA_TYPE_VIDEO);
+    Demuxer again(file, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kAgain);
     times = ScanToEnd(again);
     whole = true;
   }
   if (times.count == 0) Fail("{}: the video has no frames", file.name());
-  if (!whole && std::string_view(demuxer.format().iformat->name) == "mpegts") RefuseIfJoined(file);
+  if (!whole && (demuxer.format().iformat->flags & AVFMT_TS_DISCONT) != 0) {
+    RefuseIfJoined(file, times.last);
+  }
   if (!whole) times.first = std::min(times.first, static_cast<double>(stream.start_time));
   const auto to_seconds = [&](double ticks) {
     return ticks * stream.time_base.num / stream.time_base.den;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/machine.h"
 #include "media/demuxer.h"
 #include "media/rgb_converter.h"
@@ -17,6 +18,7 @@ constexpr int kMaxDecoderThreads = 4;  // Each holds frames of its own.
 constexpr double kMinSeekSeconds = 0.5;
 constexpr double kMinBlindSeekSeconds = 3;
 constexpr double kTimeSlack = 1e-6;
+constexpr double kMinGapSeconds = 1;
 
 }  // namespace
 
@@ -34,6 +36,7 @@ class VideoReader::State {
       shown_ = std::exchange(ahead_, {});
     }
     if (!shown_.frame) Fail("{}: the video is damaged: no frame can be decoded", file_.name());
+    if (rate > 0 && std::abs(seconds - shown_.seconds) > kMinGapSeconds + 1 / rate) ++gaps_;
 
     const bool again = std::exchange(taken_, shown_.seconds) == shown_.seconds;
     const double own = rate > 0 ? std::round(shown_.seconds * rate) / rate : shown_.seconds;
@@ -41,8 +44,18 @@ class VideoReader::State {
             again ? seconds : std::clamp(own, 0.0, info_.seconds)};
   }
 
+  void ReportDamage() const {
+    if (met_damage_) {
+      Warn("{}: damaged frames were passed over", file_.name());
+    } else if (gaps_ > 0) {
+      Warn(
+          "{}: it has no frame near {} of the moments that are taken; it stands still there, or is "
+          "damaged",
+          file_.name(), gaps_);
+    }
+  }
+
   int64_t decoded_frames = 0;
-  int64_t damaged_packets = 0;
 
  private:
   struct TimedFrame {
@@ -62,7 +75,7 @@ class VideoReader::State {
 
   // Opening the file again is the one way to its start that every format has.
   void Rewind() {
-    demuxer_.emplace(file_, AVMEDIA_TYPE_VIDEO);
+    demuxer_.emplace(file_, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kAgain);
     time_base_ = demuxer_->stream().time_base;
     decoder_ = demuxer_->MakeDecoder(std::min(DefaultThreadCount(), kMaxDecoderThreads));
     // These paint each frame over the last, though they call them all key frames.
@@ -118,7 +131,7 @@ class VideoReader::State {
       const int status = Av().avcodec_receive_frame(decoder_.get(), frame.get());
       if (status >= 0) break;
       if (status == AVERROR_EOF) return false;
-      if (status != AVERROR(EAGAIN)) ++damaged_packets;
+      if (status != AVERROR(EAGAIN)) met_damage_ = true;
       if (ended) return false;
       ended = !SendPacket(target);
     }
@@ -143,7 +156,7 @@ class VideoReader::State {
                           ToSeconds(packet->pts) < target - 2 / info_.steady_rate;
     decoder_->skip_frame = unwanted ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     if (Av().avcodec_send_packet(decoder_.get(), packet) < 0 && packet != nullptr)
-      ++damaged_packets;
+      met_damage_ = true;
     return packet != nullptr;
   }
 
@@ -158,6 +171,8 @@ class VideoReader::State {
   double position_ = 0;          // Of the frame decoded last.
   std::optional<double> taken_;  // Of the frame returned last.
   double blind_seek_seconds_ = kMinBlindSeekSeconds;
+  int gaps_ = 0;  // A large film is not read whole, so nothing else would find them.
+  bool met_damage_ = false;
   bool seekable_ = true;
   bool needs_key_frame_ = false;
 };
@@ -171,6 +186,6 @@ VideoFrame VideoReader::FrameAt(double seconds) { return state_->FrameAt(seconds
 
 int64_t VideoReader::decoded_frames() const { return state_->decoded_frames; }
 
-int64_t VideoReader::damaged_packets() const { return state_->damaged_packets; }
+void VideoReader::ReportDamage() const { state_->ReportDamage(); }
 
 }  // namespace culet

@@ -26,7 +26,8 @@ class VideoReader {
   VideoFrame FrameAt(double seconds);
 
   int64_t decoded_frames() const;
-  int64_t damaged_packets() const;  // They were passed over, as a player would.
+  // After the last frame: warns of what was passed over on the way, as a player would pass it.
+  void ReportDamage() const;
 
  private:
   class State;

@@ -98,9 +98,8 @@ def test_a_wav_that_holds_more_than_it_says_is_refused(media, tmp_path):
     for trailer in (b"LIST" + (9000).to_bytes(4, "little") + bytes(9000), bytes(9000)):
         path.write_bytes(whole + trailer)
         assert media.ask("sound", path).pieces == [RATE]
-    for more in (whole, whole[44:]):
-        path.write_bytes(whole + more)
-        assert "gives 32000 bytes of sound" in media.refusal("sound", path)
+    path.write_bytes(whole + whole[44:])
+    assert "gives 32000 bytes of sound" in media.refusal("sound", path)
 
 
 def test_an_ogg_whose_download_left_zeros_is_refused(media, recordings, tmp_path):

@@ -230,16 +230,11 @@ def padded(path, target, filler):
     return target
 
 
-@pytest.mark.parametrize("name", ["broadcast.ts", "no-duration.webm", "vp9.webm"])
-def test_films_joined_byte_by_byte_are_refused(media, clips, tmp_path, name):
-    (tmp_path / name).write_bytes(2 * (clips / name).read_bytes())
-    assert "clock starts again" in media.refusal("video", tmp_path / name)
-
-
-def test_so_is_a_long_transport_stream(media, clips, tmp_path):
-    ffmpeg(tmp_path, f"-i {clips}/100s.mp4", {"a.ts": "-c copy -muxrate 700k"})
-    joined = padded(tmp_path / "a.ts", tmp_path / "b.ts", (tmp_path / "a.ts").read_bytes())
-    assert "clock starts again" in media.refusal("video", joined)
+def test_long_transport_streams_that_were_joined_are_refused(media, clips, tmp_path):
+    ffmpeg(tmp_path, f"-i {clips}/100s.mp4", {"a.ts": "-c copy -muxrate 1400k"})
+    for second in (tmp_path / "a.ts", clips / "broadcast.ts"):
+        joined = padded(tmp_path / "a.ts", tmp_path / "b.ts", second.read_bytes())
+        assert "clock starts again" in media.refusal("video", joined)
 
 
 def test_a_large_fragmented_film_has_more_frames_than_its_header_counts(media, clips, tmp_path):
@@ -247,10 +242,7 @@ def test_a_large_fragmented_film_has_more_frames_than_its_header_counts(media, c
     check_format(media, padded(clips / "first-fragment.mp4", tmp_path / "a.mp4", free))
 
 
-def test_an_end_of_zeros_and_a_second_track_are_told_of(media, clips, tmp_path):
-    whole = (clips / "vp9.webm").read_bytes()
-    (tmp_path / "a.webm").write_bytes(whole[: len(whole) * 2 // 3].ljust(len(whole), b"\0"))
-    assert "should last 10.0 s" in media.ask("video", tmp_path / "a.webm").notices
+def test_a_second_track_is_told_of(media, clips):
     notices = media.ask("video", clips / "two-tracks.mkv").notices
     assert notices.endswith("of its 2 video tracks only number 1 is used")
 

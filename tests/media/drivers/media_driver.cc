@@ -62,6 +62,7 @@ Json Video(const MediaFile& file, double fps, int max_frames, std::string& bytes
     pictures.push_back(Describe(frame.image, bytes));
     times.push_back(frame.seconds);
   }
+  reader.ReportDamage();
   return {{"pictures", pictures},
           {"times", times},
           {"size", Json::array({info.size.width, info.size.height})},
