@@ -5,10 +5,9 @@
 #include "base/text_file.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/safetensors.h"
-#include "checkpoint/synthetic.h"
 #include "checkpoint/write_gguf.h"
+#include "fuzz/smallest_model.h"
 #include "fuzz/target.h"
-#include "text/small_vocabulary.h"
 #include "text/tokenizer.h"
 
 namespace culet {
@@ -21,53 +20,12 @@ void DecodeLastRow(const Tensor& tensor) {
   DecodeRow(tensor, tensor.rows - 1, 0, row);
 }
 
-Vocabulary VocabularyWithAMerge() {
-  Vocabulary vocabulary = SmallVocabulary();
-  AddPieces(vocabulary, {"a", "b", "ab"});
-  vocabulary.merges = {"a b"};
-  return vocabulary;
-}
-
-// As small as each architecture can be, so that most mutations fall in the header.
-ModelConfig SmallestConfig(bool experts) {
-  ModelConfig config;
-  config.vocab_size = static_cast<int>(VocabularyWithAMerge().pieces.size());
-  config.hidden = 32;
-  config.heads = 1;
-  config.window = 16;
-  config.max_positions = 64;
-  config.logit_softcap = 30;
-  config.embedding_scale = 1;
-  config.first_shared_layer = 2;
-  if (experts) {
-    config.experts = 2;
-    config.active_experts = 1;
-    config.expert_width = 32;
-  } else {
-    config.per_layer_width = 32;
-    config.per_layer_vocab_size = config.vocab_size;
-  }
-  for (int layer = 0; layer < 2; ++layer) {
-    config.layers.push_back({.sliding = layer == 0,
-                             .head_dim = 32,
-                             .kv_heads = 1,
-                             .ffn_width = 32,
-                             .kv_source = layer,
-                             .k_equals_v = experts && layer == 1,
-                             .rope = layer == 0 ? RopeConfig{1e4, 16} : RopeConfig{1e6, 4}});
-  }
-  return config;
-}
-
 std::vector<std::string> GgufSeeds() {
   std::vector<std::string> seeds;
   ThreadPool pool(1);
   for (const bool experts : {false, true}) {
-    Checkpoint checkpoint =
-        SyntheticCheckpoint(SmallestConfig(experts), Format::kQ4_0, Format::kQ4_0, 1);
-    checkpoint.vocabulary = VocabularyWithAMerge();
     const std::filesystem::path path = ScratchFolder() / "seed.gguf";
-    WriteGguf(checkpoint, path, pool, [](uint64_t, uint64_t) {});
+    WriteGguf(SmallestModel(experts), path, pool, [](uint64_t, uint64_t) {});
     seeds.emplace_back(MappedFile(path).text());
     std::filesystem::remove(path);
   }
@@ -80,21 +38,30 @@ void RunGguf(std::string_view input) {
   if (checkpoint.vocabulary) Tokenizer(*checkpoint.vocabulary).EncodeRaw("a é<turn|>");
 }
 
+std::string SafetensorsFile(std::string_view header, std::string_view data) {
+  std::string file;
+  for (int byte = 0; byte < 8; ++byte) file += static_cast<char>(header.size() >> (8 * byte));
+  return file.append(header).append(data);
+}
+
 std::vector<std::string> SafetensorsSeeds() {
   const std::string header = R"({"__metadata__":{"format":"pt"},
       "a":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]},
       "b":{"dtype":"BF16","shape":[1,2,2],"data_offsets":[16,24]},
       "c":{"dtype":"U32","shape":[],"data_offsets":[24,28]}})";
-  std::string length;
-  for (int byte = 0; byte < 8; ++byte) length += static_cast<char>(header.size() >> (8 * byte));
-  return {length + header + std::string(28, '\1')};
+  const std::string data(28, '\1');
+  return {SafetensorsFile(header, data), header + '\0' + data};
 }
 
+// A file; or a header, a zero byte and data, so that the header can change its length.
 void RunSafetensors(std::string_view input) {
+  const auto [header, data] = SplitAtZero(input);
+  const std::string file =
+      input.starts_with("{\"") ? SafetensorsFile(header, data) : std::string(input);
   TensorFiles files;
-  ReadSafetensors(WriteScratchFile("model.safetensors", input), files);
+  ReadSafetensors(WriteScratchFile("model.safetensors", file), files);
   for (const auto& [name, tensor] : files.tensors()) {
-    Require(tensor.size <= input.size(), "a tensor lies within its file");
+    Require(tensor.size <= file.size(), "a tensor lies within its file");
     if (tensor.format && !tensor.shape.empty()) DecodeLastRow(tensor.View(tensor.shape));
   }
 }

@@ -1,22 +1,108 @@
-// The bodies of requests.
+// The bodies of requests, each through its route and a tiny model to the start of the answer.
+#include <atomic>
+#include <future>
+
 #include "base/json.h"
-#include "engine/generation.h"
-#include "engine/request_fields.h"
+#include "fuzz/smallest_model.h"
 #include "fuzz/target.h"
-#include "server/api_error.h"
 #include "server/multipart.h"
-#include "server/request_body.h"
-#include "text/small_vocabulary.h"
+#include "server/routes.h"
 
 namespace culet {
 namespace {
+
+// A client that checks what it is sent, and leaves after a few of the engine's steps.
+class CheckingClient final : public server::Exchange {
+ public:
+  explicit CheckingClient(std::promise<int> status) : promise_(std::move(status)) {}
+  ~CheckingClient() override {
+    Require(is_answered_ || has_left(), "a request gets a whole answer");
+    promise_.set_value(status_);
+  }
+
+  void Respond(server::HttpResponse response) override {
+    if (has_left()) return;
+    Require(response.status < 500, "the server does not fail: " + response.body);
+    Require(Json::accept(response.body), "an answer is JSON");
+    status_ = response.status;
+    is_answered_ = true;
+  }
+
+  void OpenStream(server::HttpHeaders /*headers*/, const char* /*ping*/) override {}
+  void CloseStream() override { is_answered_ = true; }
+
+  void Send(std::string events) override {
+    if (has_left()) return;
+    Require(events.ends_with("\n\n"), "events are whole");
+    for (size_t at = 0, end = 0; at < events.size(); at = end + 1) {
+      end = events.find('\n', at);
+      const std::string line = events.substr(at, end - at);
+      if (line.empty() || line.starts_with("event: ") || line == "data: [DONE]") continue;
+      Require(line.starts_with("data: ") && Json::accept(line.substr(6)), "an event is JSON");
+      Require(server::Member(Json::parse(line.substr(6)), "error").is_null(),
+              "a stream does not fail: " + line);
+    }
+  }
+
+  bool abandoned() const override { return ++polls_ > kPatience; }
+
+ private:
+  static constexpr int kPatience = 32;
+
+  bool has_left() const { return polls_ > kPatience; }
+
+  std::promise<int> promise_;
+  mutable std::atomic<int> polls_ = 0;
+  int status_ = 200;
+  bool is_answered_ = false;
+};
+
+server::Context& SharedContext() {
+  static const auto kModel = std::make_shared<const Checkpoint>(SmallestModel(/*experts=*/false));
+  static const auto kTokenizer = std::make_shared<const Tokenizer>(*kModel->vocabulary);
+  static const server::HttpServer kNeverStarted({.port = 0});
+  // Never destroyed: a thread that ends after OpenSSL has cleaned up leaks its state there.
+  static auto* const context = new server::Context{
+      .http = kNeverStarted,
+      .tokenizer = kTokenizer,
+      .builder = PromptBuilder(kModel, kTokenizer),
+      .started = 0,
+      .service =
+          Service(kModel, kTokenizer, {.threads = 1, .memory_bytes = 64 << 20, .device = "cpu"})};
+  context->service.WaitUntilReady();
+  return *context;
+}
+
+// Whether the request was accepted.
+bool Post(const char* path, std::string_view body, std::string_view type = "application/json") {
+  std::promise<int> promise;
+  std::future<int> status = promise.get_future();
+  {
+    const auto call = std::make_shared<server::Call>(
+        SharedContext(),
+        server::HttpRequest{"POST", path, {{"content-type", std::string(type)}}, std::string(body)},
+        std::make_shared<CheckingClient>(std::move(promise)));
+    try {
+      server::FindRoute(path)->serve(call);
+    } catch (const std::exception&) {
+      call->Fail(server::CurrentApiError());
+    }
+  }
+  return status.get() == 200;
+}
+
+void PostToEach(std::initializer_list<const char*> paths, std::string_view body) {
+  bool accepted = false;
+  for (const char* path : paths) accepted |= Post(path, body);
+  if (!accepted) Fail("the body was refused");
+}
 
 std::vector<std::string> ChatSeeds() {
   return {
       R"({"messages":[{"role":"system","content":[{"type":"text","text":"S"}]},
       {"role":"user","content":"Q"},{"role":"assistant","reasoning":"R","tool_calls":[{"id":"1",
       "function":{"name":"f","arguments":"{\"a\":[1.5,null]}"}}]},
-      {"role":"tool","tool_call_id":"1","content":"done"}],
+      {"role":"tool","tool_call_id":"1","content":"done"}],"stream":true,
       "tools":[{"type":"function","function":{"name":"f","description":"D","strict":true,
       "parameters":{"type":"object","required":["a"],"properties":{"a":{"$ref":"#/$defs/a"}},
       "$defs":{"a":{"anyOf":[{"type":"array","items":{"$ref":"#/$defs/a"}},{"enum":["x"]}]}}}}}],
@@ -24,60 +110,88 @@ std::vector<std::string> ChatSeeds() {
       "reasoning_effort":"low","thinking_budget":2,"chat_template_kwargs":{"preserve_thinking":true}})",
       R"({"messages":[{"role":"user","content":"Q"}],"max_tokens":9,"temperature":0.5,"top_k":-1,
       "top_p":0.9,"min_p":0.01,"seed":-7,"stop":["a"],"logit_bias":{"34":5},"top_logprobs":2,
+      "logprobs":true,"stream":false,"stream_options":{"include_usage":true},"cache_salt":"s",
       "frequency_penalty":1,"presence_penalty":-1,"repetition_penalty":1.1,"draft_width":3,"n":2,
       "response_format":{"type":"json_schema","json_schema":{"schema":{"type":"string"}}}})"};
 }
 
-// From the body's text to the first few tokens of a reply.
-void RunChat(std::string_view input) {
-  constexpr int kReplyTokens = 8;
-  static const Tokenizer tokenizer(SmallVocabulary());
-  const Json body = ParseJson(input, "the body");
-  server::CheckBody(server::Body::kChat, body);
-  ChatRequest chat = ParseChatRequest(body);
-  Request request = CompileRequest(ReadChatFields(body, chat), tokenizer);
-  request.prompt = EncodeChat(tokenizer, chat, ChatFormat::kGemma4Large);
-  request.sampling.seed = request.sampling.seed.value_or(1);
-  Checkpoint checkpoint;
-  checkpoint.config.vocab_size = tokenizer.size();
-  checkpoint.config.logit_softcap = 30;
-  Generation generation(std::move(request), kReplyTokens, checkpoint, &tokenizer);
-  while (!generation.finished()) {
-    std::vector<float> logits(tokenizer.size());
-    generation.Accept(generation.first_wanted(), logits);
-  }
+void RunChat(std::string_view input) { PostToEach({"/v1/chat/completions"}, input); }
+
+std::vector<std::string> CompletionSeeds() {
+  return {R"({"prompt":["ab é",[257,1,200]],"max_tokens":3,"echo":true,"logprobs":2,"n":2,"seed":1,
+      "stream":false,"stop":"b","temperature":1,"ignore_eos":false,"logit_bias":{"97":5}})",
+          R"({"prompt":"<bos>a","stream":true,"echo":true,"logprobs":0,"max_tokens":0,
+      "add_special_tokens":false,"tokens":[257,195,169]})"};
 }
+
+void RunCompletion(std::string_view input) {
+  PostToEach({"/v1/completions", "/tokenize", "/detokenize"}, input);
+}
+
+std::vector<std::string> MessagesSeeds() {
+  return {R"({"max_tokens":99999,"stream":true,"messages":[{"role":"user","content":[
+      {"type":"document","title":"T","source":{"type":"content","content":[{"type":"text","text":"D"}]}}]},
+      {"role":"assistant","content":[{"type":"thinking","thinking":"R"},{"type":"text","text":"A"},
+      {"type":"tool_use","id":"1","name":"f","input":{"a":[1]}}]},{"role":"user","content":[
+      {"type":"tool_result","tool_use_id":"1","is_error":true,"content":"E"},{"type":"text","text":"Q"}]}],
+      "tools":[{"name":"f","description":"D","strict":true,"input_schema":{"type":"object",
+      "properties":{"a":{"type":["integer","null"]}}}},{"type":"web_search"}],
+      "tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}})",
+          R"({"max_tokens":9,"system":[{"type":"text","text":"x-anthropic-billing-header: a\nS"}],
+      "messages":[{"role":"user","content":"Q"}],"thinking":{"type":"enabled","budget_tokens":2},
+      "stop_sequences":["a"],"temperature":1,"top_k":3,"seed":1,"stream":false,"metadata":["image",
+      "base64","url","data","any","adaptive"],
+      "output_config":{"effort":"low","format":{"type":"json_schema","schema":{"enum":[1]}}}})"};
+}
+
+void RunMessages(std::string_view input) {
+  PostToEach({"/v1/messages", "/v1/messages/count_tokens"}, input);
+}
+
+std::vector<std::string> ResponsesSeeds() {
+  return {R"({"instructions":"S","stream":true,"input":[{"role":"developer","content":"D"},
+      {"type":"message","role":"user","content":[{"type":"input_text","text":"Q"}]},
+      {"type":"reasoning","summary":[{"text":"R"}]},
+      {"type":"function_call","call_id":"1","namespace":"n","name":"f","arguments":"{\"a\":1}"},
+      {"type":"custom_tool_call","call_id":"2","name":"c","input":"I"},
+      {"type":"function_call_output","call_id":"1","output":"O"}],
+      "tools":[{"type":"namespace","name":"n","tools":[{"type":"function","name":"f","strict":true,
+      "parameters":{"type":"object"}}]},{"type":"custom","name":"c","format":{"type":"grammar",
+      "definition":"G"}}],"tool_choice":{"type":"custom","name":"c"},"parallel_tool_calls":false})",
+          R"({"input":"Q","max_output_tokens":9,"reasoning":{"effort":"low"},"thinking_budget":2,
+      "include":["reasoning.encrypted_content"],"stream":false,"top_p":0.5,"seed":1,
+      "metadata":["input_image","input_file","required","json_object"],
+      "text":{"format":{"type":"json_schema","strict":true,"schema":{"enum":[1]}}}})"};
+}
+
+void RunResponses(std::string_view input) { PostToEach({"/v1/responses"}, input); }
 
 std::vector<std::string> FormSeeds() {
   return {std::string("multipart/form-data; boundary=\"b\"") + '\0' +
           "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.wav\"\r\n"
           "Content-Type: audio/wav\r\n\r\nRIFF\r\n"
+          "--b\r\nContent-Disposition: form-data; name=temperature\r\n\r\n0.5\r\n"
+          "--b\r\nContent-Disposition: form-data; name=timestamp_granularities[]\r\n\r\nsegment\r\n"
           "--b\r\nContent-Disposition: form-data; name=language\r\n\r\nde\r\n--b--\r\n"};
 }
 
-// The content type, a zero byte, the body.
+// The content type, a zero byte, the body. The route reads it all before it finds the model deaf.
 void RunForm(std::string_view input) {
   const auto [type, body] = SplitAtZero(input);
+  Post("/v1/audio/transcriptions", body, type);
   for (const server::FormPart& part : server::ParseForm(type, body)) {
     Require(body.find(part.content) != std::string_view::npos, "a part lies within the body");
-  }
-}
-
-// The server has a refusal of its own, with a status.
-template <void (*kRun)(std::string_view)>
-void RunInServer(std::string_view input) {
-  try {
-    kRun(input);
-  } catch (const server::ApiError& error) {
-    Require(error.status < 500, "a bad body is the client's fault");
-    Fail("{}", error.message);
   }
 }
 
 }  // namespace
 
 std::vector<FuzzTarget> RequestTargets() {
-  return {{"chat", ChatSeeds, RunInServer<RunChat>}, {"form", FormSeeds, RunInServer<RunForm>}};
+  return {{"chat", ChatSeeds, RunChat},
+          {"completion", CompletionSeeds, RunCompletion},
+          {"messages", MessagesSeeds, RunMessages},
+          {"responses", ResponsesSeeds, RunResponses},
+          {"form", FormSeeds, RunForm}};
 }
 
 }  // namespace culet
