@@ -131,3 +131,8 @@ choose_compiler() {
     echo c++
   fi
 }
+
+# Debian's Clang has their run-time libraries in a package apart.
+install_sanitizers() {
+  if [[ $(choose_compiler) == *clang++-19 ]]; then install_packages clang-sanitizers; fi
+}

@@ -85,8 +85,9 @@ class Served:
         self._log = tempfile.TemporaryFile()
         inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         own = {"CULET_CACHE": "off", "CULET_API_KEY": "", "HF_HUB_OFFLINE": "1"}
+        threads = [] if "-t" in options else ["-t", "1"]
         self.process = subprocess.Popen(
-            [binary, "serve", "-m", model, "--port", "0", "-t", "1", *map(str, options)],
+            [binary, "serve", "-m", model, "--port", "0", *threads, *map(str, options)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._log,
