@@ -47,8 +47,11 @@ configure() {
   build_identity >"$folder/.identity"
 }
 
-# build FOLDER [TARGET...]
-build() { ninja -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(cores)}" -C "$@"; }
+# build FOLDER [TARGET...]. With paths relative to the checkout, its copies share ccache's objects.
+build() {
+  CCACHE_BASEDIR=${CCACHE_BASEDIR-$root} \
+    ninja -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(cores)}" -C "$@"
+}
 
 # A folder's time changes when a file in it is added or removed.
 binary_is_current() {

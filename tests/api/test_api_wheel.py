@@ -1,6 +1,6 @@
 """Installs the Python package in clean environments, and runs python/tests in each.
 
-Each way compiles all of Culet, and takes its build tools from the package index.
+Each way builds all of Culet, mostly from ccache, and takes its build tools from the package index.
 """
 
 import os
@@ -22,6 +22,18 @@ def pinned(*names):
     return [re.search(rf"^{name}==\S+", requirements, re.M)[0] for name in names]
 
 
+def sharing_objects_with(build_dir, folder):
+    """Variables with which a build under `folder` finds the objects of `build_dir` in ccache."""
+    cache = (build_dir / "CMakeCache.txt").read_text()
+    settings = dict(re.findall(r"^(\w+):\w+=(.*)$", cache, re.M))
+    return {
+        "CXX": settings["CMAKE_CXX_COMPILER"],
+        "CMAKE_ARGS": f"-DCULET_WERROR={settings['CULET_WERROR']}",
+        "CCACHE_BASEDIR": str(folder),
+        "TMPDIR": str(folder),  # Where pip clones.
+    }
+
+
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The files as they are now, committed or not."""
@@ -38,10 +50,9 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_gives_the_module_and_the_command(repository, tmp_path, way):
+def test_pip_gives_the_module_and_the_command(build_dir, repository, tmp_path, way):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    # Lets ccache share objects between the two builds, which lie in different temporary folders.
-    env |= {"CCACHE_BASEDIR": str(repository.parent), "TMPDIR": str(repository.parent)}
+    env |= sharing_objects_with(build_dir, repository.parent)
     run(sys.executable, "-m", "venv", tmp_path / "environment")
     python = tmp_path / "environment/bin/python"
 
