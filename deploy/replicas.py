@@ -9,6 +9,8 @@ printed once it answers. SIGTERM or Ctrl-C lets accepted requests end; a second 
 
 import argparse
 import http.client
+import ipaddress
+import itertools
 import os
 import re
 import select
@@ -26,6 +28,7 @@ HERE = Path(__file__).resolve().parent
 LOOPBACK = "127.0.0.1"
 POLL_SECONDS = 0.1
 RESTART_SECONDS = 2.0
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 Process = subprocess.Popen[bytes]
 
@@ -149,13 +152,19 @@ def is_healthy(host: str, port: int) -> bool:
         connection.close()
 
 
+def is_open_to_others(host: str, options: list[str]) -> bool:
+    """The replicas cannot warn of it, since they listen on loopback."""
+    has_key = bool(os.environ.get("CULET_API_KEY")) or "--api-key" in option_values(options)
+    return not has_key and not ipaddress.ip_address(socket.gethostbyname(host)).is_loopback
+
+
 class Fleet:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
         self._replicas: list[Replica] = []
         self._router: Process | None = None
         self._stop_signals = 0
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in STOP_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._count_signal)
 
@@ -178,6 +187,8 @@ class Fleet:
         arguments = self._arguments
         host = arguments.host
         claimable_port(host, arguments.port)
+        if arguments.count and is_open_to_others(host, arguments.options):
+            say(f"whoever can reach {host} may use the model; CULET_API_KEY restricts that")
         # One after another, so that a model is downloaded once.
         for number, cpus in enumerate(share_cores(usable_cores(), arguments.count)):
             self._replicas.append(Replica(number, arguments.culet, arguments.options, cpus))
@@ -201,6 +212,9 @@ class Fleet:
             gently = signal.SIGUSR1 if self._arguments.router == "haproxy" else signal.SIGTERM
             self._end([self._router], gently)
         self._end([replica.process for replica in self._replicas], signal.SIGTERM)
+        # Python drops its handlers as it exits, and a late signal would then change the status.
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
 
     def _end(self, processes: list[Process], gently: signal.Signals) -> None:
         for process in processes:
@@ -216,6 +230,15 @@ def host_and_port(text: str) -> str:
     if not (match := re.fullmatch(r"(?:http://)?([\w.-]+:\d+)/?", text)):
         raise argparse.ArgumentTypeError(f"expected HOST:PORT, not '{text}'")
     return match[1]
+
+
+def option_values(words: list[str]) -> dict[str, str]:
+    """Each word with what follows it, after an equals sign or as the next word."""
+    values = {}
+    for word, following in itertools.zip_longest(words, words[1:], fillvalue=""):
+        name, equals, value = word.partition("=")
+        values[name] = value if equals else following
+    return values
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -240,15 +263,17 @@ def parse_arguments() -> argparse.Namespace:
     add("options", nargs="*", metavar="-- OPTION", help="for `culet serve`")
     arguments = parser.parse_args()
 
-    given = {option.partition("=")[0] for option in arguments.options}
+    given = option_values(arguments.options)
     if arguments.count < (0 if arguments.remote else 1):
         parser.error("-n must be at least 1, or 0 with --remote")
     if not 0 <= arguments.port < 2**16:
         parser.error(f"--port must be from 0 to 65535, not {arguments.port}")
-    if given & {"--host", "--port"}:
+    if given.keys() & {"--host", "--port"}:
         parser.error("--host and --port are the router's: put them before --")
     if arguments.count > 1 and "--memory" not in given:
         parser.error("add --memory SIZE after --, or each replica counts on all free memory")
+    if arguments.count > 1 and "{i}" not in given.get("--cache-dir", "{i}"):
+        parser.error("each replica needs a --cache-dir of its own: put {i} in its name")
     for program, remedy in [
         (arguments.router, "install it as docs/fleet.md says, or choose another with --router"),
         (arguments.culet if arguments.count else None, "build it with ./run, or give --culet"),

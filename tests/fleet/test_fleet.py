@@ -16,7 +16,7 @@ import time
 
 import pytest
 
-from deploy.replicas import share_cores
+from deploy.replicas import is_open_to_others, share_cores
 from tests.server.serving import CHAT, ENDLESS, PATIENCE, ROOT, Served, Stream, cached, wait_until
 from tools.fixtures import write_fixture
 
@@ -257,6 +257,8 @@ def test_haproxy_in_front_of_replicas_that_run_elsewhere(culet, model):
     [
         (["-n", "0"], 2, "at least 1"),
         (["--", "-m", "sample"], 2, "add --memory"),
+        (["--", "--memory=1G", "--cache-dir", "kv"], 2, "put {i} in its name"),
+        (["--culet", "./absent", "--", "--memory", "1G", "--cache-dir={i}"], 2, "cannot find"),
         (["-n", "1", "--", "--port", "1"], 2, "put them before --"),
         (["--remote", "somewhere"], 2, "expected HOST:PORT"),
         (["-n", "1", "--culet", "./absent"], 2, "cannot find ./absent"),
@@ -278,6 +280,15 @@ def test_wrong_calls_are_explained(culet, arguments, status, message):
         )
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
+
+
+def test_a_router_beyond_loopback_is_open_unless_there_is_a_key(monkeypatch):
+    monkeypatch.setenv("CULET_API_KEY", "")
+    assert is_open_to_others("0.0.0.0", ["-m", "sample"])
+    assert not is_open_to_others("127.0.0.1", [])
+    assert not is_open_to_others("0.0.0.0", ["--api-key=secret"])
+    monkeypatch.setenv("CULET_API_KEY", "secret")
+    assert not is_open_to_others("0.0.0.0", [])
 
 
 def test_cores_are_shared_whole():
