@@ -11,19 +11,9 @@
 namespace culet::api {
 namespace {
 
-// Besides GenerationFields(). The last two are ignored, so that a server's body can be used as it
-// is.
-constexpr std::string_view kOtherFields[] = {"messages",
-                                             "tools",
-                                             "chat_template_kwargs",
-                                             "add_generation_prompt",
-                                             "image_tokens",
-                                             "fps",
-                                             "max_frames",
-                                             "video_audio",
-                                             "cache_salt",
-                                             "model",
-                                             "stream"};
+// Besides the conversation's and GenerationFields(). The last two are ignored, so that a server's
+// body can be used as it is.
+constexpr std::string_view kOtherFields[] = {"cache_salt", "model", "stream"};
 
 const char* PartType(culet_media_kind kind) {
   switch (kind) {
@@ -54,6 +44,7 @@ ChatBody::ChatBody(std::string_view json) : body_(ParseJson(json, "the body")) {
 void ChatBody::RefuseUnknownFields() const {
   for (const auto& [name, value] : body_.get_ref<const Json::object_t&>()) {
     if (value.is_null() || std::ranges::count(kOtherFields, name) > 0 ||
+        std::ranges::count(kChatRequestFields, name) > 0 ||
         std::ranges::count(GenerationFields(BodyKind::kChat), name, &FieldSpec::name) > 0) {
       continue;
     }

@@ -5,22 +5,15 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/input.h"
+#include "text/chat.h"
 #include "text/schema_compiler.h"
 #include "text/unicode.h"
 
 namespace culet {
 namespace {
 
-// Read by ParseChatRequest(), or with no bearing on the reply.
-constexpr std::string_view kOtherFields[] = {"messages",
-                                             "tools",
-                                             "chat_template_kwargs",
-                                             "add_generation_prompt",
-                                             "image_tokens",
-                                             "fps",
-                                             "max_frames",
-                                             "video_audio",
-                                             "model",
+// With no bearing on the reply.
+constexpr std::string_view kOtherFields[] = {"model",
                                              "stream",
                                              "stream_options",
                                              "user",
@@ -60,6 +53,7 @@ void CheckOtherFields(const Json& body, const std::string& source) {
     if (name == "n" || name == "best_of") {
       CheckField({.name = name, .type = FieldType::kUnsupported, .schema = "1"}, value);
     } else if (!value.is_null() && std::ranges::count(kOtherFields, name) == 0 &&
+               std::ranges::count(kChatRequestFields, name) == 0 &&
                std::ranges::count(known, name, &FieldSpec::name) == 0) {
       Warn("{}: the field {:.60} is unknown, and has no effect", source, DumpJson(name));
     }

@@ -94,8 +94,12 @@ struct ChatRequest {
   MediaOptions media;
 };
 
-// Reads `messages`, `tools`, `chat_template_kwargs`, `add_generation_prompt` and the fields of
-// MediaOptions from a chat-completions body; the others are the caller's. Errors name the field.
+inline constexpr std::string_view kChatRequestFields[] = {
+    "messages",     "tools", "chat_template_kwargs", "add_generation_prompt",
+    "image_tokens", "fps",   "max_frames",           "video_audio"};
+
+// Reads those fields of a chat-completions body; the others are the caller's. Errors name the
+// field.
 ChatRequest ParseChatRequest(const nlohmann::ordered_json& body);
 
 struct PromptPiece {
