@@ -82,7 +82,9 @@ class Companion : public Runner {
   virtual size_t WeightBytes() const = 0;
   virtual size_t ScratchBytes(StepSize size) const = 0;
 
-  virtual void Load() = 0;
+  // Reads its weights, and stops as Continue() does. Returns true once they are all there.
+  virtual bool ContinueLoading(Deadline deadline) = 0;
+  void Load() { ContinueLoading(kNoDeadline); }
   // Replaces its scratch with that for steps of up to `size`, which drops its step and outputs.
   // It has none at first, and none after Reserve({}).
   virtual void Reserve(StepSize size) = 0;

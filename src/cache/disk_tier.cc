@@ -37,7 +37,7 @@ void MakeFolder(const fs::path& folder) {
 }  // namespace
 
 size_t DiskBufferBytes(PerKind<size_t> page_bytes) {
-  return QueueBytes(page_bytes) + LargerPage(page_bytes);
+  return QueueBytes(page_bytes) + page_bytes.sliding + page_bytes.global;
 }
 
 DiskTier::DiskTier(DiskOptions options, PageStore& store)
@@ -140,14 +140,13 @@ void DiskTier::KeepToTheLimit() {
 }
 
 bool DiskTier::Save(const Digest& parent, const PageContent& content, const Digest& digest,
-                    KvKind kind, PageId page, bool may_wait) {
+                    KvKind kind, PageId page, Patience& patience) {
   if (const auto found = entries_.find(digest);
       found != entries_.end() && found->second.Has(kind)) {
     Touch(found->second, kind);
     return true;
   }
-  if (!may_wait && !queue_.HasRoom(options_.page_bytes[kind])) return false;
-  queue_.WaitForRoom(options_.page_bytes[kind]);
+  if (!queue_.WaitForRoom(options_.page_bytes[kind], patience)) return false;
   const auto bytes = std::make_shared<std::vector<std::byte>>(options_.page_bytes[kind]);
   store_.Read(kind, page, *bytes);
   PageLabel label = {options_.key, kind, parent, content};
@@ -162,21 +161,53 @@ bool DiskTier::Save(const Digest& parent, const PageContent& content, const Dige
   return true;
 }
 
+std::function<void()> DiskTier::PrepareRead(const Entry& entry, KvKind kind) {
+  Fetched& fetched = fetched_[kind];
+  fetched.bytes.resize(options_.page_bytes[kind]);
+  return [this, &fetched, digest = entry.digest, unwritten = entry.unwritten[kind].lock(),
+          label = PageLabel{options_.key, kind, entry.parent, entry.content}] {
+    fetched.digest.reset();
+    if (unwritten != nullptr) fetched.bytes = *unwritten;
+    fetched.is_whole = unwritten != nullptr || ReadPageFile(options_.folder, label, fetched.bytes);
+    fetched.digest = digest;
+  };
+}
+
+bool DiskTier::Fetch(const Digest& digest, PerKind<int> wanted,
+                     std::chrono::steady_clock::time_point deadline) {
+  while (true) {
+    if (reading_.valid()) {
+      if (reading_.wait_until(deadline) != std::future_status::ready) return false;
+      reading_.get();
+    }
+    const Entry* entry = Find(digest);
+    std::vector<std::function<void()>> reads;
+    for (const KvKind kind : kKvKinds) {
+      if (wanted[kind] > 0 && entry != nullptr && entry->Has(kind) &&
+          fetched_[kind].digest != digest) {
+        reads.push_back(PrepareRead(*entry, kind));
+      }
+    }
+    if (reads.empty()) return true;
+    reading_ = std::async(std::launch::async, [work = std::move(reads)] {
+      for (const std::function<void()>& read : work) read();
+    });
+  }
+}
+
 bool DiskTier::Restore(const Digest& digest, KvKind kind, PageId page) {
   const auto found = entries_.find(digest);
   if (found == entries_.end() || !found->second.Has(kind)) return false;
   Entry& entry = found->second;
-  if (const auto bytes = entry.unwritten[kind].lock()) {
-    store_.Write(kind, page, *bytes);
-  } else {
-    read_buffer_.resize(options_.page_bytes[kind]);
-    if (!ReadPageFile(options_.folder, {options_.key, kind, entry.parent, entry.content},
-                      read_buffer_)) {
-      Delete(entry.last_use[kind]);
-      return false;
-    }
-    store_.Write(kind, page, read_buffer_);
+  if (reading_.valid()) reading_.get();
+  Fetched& fetched = fetched_[kind];
+  if (fetched.digest != digest) PrepareRead(entry, kind)();
+  fetched.digest.reset();
+  if (!fetched.is_whole) {
+    Delete(entry.last_use[kind]);
+    return false;
   }
+  store_.Write(kind, page, fetched.bytes);
   Touch(entry, kind);
   ++pages_restored_;
   return true;

@@ -2,9 +2,12 @@
 // share a start share its files, and a new turn writes only its own pages.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -53,9 +56,13 @@ class DiskTier {
   // Whether one sequence's pages can be there together.
   bool CanHold(PerKind<int> pages) const;
   // Copies the page out at once, and writes it in the background. Returns false if too many are on
-  // their way and it may not wait. A page that is there already only counts as used.
+  // their way when `patience` is spent. A page that is there already only counts as used.
   bool Save(const Digest& parent, const PageContent& content, const Digest& digest, KvKind kind,
-            PageId page, bool may_wait);
+            PageId page, Patience& patience);
+  // Reads the kinds of a page that are `wanted` in the background, one page at a time. Returns true
+  // once Restore() need not wait for them, or false at the deadline.
+  bool Fetch(const Digest& digest, PerKind<int> wanted,
+             std::chrono::steady_clock::time_point deadline);
   // Returns false if the file is missing or damaged, and forgets it.
   bool Restore(const Digest& digest, KvKind kind, PageId page);
   // Deletes the page's files, unless other pages follow it.
@@ -73,7 +80,16 @@ class DiskTier {
     KvKind kind = KvKind::kGlobal;
   };
 
+  // The page of one kind that was read last.
+  struct Fetched {
+    std::optional<Digest> digest;
+    std::vector<std::byte> bytes;
+    bool is_whole = false;
+  };
+
   void ReadFolder();
+  // Returns the work that fills `fetched_`, which may run on any thread.
+  std::function<void()> PrepareRead(const Entry& entry, KvKind kind);
   Entry& Enter(const PageLabel& label);
   void Touch(Entry& entry, KvKind kind);
   void Delete(int64_t last_use);
@@ -88,8 +104,10 @@ class DiskTier {
   size_t bytes_ = 0;
   int64_t pages_saved_ = 0;
   int64_t pages_restored_ = 0;
-  std::vector<std::byte> read_buffer_;
-  WriteQueue queue_;  // Last: its tasks read the options.
+  PerKind<Fetched> fetched_;  // The reading thread's, while there is one.
+  // Last: their tasks use the members above.
+  std::future<void> reading_;
+  WriteQueue queue_;
 };
 
 }  // namespace culet

@@ -48,7 +48,7 @@ void KvCache::Clear() {
   FreeSparePages();
 }
 
-Room KvCache::MakeRoom(PerKind<int> pages, size_t bytes, bool may_wait) {
+Room KvCache::MakeRoom(PerKind<int> pages, size_t bytes, bool urgent) {
   while (!pool_.HasRoom(pages, bytes)) {
     // A branch that leads to no restore point is worth least of all.
     if (index_.FreeSpare(KvKind::kGlobal)) continue;
@@ -57,7 +57,10 @@ Room KvCache::MakeRoom(PerKind<int> pages, size_t bytes, bool may_wait) {
     if (!lacks_global_ids && index_.FreeSpare(KvKind::kSliding)) continue;
     RestorePoint* point = NextToGo(false);
     if (point == nullptr) return Room::kNone;
-    if (AwaitsDisk(*point) && !Save(*point, may_wait)) return Room::kAwaitsDisk;
+    if (Patience none{}; AwaitsDisk(*point) && !Save(*point, urgent ? patience_ : none)) {
+      if (!urgent) return Room::kAwaitsDisk;
+      ++points_lost_;
+    }
     if (point->kind == PointKind::kTurnStart) evicted_.Add(*point);
     points_.Drop(*point);
   }
@@ -81,13 +84,14 @@ bool KvCache::AwaitsDisk(const RestorePoint& point) const {
 
 void KvCache::Save(bool may_wait) {
   if (disk_ == nullptr) return;
+  Patience patience = may_wait ? kEndlessPatience : Patience::zero();
   while (RestorePoint* point = NextToGo(true)) {
-    if (!Save(*point, may_wait)) return;
+    if (!Save(*point, patience)) return;
   }
 }
 
 // From the first page on, so that whatever part reaches the disk can be found there.
-bool KvCache::Save(RestorePoint& point, bool may_wait) {
+bool KvCache::Save(RestorePoint& point, Patience& patience) {
   std::vector<const PageNode*> path(point.node->index + 1);
   for (const PageNode* node = point.node; node != nullptr; node = node->parent) {
     path[node->index] = node;
@@ -99,7 +103,7 @@ bool KvCache::Save(RestorePoint& point, bool may_wait) {
       for (const KvKind kind : {KvKind::kGlobal, KvKind::kSliding}) {
         const PageId page = node->pages[kind];
         if (page == kNoPage || (kind == KvKind::kSliding && node->index < first_sliding)) continue;
-        if (!disk_->Save(node->parent_digest, node->content, node->digest, kind, page, may_wait)) {
+        if (!disk_->Save(node->parent_digest, node->content, node->digest, kind, page, patience)) {
           return false;
         }
       }

@@ -30,8 +30,10 @@ class KvCache {
 
   PrefixMatch Find(const SequenceView& sequence, int limit) const;
 
-  // Evicts until there is room for this much more.
-  Room MakeRoom(PerKind<int> pages, size_t bytes = 0, bool may_wait = true);
+  // Evicts until there is room for this much more. What should go to a disk that is behind ends
+  // that, unless the need is `urgent`: then it is waited for, and lost once the patience is spent.
+  Room MakeRoom(PerKind<int> pages, size_t bytes = 0, bool urgent = true);
+  void SetPatience(Patience patience) { patience_ = patience; }  // For all evictions together.
   // As in PagePool, but evicts what it must.
   void SetAside(size_t bytes);
   // Frees all that no sequence holds, and saves none of it.
@@ -48,6 +50,7 @@ class KvCache {
   // Those that sequences have computed or share and still hold, each counted once.
   PerKind<int> held_pages() const { return index_.held_pages(); }
   PerKind<int> cached_pages() const;
+  int64_t points_lost() const { return points_lost_; }  // To a disk that was behind.
 
  private:
   friend class SequenceCache;
@@ -56,7 +59,7 @@ class KvCache {
   // Null if there is none. With `unsaved`, only among those that await the disk.
   RestorePoint* NextToGo(bool unsaved);
   bool AwaitsDisk(const RestorePoint& point) const;
-  bool Save(RestorePoint& point, bool may_wait);
+  bool Save(RestorePoint& point, Patience& patience);
 
   // A sequence that passes the start of an earlier request's turn goes on with its conversation,
   // so that request's points lose their rank.
@@ -75,6 +78,8 @@ class KvCache {
   RestorePoints points_;
   EvictedTurns evicted_;
   std::unique_ptr<DiskTier> disk_;
+  Patience patience_ = kEndlessPatience;
+  int64_t points_lost_ = 0;
   int64_t now_ = 0;
 };
 

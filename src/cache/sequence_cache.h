@@ -4,6 +4,7 @@
 // passed its window, so no query can lose a key. Rows that are never committed leave no trace.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <span>
 #include <vector>
@@ -31,6 +32,9 @@ class SequenceCache {
   bool restoring() const { return !restoring_.empty(); }
   // What RestorePage() would take.
   PerKind<int> PagesToRestore() const;
+  // Has those read in the background. Returns false at the deadline, and true once RestorePage()
+  // will not wait for the disk. Sequences that do this in turn undo each other's work.
+  bool FetchPage(std::chrono::steady_clock::time_point deadline);
   // Reads a page of each kind. After a damaged one, it settles for the next best prefix.
   void RestorePage(const SequenceView& sequence);
 

@@ -73,6 +73,10 @@ PerKind<int> SequenceCache::PagesToRestore() const {
   return {.sliding = lacks_sliding ? 1 : 0, .global = is_new ? 1 : 0};
 }
 
+bool SequenceCache::FetchPage(std::chrono::steady_clock::time_point deadline) {
+  return cache_.disk_->Fetch(restoring_[next_to_restore_].digest, PagesToRestore(), deadline);
+}
+
 void SequenceCache::RestorePage(const SequenceView& sequence) {
   const int page = next_to_restore_++;
   const auto read = [&](KvKind kind) {

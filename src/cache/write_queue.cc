@@ -18,14 +18,15 @@ WriteQueue::~WriteQueue() {
   thread_.join();
 }
 
-bool WriteQueue::HasRoom(size_t bytes) const {
-  const std::lock_guard lock(mutex_);
-  return bytes_ + bytes <= max_bytes_;
-}
-
-void WriteQueue::WaitForRoom(size_t bytes) {
+bool WriteQueue::WaitForRoom(size_t bytes, Patience& patience) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return bytes_ + bytes <= max_bytes_; });
+  const auto has_room = [&] { return bytes_ + bytes <= max_bytes_; };
+  if (patience == kEndlessPatience) changed_.wait(lock, has_room);
+  if (has_room() || patience <= Patience::zero()) return has_room();
+  const auto end = std::chrono::steady_clock::now() + patience;
+  changed_.wait_until(lock, end, has_room);
+  patience = end - std::chrono::steady_clock::now();
+  return has_room();
 }
 
 void WriteQueue::Push(std::function<void()> task, size_t bytes) {

@@ -1,6 +1,7 @@
 // Work for the disk, done in order on a thread of its own.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -9,6 +10,10 @@
 #include <thread>
 
 namespace culet {
+
+// How much longer the disk may be waited for.
+using Patience = std::chrono::steady_clock::duration;
+inline constexpr Patience kEndlessPatience = Patience::max();
 
 class WriteQueue {
  public:
@@ -19,8 +24,8 @@ class WriteQueue {
   WriteQueue(const WriteQueue&) = delete;
   WriteQueue& operator=(const WriteQueue&) = delete;
 
-  bool HasRoom(size_t bytes) const;
-  void WaitForRoom(size_t bytes);
+  // Returns false if there is still none when `patience` is spent. Takes the wait from it.
+  bool WaitForRoom(size_t bytes, Patience& patience);
   // A task that throws is lost. The first of a run of such failures gives a warning.
   void Push(std::function<void()> task, size_t bytes = 0);
 
@@ -33,7 +38,7 @@ class WriteQueue {
   void Work();
 
   const size_t max_bytes_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Task> tasks_;
   size_t bytes_ = 0;  // The task under way counts too.

@@ -62,7 +62,7 @@ MediaEncoder::Needs MediaEncoder::Measure(const MediaInput& input) {
   RequireTokenCount(input, size.step.wanted);
   const Tower& tower = TowerFor(input);
   return {.weight_bytes = tower.companion->WeightBytes(),
-          .loaded = tower.loaded,
+          .loaded = tower.loaded || &tower == running_,
           .scratch_bytes = tower.companion->ScratchBytes(size.step) + size.input_bytes,
           .token_bytes = sizeof(float) * input.tokens * checkpoint_.config.hidden};
 }
@@ -70,20 +70,12 @@ MediaEncoder::Needs MediaEncoder::Measure(const MediaInput& input) {
 void MediaEncoder::Start(const MediaInput& input) {
   Cancel();
   const Needs needs = Measure(input);
-  Tower& tower = TowerFor(input);
-  if (!tower.loaded) {
-    // One that failed half way is made anew next time.
-    std::unique_ptr<Companion> loading = std::move(tower.companion);
-    loading->Load();
-    tower = {std::move(loading), true};
-  }
-  running_ = tower.companion.get();
+  running_ = &TowerFor(input);
   scratch_bytes_ = needs.scratch_bytes;
   try {
+    size_ = SizeOf(input).step;
     step_ = StepOf(input);
     RequireTokenCount(input, step_.step.wanted.size());
-    running_->Reserve(SizeOf(input).step);
-    running_->Start(step_.step);
   } catch (...) {
     Cancel();
     throw;
@@ -94,7 +86,14 @@ std::shared_ptr<const SoftTokens> MediaEncoder::Continue(Deadline deadline) {
   if (!busy()) Fail("the media encoder was told to continue, but has no item");
   std::shared_ptr<const SoftTokens> tokens;
   try {
-    if (!running_->Continue(deadline)) return nullptr;
+    Companion& tower = *running_->companion;
+    running_->loaded = running_->loaded || tower.ContinueLoading(deadline);
+    if (!running_->loaded) return nullptr;
+    if (!std::exchange(started_, true)) {
+      tower.Reserve(size_);
+      tower.Start(step_.step);
+    }
+    if (!tower.Continue(deadline)) return nullptr;
     tokens = Collect();
   } catch (...) {
     Cancel();
@@ -111,9 +110,9 @@ std::shared_ptr<const SoftTokens> MediaEncoder::Collect() const {
   tokens->pad = MediaConfigOf(checkpoint_).pad;
   tokens->values.reserve(static_cast<size_t>(count) * tokens->width);
   for (int index = 0; index < count; ++index) {
-    const std::span<const float> row = running_->Output(index);
+    const std::span<const float> row = running_->companion->Output(index);
     if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
-      const bool hears = running_ == audio_.companion.get();
+      const bool hears = running_ == &audio_;
       Fail("soft token {} of {} from the {} encoder is not finite; {}its weights in {} are damaged",
            index + 1, count, hears ? "audio" : "vision",
            hears ? "the samples are far outside -1 to 1, or " : "",
@@ -125,8 +124,10 @@ std::shared_ptr<const SoftTokens> MediaEncoder::Collect() const {
 }
 
 void MediaEncoder::Cancel() {
-  if (running_ != nullptr) running_->Reserve({});
+  if (running_ != nullptr && running_->loaded) running_->companion->Reserve({});
+  if (running_ != nullptr && !running_->loaded) *running_ = {};
   running_ = nullptr;
+  started_ = false;
   step_ = {};
   scratch_bytes_ = 0;
 }
@@ -140,7 +141,7 @@ void MediaEncoder::Unload() {
 size_t MediaEncoder::weight_bytes() const {
   size_t bytes = 0;
   for (const Tower* tower : {&vision_, &audio_}) {
-    if (tower->loaded) bytes += tower->companion->WeightBytes();
+    if (tower->loaded || tower == running_) bytes += tower->companion->WeightBytes();
   }
   return bytes;
 }

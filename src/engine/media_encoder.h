@@ -24,7 +24,7 @@ struct SoftTokens {
   size_t bytes() const { return values.size() * sizeof(float); }
 };
 
-// Both must outlive it. An encoder's weights are loaded when its first item starts.
+// Both must outlive it. An encoder's weights are loaded as part of its first item.
 class MediaEncoder {
  public:
   MediaEncoder(const Checkpoint& checkpoint, Backend& backend)
@@ -44,7 +44,7 @@ class MediaEncoder {
   void Start(const MediaInput& input);
   // Null if it stopped at the deadline. If it throws, the item is dropped.
   std::shared_ptr<const SoftTokens> Continue(Deadline deadline);
-  // Drops any unfinished item, and frees its scratch.
+  // Drops any unfinished item, and frees its scratch and any weights that are only partly loaded.
   void Cancel();
   // That, and frees the encoders' weights.
   void Unload();
@@ -76,7 +76,9 @@ class MediaEncoder {
   Tower audio_;
 
   // Of the item under way.
-  Companion* running_ = nullptr;
+  Tower* running_ = nullptr;
+  StepSize size_;
+  bool started_ = false;  // Its tower has taken up the step.
   EncoderStep step_;
   size_t scratch_bytes_ = 0;
 };

@@ -71,6 +71,8 @@ void Scheduler::Admit() {
     }
   }
   Retire();
+  const bool has_streams = std::ranges::any_of(running_, &Job::streams);
+  cache_.SetPatience(has_streams ? Patience(kDiskWait) : kEndlessPatience);
 
   // In order of arrival, so that a large request is not passed for ever by small ones.
   for (ptrdiff_t i = 0; i < std::ssize(waiting_) && std::ssize(running_) < limits_.max_wanted;) {
@@ -156,10 +158,10 @@ void Scheduler::Begin(Job& job) {
 
 bool Scheduler::MakeRoom(const Job& job, PerKind<int> pages, const std::function<size_t()>& bytes) {
   // A prompt would rather miss a step than have the streams wait for the disk.
-  const bool may_wait = job.streams() || std::ranges::none_of(running_, &Job::streams);
+  const bool urgent = job.streams() || std::ranges::none_of(running_, &Job::streams);
   while (true) {
     const size_t wanted_bytes = bytes ? bytes() : 0;
-    const Room room = cache_.MakeRoom(pages, wanted_bytes, may_wait);
+    const Room room = cache_.MakeRoom(pages, wanted_bytes, urgent);
     if (room != Room::kNone) return room == Room::kMade;
     if (feeder_.Shed()) {
       SetAside();
@@ -241,6 +243,7 @@ EngineStatistics Scheduler::statistics() const {
     statistics.disk_bytes = disk->bytes();
     statistics.counters.pages_saved = disk->pages_saved();
     statistics.counters.pages_restored = disk->pages_restored();
+    statistics.counters.points_lost = cache_.points_lost();
   }
   return statistics;
 }

@@ -85,6 +85,9 @@ void Scheduler::DoSideWork() {
 
 bool Scheduler::DoSideWork(Job& job, Deadline deadline) {
   if (SequenceCache& pages = job.pages(); pages.restoring()) {
+    const auto reader = std::ranges::find_if(
+        running_, [](const auto& other) { return other->active() && other->pages().restoring(); });
+    if (reader->get() != &job || !pages.FetchPage(deadline)) return false;  // The oldest first.
     if (!MakeRoom(job, pages.PagesToRestore())) return false;
     pages.RestorePage(job.view());
     if (!pages.restoring()) Begin(job);

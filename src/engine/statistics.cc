@@ -15,6 +15,7 @@ EngineCounters& EngineCounters::operator+=(const EngineCounters& later) {
   accepted_tokens += later.accepted_tokens;
   pages_saved += later.pages_saved;
   pages_restored += later.pages_restored;
+  points_lost += later.points_lost;
   attention.split_dispatches += later.attention.split_dispatches;
   attention.split_fallbacks += later.attention.split_fallbacks;
   if (later.attention.split_fallbacks > 0) {

@@ -23,6 +23,7 @@ struct EngineCounters {
   int64_t accepted_tokens = 0;
   int64_t pages_saved = 0;  // To disk.
   int64_t pages_restored = 0;
+  int64_t points_lost = 0;  // Restore points that went unsaved, since the disk was behind.
   AttentionCounters attention;
 
   EngineCounters& operator+=(const EngineCounters& later);

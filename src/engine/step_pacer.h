@@ -4,13 +4,17 @@
 // measured steps say how much work fits in the time.
 #pragma once
 
+#include <chrono>
+
 #include "checkpoint/model_config.h"
 
 namespace culet {
 
-// With one slice of side work between steps, a stream waits well under a second for each token.
+// With one slice of side work and one wait for the disk between steps, a stream waits under a
+// second for each token.
 inline constexpr double kPacedStepSeconds = 0.5;
 inline constexpr double kSideWorkSeconds = 0.25;
+inline constexpr std::chrono::milliseconds kDiskWait{100};
 
 class StepPacer {
  public:

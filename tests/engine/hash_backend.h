@@ -33,7 +33,8 @@ class HashBackend : public Backend {
   // Called before each step, and before each page gets its memory. They may throw.
   std::function<void(const Step&)> before_step;
   std::function<void(KvKind, PageId)> before_page;
-  bool is_slow = false;  // Steps pass most of their deadlines.
+  bool is_slow = false;    // Steps pass most of their deadlines.
+  int slices_to_load = 2;  // An encoder.
   size_t peak_bytes = 0;
   int encoded_items = 0;
   int long_blocks = 0;
@@ -85,7 +86,10 @@ class HashBackend : public Backend {
 
     size_t WeightBytes() const override { return encodes_ ? kEncoderBytes : 0; }
     size_t ScratchBytes(StepSize size) const override { return size.rows * kRowScratchBytes; }
-    void Load() override { owner_.Count(weight_bytes_ = WeightBytes(), 0); }
+    bool ContinueLoading(Deadline deadline) override {
+      if (weight_bytes_ == 0) owner_.Count(weight_bytes_ = WeightBytes(), 0);
+      return deadline == kNoDeadline || ++loading_slices_ == owner_.slices_to_load;
+    }
     void Reserve(StepSize size) override {
       owner_.Count(ScratchBytes(size), scratch_bytes_);
       scratch_bytes_ = ScratchBytes(size);
@@ -111,6 +115,7 @@ class HashBackend : public Backend {
     bool encodes_;
     size_t weight_bytes_ = 0;
     size_t scratch_bytes_ = 0;
+    int loading_slices_ = 0;
     const Step* step_ = nullptr;
     Rows outputs_;
   };

@@ -119,6 +119,31 @@ TEST_P(Encoding, NoInterruptionOrDroppedItemChangesABit) {
   }
 }
 
+TEST_P(Encoding, LoadingStopsAtDeadlinesAndADroppedLoadLeavesNothing) {
+  const auto picture = NoisePicture(2, 1);
+  const auto count_slices = [&](std::vector<float>& values) {
+    encoder_.Start(*picture);
+    for (int slices = 1;; ++slices) {
+      const auto tokens = encoder_.Continue(Deadline::min());
+      if (tokens == nullptr) continue;
+      values = tokens->values;
+      return slices;
+    }
+  };
+  std::vector<float> first;
+  std::vector<float> second;
+  const int with_loading = count_slices(first);
+  EXPECT_EQ(with_loading > count_slices(second), has_towers());  // An embedder has two matrices.
+  EXPECT_EQ(first, second);
+
+  encoder_.Unload();
+  encoder_.Start(*picture);
+  ASSERT_EQ(encoder_.Continue(Deadline::min()), nullptr);
+  encoder_.Cancel();
+  EXPECT_EQ(encoder_.weight_bytes() == 0, has_towers());
+  EXPECT_EQ(encoder_.Encode(*picture)->values, first);
+}
+
 TEST_P(Encoding, SoundOfAnyLengthFillsExactlyItsSlots) {
   for (const int samples : {161, 320, 321, 640, 641, 800, 801, 16160, 16161}) {
     const auto sound = Tone(samples);

@@ -2,14 +2,18 @@
 #include "engine/scheduler.h"
 
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <deque>
+#include <fstream>
 #include <functional>
+#include <future>
 #include <optional>
 #include <random>
 #include <vector>
 
 #include "base/environment.h"
+#include "base/log.h"
 #include "base/temporary_folder.h"
 #include "engine/hash_backend.h"
 #include "engine/intake.h"
@@ -261,6 +265,21 @@ TEST(Scheduler, AnOpenEndedRequestReservesOnlyTheDefault) {
   EXPECT_EQ(rig.counters().preemptions, 0);
 }
 
+TEST(Scheduler, AdmissionCountsARequestsDraftWidth) {
+  const auto running_with = [](int width) {
+    Rig rig({.budget_bytes = 3 * BytesFor(60), .drafts = true});
+    for (unsigned i = 0; i < 8; ++i) {
+      Request request = Greedy(RandomTokens(40, i), 10);
+      request.prompt[0] = static_cast<TokenId>(i);
+      request.draft_width = width;
+      rig.Submit(request);
+    }
+    rig.scheduler().Admit();
+    return rig.scheduler().statistics().running;
+  };
+  EXPECT_LT(running_with(15), running_with(0));
+}
+
 TEST(Scheduler, RequestsCountASharedPrefixOnceAndComputeItOnce) {
   Rig rig({.budget_bytes = BytesFor(400) + 3 * BytesFor(40)});
   int rows = 0;
@@ -335,6 +354,60 @@ TEST(Scheduler, StreamsGoOnWhileAPictureIsEncodedAndItsBlockIsComputed) {
   EXPECT_EQ(streamed, steps);
   EXPECT_EQ(rig.backend().long_blocks, 6);
   EXPECT_EQ(rig.backend().encoded_items, 3);
+}
+
+TEST(Scheduler, StreamsGoOnWhileAnEncoderIsLoaded) {
+  Rig rig({});
+  rig.backend().slices_to_load = 30;
+  rig.Submit(Greedy({1}, 200));
+  Request request = Greedy({1, 2}, 1);
+  AppendPicture(request, TinyPicture(5, 1));
+  const std::optional<Reply>& reply = rig.Submit(request);
+  rig.Step(29);
+  EXPECT_EQ(rig.counters().generated_tokens, 29);
+  EXPECT_EQ(rig.backend().encoded_items, 0);
+  rig.RunToEnd();
+  EXPECT_EQ(Outcome(reply.value()), Outcome(Rig({}).Run(request)));
+}
+
+// The disk's thread is held in its warning about the first page that it cannot write.
+TEST(Scheduler, AStreamEvictsUnsavedPagesRatherThanWaitForADiskThatHangs) {
+  const TemporaryFolder folder("scheduler_writes");
+  std::promise<void> freed;
+  const std::shared_future<void> is_freed = freed.get_future();
+  const LogSink before = SetLogSink([&](LogLevel, std::string_view) { is_freed.wait(); });
+  {
+    Rig rig({.budget_bytes = BytesFor(200), .disk = folder.path()});
+    std::filesystem::remove(folder.path());
+    rig.Run(Greedy(RandomTokens(190, 1), 1));
+    const Request stream = Greedy({1}, 190);
+    EXPECT_EQ(Outcome(rig.Run(stream)), Outcome(Rig({}).Run(stream)));
+    EXPECT_GT(rig.counters().points_lost, 0);
+    freed.set_value();
+  }
+  SetLogSink(before);
+}
+
+// Opening a pipe waits until its other end is opened.
+TEST(Scheduler, StreamsGoOnWhileAReadOfTheDiskHangs) {
+  const TemporaryFolder folder("scheduler_reads");
+  const Request saved = Greedy({1, 2, 1}, 1);
+  const Reply expected = Rig({.disk = folder.path()}).Run(saved);
+  Rig rig({.disk = folder.path()});
+  const std::vector<std::filesystem::path> files = {
+      std::filesystem::directory_iterator(folder.path()), {}};
+  ASSERT_EQ(files.size(), 2);
+  std::filesystem::remove(files[0]);
+  ASSERT_EQ(mkfifo(files[0].c_str(), S_IRUSR | S_IWUSR), 0);
+
+  rig.Submit(Greedy({2}, 50));
+  const std::optional<Reply>& reply = rig.Submit(saved);
+  rig.Step(2);
+  EXPECT_EQ(rig.counters().generated_tokens, 2);
+  EXPECT_FALSE(reply.has_value());
+  std::ofstream(files[0]).close();
+  rig.RunToEnd();
+  EXPECT_EQ(Outcome(reply.value()), Outcome(expected));
 }
 
 TEST(Scheduler, APageWithoutMemoryOrAFailingStepEndsOnlyTheRequestAtFault) {

@@ -53,9 +53,9 @@ std::unique_ptr<Companion> ProgramRunner::MakeTwin() const {
 
 size_t ProgramRunner::WeightBytes() const { return packed_copy_ ? planned_->weights.bytes() : 0; }
 
-void ProgramRunner::Load() {
+bool ProgramRunner::ContinueLoading(Deadline deadline) {
   if (!workshop_.pool) Fail("a back end must be loaded before its companions");
-  if (packed_copy_) planned_->weights.Load(*workshop_.pool, *packed_copy_);
+  return !packed_copy_ || planned_->weights.Load(*workshop_.pool, *packed_copy_, deadline);
 }
 
 int ProgramRunner::QueryHeads(const op::Attention& op) const {

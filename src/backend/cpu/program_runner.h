@@ -46,7 +46,7 @@ class ProgramRunner final : public Companion {
 
   size_t WeightBytes() const override;
   size_t ScratchBytes(StepSize size) const override { return LayOut(size).bytes(); }
-  void Load() override;
+  bool ContinueLoading(Deadline deadline) override;
   void Reserve(StepSize size) override;
   void Start(const Step& step) override;
   bool Continue(Deadline deadline) override;

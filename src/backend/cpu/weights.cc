@@ -115,34 +115,59 @@ std::string Weights::Describe(const std::string& source_identity) const {
                      source_identity);
 }
 
-void Weights::Load(ThreadPool& pool, const PackedCopy& options) {
-  if (entries_.empty()) return;
-  if (options.folder.empty() || options.source_identity.empty() || bytes_ < options.min_bytes) {
-    return Pack(pool);
+bool Weights::Load(ThreadPool& pool, const PackedCopy& options, Deadline deadline) {
+  if (entries_.empty()) return true;
+  if (mapped_ == nullptr && memory_.data() == nullptr) FindMemory(options);
+  if (mapped_ != nullptr) return Map(pool, deadline);
+  if (!Pack(pool, deadline)) return false;
+  if (!missing_copy_) return true;
+  const auto save = [this, copy = *std::exchange(missing_copy_, {})] {
+    Save(copy, {memory_.data(), bytes_});
+  };
+  if (deadline == kNoDeadline) {
+    save();
+  } else {
+    saving_ = std::async(std::launch::async, save);
   }
-  const MappedCopy copy(options.folder, Describe(options.source_identity));
-  mapped_ = copy.Open(bytes_);
-  if (mapped_ == nullptr) {
-    Pack(pool);
-    return Save(copy, {memory_.data(), bytes_});
-  }
-  DropSources();
-  PointAt(const_cast<std::byte*>(mapped_->bytes().data()));
-  // A prefetch does not fault a page in, so the first step would otherwise crawl.
-  pool.Run(static_cast<int>(DivideUp(bytes_, kMapTaskBytes)), [&](int task, int) {
-    const size_t first = task * kMapTaskBytes;
-    LoadMappedPages(mapped_->bytes().subspan(first, std::min(kMapTaskBytes, bytes_ - first)));
-  });
+  return true;
 }
 
-void Weights::Pack(ThreadPool& pool) {
+void Weights::FindMemory(const PackedCopy& options) {
+  if (!options.folder.empty() && !options.source_identity.empty() && bytes_ >= options.min_bytes) {
+    const MappedCopy copy(options.folder, Describe(options.source_identity));
+    mapped_ = copy.Open(bytes_);
+    if (mapped_ != nullptr) {
+      DropSources();
+      return PointAt(const_cast<std::byte*>(mapped_->bytes().data()));
+    }
+    missing_copy_ = copy;
+  }
+  memory_ = Region(bytes_);
+  PointAt(memory_.data());
+}
+
+// A prefetch does not fault a page in, so the first step would otherwise crawl.
+bool Weights::Map(ThreadPool& pool, Deadline deadline) {
+  const size_t task_bytes = deadline == kNoDeadline ? kMapTaskBytes : kTaskBytes;
+  const size_t batch_bytes = deadline == kNoDeadline ? bytes_ : task_bytes * pool.threads();
+  do {
+    const std::span batch =
+        mapped_->bytes().subspan(bytes_mapped_, std::min(batch_bytes, bytes_ - bytes_mapped_));
+    pool.Run(static_cast<int>(DivideUp(batch.size(), task_bytes)), [&](int task, int) {
+      const size_t first = task * task_bytes;
+      LoadMappedPages(batch.subspan(first, std::min(task_bytes, batch.size() - first)));
+    });
+    bytes_mapped_ += batch.size();
+  } while (bytes_mapped_ < bytes_ && std::chrono::steady_clock::now() < deadline);
+  return bytes_mapped_ == bytes_;
+}
+
+bool Weights::Pack(ThreadPool& pool, Deadline deadline) {
   struct Task {
     const Entry* entry;
     int first_row;
     int rows;
   };
-  memory_ = Region(bytes_);
-  PointAt(memory_.data());
   std::vector<Task> tasks;
   int max_cols = 0;
   size_t max_rounded_cols = 0;
@@ -159,8 +184,8 @@ void Weights::Pack(ThreadPool& pool) {
   }
   std::vector<StripPacker> packers(pool.threads(), StripPacker(strip_rows_, max_cols));
   std::vector floats(pool.threads(), std::vector<float>(strip_rows_ * max_rounded_cols));
-  pool.Run(static_cast<int>(tasks.size()), [&](int index, int thread) {
-    const Task& task = tasks[index];
+  const auto pack = [&](int index, int thread) {
+    const Task& task = tasks[tasks_packed_ + index];
     const Entry& entry = *task.entry;
     for (int row = task.first_row; row < task.first_row + task.rows; row += strip_rows_) {
       if (entry.rounding != Rounding::kNone) {
@@ -170,8 +195,16 @@ void Weights::Pack(ThreadPool& pool) {
       }
     }
     entry.source.Rows(task.first_row, task.rows).DropPages();
-  });
+  };
+  const size_t batch = deadline == kNoDeadline ? tasks.size() : pool.threads();
+  do {
+    const size_t count = std::min(batch, tasks.size() - tasks_packed_);
+    pool.Run(static_cast<int>(count), pack);
+    tasks_packed_ += count;
+  } while (tasks_packed_ < tasks.size() && std::chrono::steady_clock::now() < deadline);
+  if (tasks_packed_ < tasks.size()) return false;
   DropSources();
+  return true;
 }
 
 // Reading a matrix, or a norm's gain that lies beside it, maps some of its neighbours too.

@@ -3,12 +3,15 @@
 
 #include <cstdint>
 #include <deque>
+#include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "backend/backend.h"
 #include "backend/cpu/layouts.h"
+#include "base/mapped_copy.h"
 #include "base/mapped_file.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
@@ -36,7 +39,8 @@ class Weights {
   size_t bytes() const { return bytes_; }
 
   // Maps the copy if there is one, else packs and saves it. Leaves no mapped source resident.
-  void Load(ThreadPool& pool, const PackedCopy& options);
+  // Returns false if it stopped at the deadline; the next call goes on from there.
+  bool Load(ThreadPool& pool, const PackedCopy& options, Deadline deadline = kNoDeadline);
 
  private:
   struct Entry {
@@ -48,7 +52,9 @@ class Weights {
 
   PackedMatrix& Place(const Tensor& source, Rounding rounding, size_t offset);
   void PointAt(std::byte* data);
-  void Pack(ThreadPool& pool);
+  void FindMemory(const PackedCopy& options);
+  bool Map(ThreadPool& pool, Deadline deadline);
+  bool Pack(ThreadPool& pool, Deadline deadline);
   void DropSources() const;
   std::string Describe(const std::string& source_identity) const;
 
@@ -57,6 +63,10 @@ class Weights {
   size_t bytes_ = 0;
   Region memory_;
   std::unique_ptr<MappedFile> mapped_;
+  size_t bytes_mapped_ = 0;
+  size_t tasks_packed_ = 0;
+  std::optional<MappedCopy> missing_copy_;
+  std::future<void> saving_;  // Last: it reads the memory.
 };
 
 }  // namespace culet::cpu

@@ -45,11 +45,10 @@ class DeviceCompanion final : public Companion {
            (shares_memory_ ? needs.scratch_bytes : 0);
   }
 
-  void Load() override {
-    if (!owns_weights_) return;
+  bool ContinueLoading(Deadline deadline) override {
+    if (!owns_weights_) return true;
     weights_.Resize(parts_->WeightBytes(), "the " + Name());
-    parts_->Load();
-    if (host_ != nullptr) host_->Load();
+    return parts_->Load(deadline) && (host_ == nullptr || host_->ContinueLoading(deadline));
   }
 
   void Reserve(StepSize size) override {

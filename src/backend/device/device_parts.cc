@@ -52,8 +52,11 @@ StepNeeds DeviceParts::Measure(StepSize size) const {
   return most;
 }
 
-void DeviceParts::Load() {
-  for (DeviceProgram& program : *programs_) program.Load();
+bool DeviceParts::Load(Deadline deadline) {
+  for (DeviceProgram& program : *programs_) {
+    if (!program.Load(deadline)) return false;
+  }
+  return true;
 }
 
 void DeviceParts::Reserve(StepSize size) {

@@ -26,7 +26,8 @@ class DeviceParts {
   size_t WeightBytes() const;
   StepNeeds Measure(StepSize size) const;
 
-  void Load();
+  // Stops as Companion::ContinueLoading() does.
+  bool Load(Deadline deadline = kNoDeadline);
   // Replaces the scratch with that for steps of up to `size`.
   void Reserve(StepSize size);
 

@@ -33,7 +33,7 @@ class DeviceProgram {
   // Why a route is not fused although it might be; else empty.
   const std::string& fallback_reason() const { return routing_.fallback_reason; }
 
-  void Load() { weights_.Load(*session_.pool); }
+  bool Load(Deadline deadline) { return weights_.Load(*session_.pool, deadline); }
 
   std::unique_ptr<Graph> Record(Workspace& workspace, const StepShape& shape) const;
   // Of the steps of up to `size` that take the most scratch in practice. Throws if the device

@@ -118,13 +118,19 @@ void DeviceWeights::Upload(int array, ThreadPool& pool, std::vector<std::byte>& 
   }
 }
 
-void DeviceWeights::Load(ThreadPool& pool) {
-  arrays_->Allocate();
+bool DeviceWeights::Load(ThreadPool& pool, Deadline deadline) {
+  if (losses_.empty()) {
+    arrays_->Allocate();
+    losses_.resize(pool.threads());
+  }
+  if (uploaded_ == std::ssize(sources_)) return true;
   std::vector<std::byte> buffer;
-  std::vector<ScaleLosses> losses(pool.threads());
-  for (int array = 0; array < std::ssize(sources_); ++array) Upload(array, pool, buffer, losses);
+  do {
+    Upload(uploaded_++, pool, buffer, losses_);
+  } while (uploaded_ < std::ssize(sources_) && std::chrono::steady_clock::now() < deadline);
+  if (uploaded_ < std::ssize(sources_)) return false;
   ScaleLosses total;
-  for (const ScaleLosses& part : losses) {
+  for (const ScaleLosses& part : losses_) {
     total.rounded += part.rounded;
     total.overflowed += part.overflowed;
   }
@@ -138,6 +144,7 @@ void DeviceWeights::Load(ThreadPool& pool) {
     Notice("{} of the weights' scales are below 2^-17, and were rounded to float16 for {}",
            total.rounded, device_.info().name);
   }
+  return true;
 }
 
 }  // namespace culet::device

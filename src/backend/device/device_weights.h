@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "backend/backend.h"
 #include "backend/device/plugin.h"
 #include "backend/device/weight_formats.h"
 #include "base/thread_pool.h"
@@ -20,8 +21,8 @@ class DeviceWeights {
   const WeightIndex& index() const { return index_; }
   const Arrays& arrays() const { return *arrays_; }
 
-  // Leaves no mapped source resident.
-  void Load(ThreadPool& pool);
+  // Leaves no mapped source resident. Stops as Companion::ContinueLoading() does.
+  bool Load(ThreadPool& pool, Deadline deadline);
 
  private:
   struct Source {
@@ -43,6 +44,8 @@ class DeviceWeights {
   std::vector<Source> sources_;             // By array.
   WeightIndex index_;
   std::unique_ptr<Arrays> arrays_;
+  int uploaded_ = 0;
+  std::vector<ScaleLosses> losses_;  // By thread; empty until loading starts.
 };
 
 }  // namespace culet::device

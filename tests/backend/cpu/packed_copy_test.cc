@@ -38,6 +38,31 @@ TEST_P(PackedCopies, AreMappedInPlaceOfTheSourceUntilItsIdentityChanges) {
   fs::remove_all(folder);
 }
 
+TEST(PackedWeights, AreMadeAndMappedInSlicesWithTheSameBytes) {
+  const fs::path folder = fs::path(testing::TempDir()) / ("sliced" + std::to_string(getpid()));
+  const auto source = RandomTensor(Format::kBf16, 1536, 1024, 1, 1);
+  ThreadPool pool(1);
+  const auto load = [&](Deadline deadline, const PackedCopy& copy) {
+    cpu::Weights weights(16);
+    const cpu::PackedMatrix* matrix = weights.Add(source.view);
+    int slices = 1;
+    while (!weights.Load(pool, copy, deadline)) ++slices;
+    return std::pair(std::string(reinterpret_cast<const char*>(matrix->data), matrix->bytes),
+                     slices);
+  };
+  const std::string whole = load(kNoDeadline, {}).first;
+  int saves = 0;
+  SetLogSink([&](LogLevel, std::string_view) { ++saves; });
+  for (const char* way : {"packed", "mapped"}) {
+    const auto [bytes, slices] = load(Deadline::min(), {folder, "first", 0});
+    EXPECT_TRUE(bytes == whole) << way;
+    EXPECT_EQ(slices, 2) << way;
+    EXPECT_EQ(saves, 1) << way;
+  }
+  SetLogSink({});
+  fs::remove_all(folder);
+}
+
 // Copies on users' disks hold these bytes. If they change, so must a version.
 TEST(PackedFormat, IsWhatItsVersionSays) {
   std::vector<std::byte> source(32 * 256 * 4);
