@@ -250,6 +250,11 @@ TEST(Logprobs, ThoseOfThePromptScoreEachTokenButTheFirst) {
   EXPECT_NEAR(scores[1].logprob, -50, 1e-5);
 }
 
+TEST(Suppression, AMediaMarkerIsNotChosenEvenAsTheTopLogit) {
+  EXPECT_EQ(Played(kNoTools, "AB<|image|>C"), "|AB||stop");
+  EXPECT_EQ(Played(kNoTools, "A<image|>C"), "|A||stop");
+}
+
 TEST(Stopping, TheReplyNamesItsStopString) {
   EXPECT_EQ(PlayScript(RequestOfFields(R"("stop":["x","lo"])"), "Hello!").stop_string, "lo");
 }

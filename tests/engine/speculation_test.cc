@@ -96,6 +96,22 @@ TEST(Speculation, ARequestsWidthReplacesTheEngines) {
   EXPECT_EQ(engine.draft_counters().accepted, 18 + 21);
 }
 
+TEST(Speculation, ASuppressedTokenIsRejectedThoughItIsDraftedAndHasTheTopLogit) {
+  const auto model = TinyModel();
+  Request request = Sampled(RandomTokens(10, 1), 20);
+  request.sampling.temperature = 0;
+  constexpr TokenId kBanned = 3;
+  request.sampling.logit_bias = {{kBanned, 100}};
+  EngineOptions options = Drafting(*model, 3);
+  options.draft.script = [](int /*position*/, TokenId /*guess*/) { return kBanned; };
+  ASSERT_GT(Engine(model, nullptr, options).Run(request).accepted_tokens, 10);
+  model->generation.suppress_ids = {kBanned};
+  const Reply reply = Engine(model, nullptr, options).Run(request);
+  EXPECT_THAT(reply.tokens, ::testing::Not(::testing::Contains(kBanned)));
+  EXPECT_EQ(Outcome(reply), Outcome(Plain(model, request)));
+  EXPECT_EQ(reply.accepted_tokens, 0);
+}
+
 TEST(Speculation, ABatchGuessesInOnePassWhatEachWouldAlone) {
   const auto model = TinyModel(Shape::kKEqualsV);
   std::vector<Request> requests;

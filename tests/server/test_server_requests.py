@@ -132,6 +132,17 @@ def test_tokenize_agrees_with_the_command_line_and_keeps_text_as_text(sample, cu
     assert (raw.count(marker), ids.count(marker)) == (1, 2)  # The user's turn and the model's.
 
 
+def test_a_gguf_that_asks_for_no_bos_still_gets_exactly_one(serve, tiny, tmp_path):
+    flag = b"tokenizer.ggml.add_bos_token\x07\0\0\0"  # The key, and the type of a boolean.
+    data = tiny("e-tiny-gguf").read_bytes()
+    assert data.count(flag + b"\x01") == 1
+    (tmp_path / "model.gguf").write_bytes(data.replace(flag + b"\x01", flag + b"\0"))
+    server = serve(model=tmp_path / "model.gguf")
+    for body in ({"prompt": "a"}, {"prompt": "<bos>a"}, {"messages": HELLO}):
+        ids = server.post("/tokenize", body)["tokens"]
+        assert server.post("/detokenize", {"tokens": ids})["prompt"].rfind("<bos>") == 0
+
+
 def test_promtool_accepts_the_metrics_that_routers_read(noise):
     promtool = shutil.which("promtool", path=f"{ROOT}/.cache/bin:{os.environ['PATH']}")
     if not promtool:
