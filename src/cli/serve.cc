@@ -11,13 +11,13 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
 #include "cli/draft_choice.h"
 #include "cli/opened_model.h"
 #include "cli/terminal.h"
+#include "server/memory_shares.h"
 #include "server/server.h"
 
 namespace culet {
@@ -69,21 +69,6 @@ std::string DefaultName(const std::optional<std::string>& model) {
   fs::path path = fs::absolute(*model).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
   return path.extension() == ".gguf" ? path.stem() : path.filename();
-}
-
-// --memory is a limit on the whole process. The default budget leaves room already.
-EngineOptions EngineBesideServer(Arguments arguments, const OpenedModel& model) {
-  const size_t own = server::OwnMemoryBytes(model.RequireTokenizer());
-  if (size_t& budget = arguments.engine.memory_bytes; budget > 0) {
-    if (budget <= own) {
-      Fail("the server needs {} before any model, but the memory budget is {}; raise --memory",
-           HumanBytes(own), HumanBytes(budget));
-    }
-    budget -= own;
-    Notice("the server keeps {} of --memory, which leaves the model a budget of {}",
-           HumanBytes(own), HumanBytes(budget));
-  }
-  return WithDrafting(arguments, *model.checkpoint);
 }
 
 void AddSeconds(Section& section, const std::string& name, const std::string& help,
@@ -159,6 +144,8 @@ void DefineServe(OptionTable& command, Arguments& arguments) {
   limits.Integer("--max-connections", "Default: 1024", 1, kMaxWaiting,
                  options.http.max_connections);
   AddSize(limits, "--max-body", "Of one request. Default: 128M", options.http.max_body_bytes);
+  AddSize(limits, "--request-memory", "Of --memory, for bodies and media. Default: up to 1G",
+          options.http.request_memory_bytes);
   AddSeconds(limits, "--client-timeout", "For an idle or slow client. Default: 60",
              options.http.client_timeout);
   AddSeconds(limits, "--ping-interval", "Longest silence in a stream. Default: 3",
@@ -180,7 +167,11 @@ int RunServe(const Arguments& arguments) {
   if (options.access.api_key.empty()) options.access.api_key = Environment("CULET_API_KEY");
   if (options.model_name.empty()) options.model_name = DefaultName(arguments.model);
   const OpenedModel model(OpenToRun(arguments));
-  const EngineOptions engine = EngineBesideServer(arguments, model);
+  // The model's usual drafter is taken only if it fits in the engine's share.
+  Arguments shared = arguments;
+  shared.engine.retention = Retention::kEverything;
+  server::ShareMemory(*model.checkpoint, model.RequireTokenizer(), shared.engine, options.http);
+  const EngineOptions engine = WithDrafting(shared, *model.checkpoint);
 
   server::Server server(model.checkpoint, model.tokenizer, engine, options);
   Notice("listening on {}, and loading {}", server.url(), options.model_name);

@@ -21,6 +21,20 @@
 namespace culet {
 namespace {
 
+// At a decoder's peak. A picture may be 16-bit RGBA beside its 8-bit RGB. A film's decoder keeps up
+// to 17 frames of 1.5 bytes a pixel, beside two in RGB.
+constexpr size_t kPictureDecoderBytesPerPixel = 11;
+constexpr size_t kFilmDecoderBytesPerPixel = 32;
+
+void CountBlock(Size source, size_t decoder_bytes_per_pixel, Size fitted, MediaPart& part) {
+  const size_t bytes = 3 * fitted.pixels();
+  part.decoded_bytes += bytes;
+  // The resize goes through a picture with one side of each.
+  const size_t between = size_t{3} * source.height * fitted.width;
+  part.decoder_bytes =
+      std::max<size_t>(part.decoder_bytes, decoder_bytes_per_pixel * source.pixels() + between);
+}
+
 // "mm:ss ", with a space before it unless the frame is the first.
 std::string Stamp(size_t index, double seconds) {
   constexpr double kSlack = 1e-6;  // A whole second may have been computed as just less.
@@ -103,9 +117,12 @@ MediaPart MediaMeasurer::Picture(const MediaFile& file, ContentPart::Detail deta
            header.format == PictureFormat::kTiff ? "pages" : "frames",
            plays ? "; give it as a video to show the others" : "");
   }
-  return {.blocks = {{.tokens = fit.tokens}}, .decode = [=](size_t, MediaBlock& block) {
-            Fill(block, DecodePicture(file, header), fit.size);
-          }};
+  MediaPart part = {.blocks = {{.tokens = fit.tokens}}};
+  part.decode = [=](size_t, MediaBlock& block) {
+    Fill(block, DecodePicture(file, header), fit.size);
+  };
+  CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
+  return part;
 }
 
 MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail detail) const {
@@ -115,6 +132,7 @@ MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail det
   for (const PdfPage& page : pdf->pages()) {
     const Fit fit = FitPicture(file, page.size, detail, MediaKind::kImage);
     sizes.push_back(fit.size);
+    CountBlock(fit.size, kPictureDecoderBytesPerPixel, fit.size, part);
     part.blocks.push_back(
         {fmt::format("{}Page {}:\n", part.after, sizes.size()), MediaKind::kImage, fit.tokens});
     const std::string_view text = TrimSpace(page.text);
@@ -134,6 +152,7 @@ MediaPart MediaMeasurer::Video(const MediaFile& file, ContentPart::Detail detail
   MediaPart part = {.has_sound_track = info.has_sound};
   for (size_t i = 0; i < times.size(); ++i) {
     part.blocks.push_back({Stamp(i, times[i]), MediaKind::kVideoFrame, fit.tokens});
+    CountBlock(info.size, kFilmDecoderBytesPerPixel, fit.size, part);
   }
   part.decode = [=, reader = std::shared_ptr<VideoReader>()](size_t index,
                                                              MediaBlock& block) mutable {
@@ -162,6 +181,7 @@ MediaPart MediaMeasurer::Frames(const std::vector<MediaFile>& files,
     const PictureHeader header = ReadPictureHeader(file);
     const Fit fit = FitPicture(file, header.size(), given.detail, MediaKind::kVideoFrame);
     part.blocks.push_back({Stamp(decoders.size(), time), MediaKind::kVideoFrame, fit.tokens});
+    CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
     decoders.emplace_back(
         [=](MediaBlock& block) { Fill(block, DecodePicture(file, header), fit.size); });
   }
@@ -173,7 +193,8 @@ MediaPart MediaMeasurer::Frames(const std::vector<MediaFile>& files,
   return part;
 }
 
-MediaPart MediaMeasurer::Sound(const MediaFile& file) const {
+MediaPart MediaMeasurer::Sound(const MediaFile& file,
+                               const std::function<void(size_t)>& reserve) const {
   constexpr int kMaxSeconds = 60 * kMaxPromptAudioMinutes;
   Require(AudioConfigOf, checkpoint_, file);
   AudioCutter cutter(file);
@@ -184,6 +205,7 @@ MediaPart MediaMeasurer::Sound(const MediaFile& file) const {
       Fail("{}: the sound lasts more than the {} minutes that a prompt takes; transcribe it first",
            file.name(), kMaxPromptAudioMinutes);
     }
+    if (reserve) reserve(piece.capacity() * sizeof(float));
     part.blocks.push_back(SoundPiece(std::move(piece)));
   }
   if (part.blocks.size() > 1) {

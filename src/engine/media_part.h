@@ -29,6 +29,8 @@ struct MediaPart {
   bool has_sound_track = false;
   // Fills in one block's input, and may correct its stamp. Blocks are decoded in order.
   std::function<void(size_t index, MediaBlock& block)> decode;
+  size_t decoded_bytes = 0;  // What that adds, for all the blocks.
+  size_t decoder_bytes = 0;  // What it takes besides, until it is let go.
 };
 
 class MediaMeasurer {
@@ -40,8 +42,9 @@ class MediaMeasurer {
   MediaPart Document(const MediaFile& file, ContentPart::Detail detail) const;
   MediaPart Video(const MediaFile& file, ContentPart::Detail detail) const;
   MediaPart Frames(const std::vector<MediaFile>& files, const ContentPart& given) const;
-  // Only decoding tells the exact length of sound, so these leave nothing to decode.
-  MediaPart Sound(const MediaFile& file) const;
+  // Only decoding tells the exact length of sound, so these leave nothing to decode. `reserve`,
+  // which may be empty, is told of each piece's memory.
+  MediaPart Sound(const MediaFile& file, const std::function<void(size_t)>& reserve) const;
   MediaBlock SoundPiece(std::vector<float> samples) const;
 
  private:

@@ -136,6 +136,7 @@ class Attachments {
   }
 
   void Decode() {
+    if (options_.reserve) options_.reserve(BytesToDecode());
     for (Attachment& attachment : all_) {
       MediaPart& part = attachment.part;
       for (size_t i = 0; part.decode && i < part.blocks.size(); ++i) {
@@ -185,6 +186,18 @@ class Attachments {
     return slots;
   }
 
+  // Every result, and the decoder that takes the most.
+  size_t BytesToDecode() const {
+    size_t results = 0;
+    size_t decoder = 0;
+    for (const Attachment& attachment : all_) {
+      if (!attachment.part.decode) continue;
+      results += attachment.part.decoded_bytes;
+      decoder = std::max(decoder, attachment.part.decoder_bytes);
+    }
+    return results + decoder;
+  }
+
   bool Recall(size_t index) {
     const MediaMemo* memo = options_.memo.get();
     if (memo == nullptr || memo->options != request_.media || index >= memo->entries.size() ||
@@ -227,7 +240,7 @@ class Attachments {
     const MediaFile file = Open(source.text, source.field);
     if (source.kind == Kind::kImage) attachment.part = measurer_.Picture(file, source.detail);
     if (source.kind == Kind::kDocument) attachment.part = measurer_.Document(file, source.detail);
-    if (source.kind == Kind::kAudio) attachment.part = measurer_.Sound(file);
+    if (source.kind == Kind::kAudio) attachment.part = measurer_.Sound(file, options_.reserve);
     if (source.kind == Kind::kVideo) {
       attachment.part = measurer_.Video(file, source.detail);
       attachment.sound_track = SoundTrack(file, attachment.part.has_sound_track);
@@ -245,7 +258,7 @@ class Attachments {
           "{}: its sound track was left out; --video-audio, or video_audio in a request, adds it",
           file.name());
     } else {
-      return measurer_.Sound(file);
+      return measurer_.Sound(file, options_.reserve);
     }
     return {};
   }

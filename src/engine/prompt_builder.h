@@ -33,6 +33,8 @@ struct PromptOptions {
   // A prompt with media that is longer than this is refused before any picture is decoded.
   std::optional<int> max_tokens;
   std::function<bool()> is_cancelled;  // Polled between pictures; true makes Build() throw.
+  // Told of the memory that decoding is about to add, at its peak; throws to refuse it.
+  std::function<void(size_t bytes)> reserve;
   std::shared_ptr<MediaMemo> memo;
   // False for ids alone: pictures are then counted without looking for a projector.
   bool check_encoder = true;

@@ -65,7 +65,7 @@ class Service::State {
     return statistics_.loads > 0 && !failure_ && !draining_;
   }
 
-  Ticket Submit(std::vector<Submission> submissions) {
+  Ticket Submit(std::vector<Submission> submissions, bool is_sequel) {
     const auto cancelled = std::make_shared<std::atomic<bool>>(false);
     std::vector<std::unique_ptr<Job>> jobs;
     try {
@@ -83,7 +83,7 @@ class Service::State {
     }
 
     const std::lock_guard lock(mutex_);
-    RequirePlaces(static_cast<int>(jobs.size()));
+    if (!is_sequel || draining_) RequirePlaces(static_cast<int>(jobs.size()));
     const Ticket ticket = ++tickets_;
     for (size_t i = 0; i < jobs.size(); ++i) {
       const Key key = {ticket, i};
@@ -336,13 +336,19 @@ void Service::WaitUntilReady() { state_->WaitUntilReady(); }
 bool Service::ready() const { return state_->ready(); }
 
 Service::Ticket Service::Submit(std::vector<Submission> submissions) {
-  return state_->Submit(std::move(submissions));
+  return state_->Submit(std::move(submissions), /*is_sequel=*/false);
 }
 
 Service::Ticket Service::Submit(Request request, std::function<void(Reply)> on_done) {
   std::vector<Submission> one;
   one.push_back({std::move(request), std::move(on_done)});
   return Submit(std::move(one));
+}
+
+Service::Ticket Service::SubmitSequel(Request request, std::function<void(Reply)> on_done) {
+  std::vector<Submission> one;
+  one.push_back({std::move(request), std::move(on_done)});
+  return state_->Submit(std::move(one), /*is_sequel=*/true);
 }
 
 void Service::Cancel(Ticket ticket) { state_->Cancel(ticket, ticket); }

@@ -57,6 +57,8 @@ class Service {
   // Error for a request that is wrong in itself.
   Ticket Submit(std::vector<Submission> submissions);
   Ticket Submit(Request request, std::function<void(Reply)> on_done);
+  // For the next part of work that was accepted earlier, which a full queue does not refuse.
+  Ticket SubmitSequel(Request request, std::function<void(Reply)> on_done);
   // Those of its requests that are left end with kCancelled within a step. Their work stays cached.
   void Cancel(Ticket ticket);
   void CancelAll();

@@ -6,7 +6,6 @@ add_subdirectory(page)
 
 # A request spends microseconds here, and Asio and JSON are slow to optimise.
 target_compile_options(culet_server PRIVATE -O1)
-set_source_files_properties(http_server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(openapi.cc PROPERTIES
                             COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"
                             COMPILE_DEFINITIONS CULET_VERSION="${PROJECT_VERSION}")

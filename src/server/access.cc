@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/log.h"
 #include "server/api_error.h"
 
 namespace culet::server {
@@ -29,6 +30,10 @@ bool IsAddress(const std::string& name) {
   in6_addr address = {};
   return inet_pton(AF_INET, name.c_str(), &address) == 1 ||
          inet_pton(AF_INET6, name.c_str(), &address) == 1;
+}
+
+bool IsLoopback(std::string_view address) {
+  return address == "::1" || address.starts_with("127.") || address.starts_with("::ffff:127.");
 }
 
 std::string MachineName() {
@@ -101,6 +106,13 @@ HttpHeaders Access::CorsHeaders(const HttpRequest& head) const {
     headers.emplace_back("Access-Control-Max-Age", "600");
   }
   return headers;
+}
+
+void WarnIfOpenToOthers(const std::vector<std::string>& addresses, const AccessOptions& options) {
+  const auto open = std::ranges::find_if_not(addresses, IsLoopback);
+  if (open == addresses.end() || !options.api_key.empty()) return;
+  Warn("listening on {} with no key lets other machines use the model; --api-key restricts that",
+       *open);
 }
 
 }  // namespace culet::server

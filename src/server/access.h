@@ -30,4 +30,7 @@ class Access {
   std::vector<std::string> hosts_;
 };
 
+// Warns if there is no key, and one of the addresses that are listened on is not loopback.
+void WarnIfOpenToOthers(const std::vector<std::string>& addresses, const AccessOptions& options);
+
 }  // namespace culet::server

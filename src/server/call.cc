@@ -33,7 +33,13 @@ void Call::RunOn(Workers& workers, std::function<void()> task) {
 
 void Call::Respond(HttpResponse response) {
   response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  memory->Force(0);
   exchange_->Respond(std::move(response));
+}
+
+void Call::EndStream() {
+  memory->Force(0);
+  exchange_->CloseStream();
 }
 
 void Call::Send(std::string events) {

@@ -41,6 +41,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Call(Context& server, HttpRequest arrived, std::shared_ptr<Exchange> exchange)
       : context(server),
         request(std::move(arrived)),
+        memory(std::move(request.charge)),
         protocol_(ProtocolOf(request.path)),
         exchange_(std::move(exchange)) {}
 
@@ -51,13 +52,15 @@ class Call : public std::enable_shared_from_this<Call> {
   // Any thread may call these.
   void Respond(HttpResponse response);
   void Send(std::string events);  // The first starts the stream, even if it is empty.
-  void EndStream() { exchange_->CloseStream(); }
+  void EndStream();
   void Fail(const ApiError& error);
   bool over() const { return failed_ || exchange_->abandoned(); }
   double seconds() const;  // Since the request arrived.
 
   Context& context;
   HttpRequest request;
+  const std::shared_ptr<MemoryCharge> memory;  // Given back with the answer.
+  size_t text_bytes = 0;                       // Of the body, media aside; unless it is small.
   std::vector<std::string> notices;
   HttpHeaders headers;  // For the answer.
 

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace culet::server {
+
+class MemoryCharge;
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
@@ -16,7 +19,7 @@ struct HttpRequest {
   std::string path;     // Without the query, and still percent-encoded.
   HttpHeaders headers;  // Names in lower case.
   std::string body;
-  std::shared_ptr<void> charge;  // While it lives, the body counts against the buffer limit.
+  std::shared_ptr<MemoryCharge> charge;  // Counts the body already.
 
   // The first header of that name, or nothing.
   std::string_view Header(std::string_view name) const;
@@ -44,6 +47,20 @@ class Exchange {
 
   // The client has left, or was dropped for being too slow.
   virtual bool abandoned() const = 0;
+};
+
+// Called on the server's thread, which nothing may hold up.
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+
+  // Sees a request before its body is read. A response ends the request there.
+  virtual std::optional<HttpResponse> Screen(const HttpRequest& head) = 0;
+  virtual void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
+  // Headers that every answer to this request carries.
+  virtual HttpHeaders CommonHeaders(const HttpRequest& head) = 0;
+  // Told of each answer as it starts.
+  virtual void Answered(const std::string& path, int status) = 0;
 };
 
 // `data` is one line.

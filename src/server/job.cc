@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/refusal.h"
 #include "server/media_sources.h"
+#include "server/request_body.h"
 
 namespace culet::server {
 namespace {
@@ -15,6 +16,35 @@ bool HasMedia(const ChatRequest& chat) {
       return part.kind != ContentPart::Kind::kText;
     });
   });
+}
+
+// Text can pass for media in a body, as a document's "data" does, but not here.
+size_t TextBytes(const ChatRequest& chat) {
+  size_t bytes = 0;
+  for (const Tool& tool : chat.tools) {
+    bytes += tool.description.size() + tool.parameters.size() + tool.response.size();
+  }
+  for (const ChatMessage& message : chat.messages) {
+    bytes += message.reasoning.size() + message.json_content.size();
+    for (const ContentPart& part : message.parts) {
+      if (part.kind == ContentPart::Kind::kText) bytes += part.text.size();
+    }
+    for (const ToolCall& call : message.tool_calls) bytes += call.arguments.size();
+    for (const ToolResponse& response : message.tool_responses) bytes += response.value.size();
+  }
+  return bytes;
+}
+
+// From its submission to its answer. A writer may keep the body's text, to repeat it.
+size_t HeldBytes(const Call& call, const Job& job) {
+  size_t bytes = call.text_bytes;
+  for (const Request& request : job.prompts) {
+    bytes += kMemoryPerPromptToken * request.prompt.size() * job.choices_per_prompt;
+    for (const PlacedMedia& item : request.media) {
+      bytes += item.input->image.pixels.size() + sizeof(float) * item.input->samples.size();
+    }
+  }
+  return bytes;
 }
 
 // Throws the exception in hand as an ApiError, with `field` if the request is at fault and the
@@ -33,14 +63,17 @@ bool HasMedia(const ChatRequest& chat) {
   throw std::move(error);
 }
 
-PreparedPrompt BuildPrompt(const Call& call, const ChatRequest& chat, const char* field) {
+PreparedPrompt BuildPrompt(Call& call, const ChatRequest& chat, const char* field) {
+  ReserveForTokenizing(call, TextBytes(chat));
+  const auto reserve = [&](size_t bytes) { call.memory->Add(bytes); };
   const auto is_cancelled = [&] { return call.over(); };
-  MediaSources sources(call.context.options, is_cancelled);
+  MediaSources sources(call.context.options, is_cancelled, reserve);
   try {
     return call.context.builder.Build(
         chat, {.open = [&](const std::string& source) { return sources.Open(source); },
                .max_tokens = call.context.MaxLength(),
-               .is_cancelled = is_cancelled});
+               .is_cancelled = is_cancelled,
+               .reserve = reserve});
   } catch (const Error& error) {
     RethrowAbout(error, field, ProtocolOf(call.request.path));
   }
@@ -146,18 +179,22 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
 
 void PreparePrompt(const std::shared_ptr<Call>& call, ChatRequest chat, const char* field,
                    std::function<void(PreparedPrompt)> next) {
-  if (!HasMedia(chat)) return next(BuildPrompt(*call, chat, field));
+  const bool has_media = HasMedia(chat);
+  auto prepare = [call, field, asked = std::move(chat), then = std::move(next)]() mutable {
+    PreparedPrompt prompt = BuildPrompt(*call, asked, field);
+    asked = {};
+    then(std::move(prompt));
+  };
+  if (!has_media) return prepare();
   CheckRoom(call->context, call->context.media_workers);
-  call->RunOn(call->context.media_workers,
-              [call, field, asked = std::move(chat), then = std::move(next)] {
-                then(BuildPrompt(*call, asked, field));
-              });
+  call->RunOn(call->context.media_workers, std::move(prepare));
 }
 
 void StartJob(const std::shared_ptr<Call>& call, Job job) {
   const Protocol protocol = ProtocolOf(call->request.path);
   call->request = {};
   CheckLengthBeforeCopying(job, call->context.MaxLength());
+  call->memory->Set(HeldBytes(*call, job));
   const auto running = std::make_shared<RunningJob>(call, job);
   std::vector<Submission> submissions;
   for (const Request& request : job.prompts) {

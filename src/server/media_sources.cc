@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <memory>
 
 #include "base/error.h"
@@ -50,8 +51,9 @@ bool IsPublic(const sockaddr& address) {
 // One request through libcurl, with no redirect followed.
 class Fetch {
  public:
-  Fetch(const std::string& url, const std::function<bool()>& is_cancelled)
-      : is_cancelled_(is_cancelled) {
+  Fetch(const std::string& url, const std::function<bool()>& is_cancelled,
+        const std::function<void(size_t)>& reserve)
+      : is_cancelled_(is_cancelled), reserve_(reserve) {
     if (!curl_ || !url_) throw std::bad_alloc();
     if (curl_url_set(url_.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) {
       Fail("the address is not valid");
@@ -89,6 +91,7 @@ class Fetch {
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, this);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     const CURLcode code = curl_easy_perform(curl);
+    if (failure_) std::rethrow_exception(failure_);
 
     const std::string host = Part(CURLUPART_HOST);
     if (code == CURLE_COULDNT_CONNECT && refused_address_) {
@@ -124,8 +127,10 @@ class Fetch {
     Fetch& fetch = *static_cast<Fetch*>(self);
     if (count > fetch.max_bytes_ - fetch.bytes.size()) return 0;
     try {
+      fetch.reserve_(2 * count);  // The string is copied as it grows.
       fetch.bytes.append(data, count);
-    } catch (const std::bad_alloc&) {  // It must not unwind through libcurl.
+    } catch (const std::exception&) {  // It must not unwind through libcurl.
+      fetch.failure_ = std::current_exception();
       return 0;
     }
     return count;
@@ -136,6 +141,8 @@ class Fetch {
   }
 
   const std::function<bool()>& is_cancelled_;
+  const std::function<void(size_t)>& reserve_;
+  std::exception_ptr failure_;
   bool public_only_ = true;
   bool refused_address_ = false;
   size_t max_bytes_ = 0;
@@ -166,9 +173,11 @@ MediaPolicy CheckMediaPolicy(MediaPolicy policy) {
   return policy;
 }
 
-MediaSources::MediaSources(const ServerOptions& options, std::function<bool()> is_cancelled)
+MediaSources::MediaSources(const ServerOptions& options, std::function<bool()> is_cancelled,
+                           std::function<void(size_t)> reserve)
     : policy_(options.media),
       is_cancelled_(std::move(is_cancelled)),
+      reserve_(std::move(reserve)),
       bytes_left_(options.http.max_body_bytes),
       time_left_(options.http.client_timeout) {}
 
@@ -206,7 +215,7 @@ MediaFile MediaSources::Download(std::string url) {
     return std::ranges::find(policy_.hosts, host) != policy_.hosts.end();
   };
   for (int redirects = 0; redirects <= kMaxMediaRedirects; ++redirects) {
-    Fetch fetch(url, is_cancelled_);
+    Fetch fetch(url, is_cancelled_, reserve_);
     const std::string host = fetch.Part(CURLUPART_HOST);
     if (!is_listed(host) && !is_listed("*")) {
       Fail("{} is not a host that --allow-media-host names", host);

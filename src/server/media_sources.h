@@ -19,7 +19,9 @@ MediaPolicy CheckMediaPolicy(MediaPolicy policy);
 // A request's downloads together have the size of one body and the time of one client timeout.
 class MediaSources {
  public:
-  MediaSources(const ServerOptions& options, std::function<bool()> is_cancelled);
+  // `reserve` is as in PromptOptions.
+  MediaSources(const ServerOptions& options, std::function<bool()> is_cancelled,
+               std::function<void(size_t)> reserve);
 
   MediaFile Open(const std::string& source);
 
@@ -29,6 +31,7 @@ class MediaSources {
 
   const MediaPolicy& policy_;
   std::function<bool()> is_cancelled_;
+  std::function<void(size_t)> reserve_;
   size_t bytes_left_;
   std::chrono::milliseconds time_left_;
 };

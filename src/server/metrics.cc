@@ -53,8 +53,10 @@ void AddEngineMetrics(const Snapshot& now, Page& page) {
   const EngineCounters& counters = engine.counters;
   page.Metric("culet_model_loaded", "Whether the model is in memory.").Value(now.service.loaded);
   page.Metric("culet_model_loads_total", "Times that it was loaded.").Value(now.service.loads);
-  page.Metric("culet_memory_bytes", "What counts against the budget.").Value(engine.memory_bytes);
-  page.Metric("culet_memory_budget_bytes", "The memory budget.").Value(now.budget_bytes);
+  page.Metric("culet_memory_bytes", "What the engine holds of its budget.")
+      .Value(engine.memory_bytes);
+  page.Metric("culet_memory_budget_bytes", "The engine's share of --memory.")
+      .Value(now.budget_bytes);
   page.Metric("culet_kv_pages", "Pages that requests hold, and that are kept for later ones.");
   for (const KvKind kind : kKvKinds) {
     const char* name = kind == KvKind::kSliding ? "sliding" : "global";
@@ -65,6 +67,8 @@ void AddEngineMetrics(const Snapshot& now, Page& page) {
   page.Metric("culet_disk_pages_saved_total", "Pages written to it.").Value(counters.pages_saved);
   page.Metric("culet_disk_pages_restored_total", "Pages read from it.")
       .Value(counters.pages_restored);
+  page.Metric("culet_disk_points_lost_total", "Restore points evicted before it could take them.")
+      .Value(counters.points_lost);
   page.Metric("culet_steps_total", "Steps of the engine.").Value(counters.steps);
   page.Metric("culet_preemptions_total", "Requests that were paused for want of memory.")
       .Value(counters.preemptions);
@@ -109,6 +113,10 @@ std::string Metrics::Render(const Snapshot& now) const {
   Page page;
   AddRouterMetrics(now, page);
   AddEngineMetrics(now, page);
+  page.Metric("culet_request_memory_bytes", "What bodies, decoded media and unsent answers hold.")
+      .Value(now.request_bytes);
+  page.Metric("culet_request_memory_limit_bytes", "The limit on that.")
+      .Value(now.request_limit_bytes);
   page.Metric("culet_http_connections", "Open connections.").Value(now.connections);
 
   const std::lock_guard lock(mutex_);

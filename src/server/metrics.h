@@ -19,6 +19,8 @@ enum class Latency : uint8_t { kQueue, kFirstToken, kBetweenTokens, kWhole };
 struct Snapshot {
   ServiceStatistics service;
   size_t budget_bytes = 0;
+  size_t request_bytes = 0;
+  size_t request_limit_bytes = 0;
   int connections = 0;
   int unprepared = 0;  // Requests that wait for a worker.
 };

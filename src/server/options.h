@@ -12,6 +12,7 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0: any that is free.
   size_t max_body_bytes = size_t{128} << 20;
+  size_t request_memory_bytes = 0;  // See RequestMemory, and ShareMemory() for the default.
   int max_connections = 1024;
   // For an idle connection, for a request's headers, and for a reader that takes nothing.
   std::chrono::milliseconds client_timeout = std::chrono::seconds(60);

@@ -259,6 +259,11 @@ size_t CountText(const Json& value, std::string_view name = {}) {
   return bytes;
 }
 
+void CheckTextSize(size_t bytes) {
+  if (bytes <= kMaxTextBytes) return;
+  throw ApiError(413, fmt::format("the body holds more than {} bytes of text", kMaxTextBytes));
+}
+
 }  // namespace
 
 const std::vector<BodyField>& BodyFields(Body kind) {
@@ -290,15 +295,22 @@ void CheckBody(Body kind, const Json& body) {
 
 Json TakeBody(Call& call, Body kind) {
   const std::string text = std::exchange(call.request.body, {});
-  if (text.size() > kMaxJsonValues && CountValues(text) > kMaxJsonValues) {
+  const bool is_small = text.size() <= kSmallBodyBytes;
+  const size_t values = is_small ? 0 : CountValues(text);
+  if (values > kMaxJsonValues) {
     throw ApiError(413, fmt::format("the body holds more than {} JSON values", kMaxJsonValues));
   }
+  call.memory->Add(kMemoryPerJsonValue * values);
   Json body = ParseJson(text, "the body");
-  if (text.size() > kMaxTextBytes && CountText(body) > kMaxTextBytes) {
-    throw ApiError(413, fmt::format("the body holds more than {} bytes of text", kMaxTextBytes));
-  }
+  call.text_bytes = is_small ? 0 : CountText(body);
+  CheckTextSize(call.text_bytes);
   CheckBody(kind, body);
   return body;
+}
+
+void ReserveForTokenizing(Call& call, size_t text_bytes) {
+  CheckTextSize(text_bytes);
+  if (text_bytes > kSmallBodyBytes) call.memory->Add(kMemoryPerTextByte * text_bytes);
 }
 
 void RespondWithNotices(Call& call, Json answer) {

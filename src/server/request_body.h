@@ -46,6 +46,9 @@ void CheckBody(Body kind, const nlohmann::ordered_json& body);
 // Parses and checks the call's body, and frees its text, which may be large.
 nlohmann::ordered_json TakeBody(Call& call, Body kind);
 
+// Throws if the text is over its limit, or there is no memory for the work.
+void ReserveForTokenizing(Call& call, size_t text_bytes);
+
 void RespondWithNotices(Call& call, nlohmann::ordered_json answer);
 
 // Null if it is missing.

@@ -16,6 +16,8 @@ void ServeMetrics(const std::shared_ptr<Call>& call) {
   const Snapshot now = {
       .service = context.service.statistics(),
       .budget_bytes = context.service.footprint().budget_bytes,
+      .request_bytes = context.http.memory().used(),
+      .request_limit_bytes = context.http.memory().limit(),
       .connections = context.http.connections(),
       .unprepared = context.text_workers.waiting() + context.media_workers.waiting()};
   call->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
-#include "base/log.h"
+#include <fmt/core.h>
+
 #include "server/access.h"
 #include "server/media_sources.h"
 #include "server/routes.h"
@@ -33,12 +34,6 @@ ApiError NoSuchRoute(const std::string& path) {
 
 }  // namespace
 
-size_t OwnMemoryBytes(const Tokenizer& tokenizer) {
-  constexpr size_t kFixedBytes = 12 << 20;
-  constexpr size_t kBytesPerToken = 128;
-  return kFixedBytes + kBytesPerToken * tokenizer.size();
-}
-
 class Server::State final : public HttpHandler {
  public:
   State(const std::shared_ptr<const Checkpoint>& checkpoint,
@@ -54,9 +49,7 @@ class Server::State final : public HttpHandler {
                     checkpoint, tokenizer, engine,
                     {.max_waiting = options.max_queue, .idle_unload = options.idle_unload})},
         access_(options.access, options.http.host) {
-    if (!http.is_loopback() && options.access.api_key.empty()) {
-      Warn("whoever can reach {} may use the model; --api-key restricts that", http.url());
-    }
+    WarnIfOpenToOthers(http.addresses(), options.access);
     http.Start(*this);
   }
 
@@ -103,10 +96,6 @@ class Server::State final : public HttpHandler {
     } catch (const std::exception&) {
       call->Fail(CurrentApiError());
     }
-  }
-
-  HttpResponse Refuse(const std::string& path, int status, const std::string& message) override {
-    return ErrorResponse({status, message}, ProtocolOf(path));
   }
 
   HttpHeaders CommonHeaders(const HttpRequest& head) override {

@@ -1,7 +1,6 @@
 // The OpenAI-compatible server: one model behind an HTTP port.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <string>
 
@@ -9,10 +8,6 @@
 #include "server/options.h"
 
 namespace culet::server {
-
-// What the process holds beside the engine: the tokenizer and the grammar's index of it, threads,
-// and the buffers of ordinary requests.
-size_t OwnMemoryBytes(const Tokenizer& tokenizer);
 
 class Server {
  public:
@@ -29,7 +24,7 @@ class Server {
   // Waits until the model has generated a token. Throws what kept it from that.
   void WaitUntilReady();
 
-  // From now on /health and new work get 503. Requests that have arrived run to their end.
+  // From now on /health and new work get 503. Requests whose headers have arrived run to their end.
   void Drain();
   int unanswered() const;
 

@@ -139,6 +139,7 @@ void ServeCompletion(const std::shared_ptr<Call>& call) {
   request.prompt_logprobs = request.logprobs && echo;
   if (!request.max_tokens) request.max_tokens = kDefaultCompletionTokens;
 
+  ReserveForTokenizing(*call, call->text_bytes);
   std::vector<CompletionPrompt> prompts = ReadPrompts(body["prompt"], settings.n, call->context);
   Job job = {.choices_per_prompt = settings.n, .stream = settings.stream, .prompt_field = "prompt"};
   for (const CompletionPrompt& prompt : prompts)
@@ -159,6 +160,7 @@ void ServeTokenize(const std::shared_ptr<Call>& call) {
         call, ReadConversation(body, call->context), "messages",
         [call](const PreparedPrompt& prompt) { RespondWithTokens(*call, prompt.ids); });
   }
+  ReserveForTokenizing(*call, call->text_bytes);
   CompletionPrompt prompt = ReadPrompt(text, "prompt", call->context);
   if (prompt.added_bos && !ValueOr(body, "add_special_tokens", true)) {
     prompt.ids.erase(prompt.ids.begin());

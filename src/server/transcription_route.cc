@@ -98,13 +98,18 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
     }
     request.cache_salt = TextOf(form_.fields, "cache_salt");
     request.is_cancelled = [call = call_] { return call->over(); };
-    call_->context.service.Submit(std::move(request), [self = shared_from_this()](Reply reply) {
+    const auto go_on = [self = shared_from_this()](Reply reply) {
       if (!AcceptReply(*self->call_, reply)) return;
       self->call_->RunOn(self->call_->context.media_workers, [self, done = std::move(reply)] {
         self->Add(done);
         self->Advance();
       });
-    });
+    };
+    if (Service& service = call_->context.service; segments_.size() == 1) {
+      service.Submit(std::move(request), go_on);
+    } else {
+      service.SubmitSequel(std::move(request), go_on);
+    }
     if (stream_) call_->Send("");
   }
 
@@ -202,7 +207,11 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
 }  // namespace
 
 void ServeTranscription(const std::shared_ptr<Call>& call) {
-  const auto transcriber = std::make_shared<Transcriber>(call, ReadForm(call->request));
+  // The piece under way, the sound that the cutter has read beyond it, and the decoder.
+  constexpr size_t kPieceBytes = 6 << 20;
+  Form form = ReadForm(call->request);
+  call->memory->Set(form.file.size() + kPieceBytes);
+  const auto transcriber = std::make_shared<Transcriber>(call, std::move(form));
   CheckRoom(call->context, call->context.media_workers);
   call->RunOn(call->context.media_workers, [transcriber] { transcriber->Advance(); });
 }

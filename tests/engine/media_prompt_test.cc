@@ -87,6 +87,22 @@ TEST_F(MediaPromptTest, AMemoSparesDecodingUntilTheBudgetChanges) {
   EXPECT_EQ(builder_.Build(request, options_).media.at(0).input->tokens, 120);
 }
 
+TEST_F(MediaPromptTest, WhatDecodingKeepsIsReservedFirst) {
+  for (const ContentPart& part :
+       {ContentPart{Kind::kImage, "picture.png"}, ContentPart{Kind::kVideo, "clip.mp4"},
+        ContentPart{.kind = Kind::kVideo, .frames = {"picture.png"}}}) {
+    ChatRequest request = Showing(part);
+    request.media.max_frames = 2;
+    size_t reserved = 0;
+    options_.reserve = [&](size_t bytes) { reserved += bytes; };
+    size_t kept = 0;
+    for (const PlacedMedia& item : builder_.Build(request, options_).media) {
+      kept += item.input->image.pixels.size();
+    }
+    EXPECT_GT(reserved, kept);
+  }
+}
+
 TEST_F(MediaPromptTest, ACancelEndsTheDecodingOfAClip) {
   int polls = 0;
   options_.is_cancelled = [&] { return ++polls == 3; };

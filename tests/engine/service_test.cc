@@ -150,6 +150,8 @@ TEST(Service, RefusesWhatNeverFitsAndWhatFindsTheQueueFullAllOrNone) {
   EXPECT_EQ(now.engine.running, 1);
   EXPECT_EQ(now.engine.waiting, 2);
   EXPECT_EQ(now.refused_requests, 4);
+  service.SubmitSequel(small.request, small.on_done);
+  EXPECT_EQ(service.statistics().engine.waiting, 3);
   blockade.Lift();
 }
 

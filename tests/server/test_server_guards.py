@@ -4,15 +4,26 @@ import contextlib
 import http.client
 import http.server
 import json
-import select
 import shutil
 import threading
 
 import pytest
 
-from tests.server.serving import CHAT, ENDLESS, HELLO, PATIENCE, SAMPLE, data_url, wait_until
+from tests.media.media_files import talk
+from tests.server.serving import (
+    CHAT,
+    COMPLETIONS,
+    ENDLESS,
+    HELLO,
+    SAMPLE,
+    Stream,
+    data_url,
+    wait_until,
+)
+from tools.fixtures.media_inputs import write_wav
 
 PICTURE = SAMPLE / "picture.png"
+REQUEST_MEMORY = "culet_request_memory_bytes"
 TOKENIZE = b'{"prompt": "a"}'
 
 
@@ -245,14 +256,58 @@ def test_slow_and_idle_clients_are_dropped(serve):
 
 
 def test_all_bodies_together_are_limited_but_small_requests_pass(serve):
-    server = serve("--max-body", 100_000)
-    with contextlib.ExitStack() as stack:
-        uploads = [stack.enter_context(server.socket()) for _ in range(5)]
-        for upload in uploads:
-            upload.sendall(head("Content-Length: 100000") + bytes(99_999))
-        refused = select.select(uploads, [], [], PATIENCE)[0][0]
-        assert read_answer(refused)[0] == 503
+    server = serve("--request-memory", 400_000)
+    large = TOKENIZE.ljust(100_000)
+    error = server.refusal("/tokenize", large + b" ", 413)
+    assert "--request-memory" in error["message"]
+    with server.socket() as upload:
+        upload.sendall(head("Content-Length: 100000") + large[:-1])
+        server.wait_for_metric(REQUEST_MEMORY, 4 * 99_999)
+        refused = server.request("POST", "/tokenize", large[:50_000])
+        assert (refused.status, refused.json()["error"]["code"]) == (429, "memory_full")
+        assert int(refused.headers["Retry-After"]) >= 1
         server.post("/tokenize", TOKENIZE)
+    server.wait_for_metric(REQUEST_MEMORY, 0)
+    server.post("/tokenize", large[:50_000])
+
+
+def test_what_a_small_body_grows_into_is_counted_too(serve, site, tiny, tmp_path):
+    options = ["--request-memory", "300K", "--allow-media-host", "127.0.0.1"]
+    server = serve(*options, "--allow-media-folder", tmp_path, model=tiny("e-media-f32"))
+    sound = write_wav(tmp_path / "talk.wav", talk(5))
+    heard = {"type": "audio_url", "audio_url": {"url": sound.as_uri()}}
+    document = {"type": "document", "source": {"type": "text", "data": "a" * 20_000}}
+    for path, body in [
+        (CHAT, looking_at(data_url(PICTURE))),
+        (CHAT, looking_at(site.url + "/large")),
+        (CHAT, {"messages": [{"role": "user", "content": [heard]}]}),
+        (CHAT, {"messages": HELLO, "metadata": [0] * 8000}),
+        (COMPLETIONS, {"prompt": "a" * 20_000}),
+        (COMPLETIONS, {"prompt": [5] * 1000, "n": 128}),
+        ("/v1/messages/count_tokens", {"messages": [{"role": "user", "content": [document]}]}),
+    ]:
+        assert "--request-memory" in server.refusal(path, body, 413)["message"]
+
+
+def test_decoded_media_counts_until_its_reply_ends(serve, tiny):
+    server = serve("--request-memory", "4M", "--chunk", 1, model=tiny("e-media-f32"))
+    body = looking_at(data_url(PICTURE)) | {"max_tokens": 1, "stream": True}
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(server.stream(COMPLETIONS, ENDLESS))
+        next(first.events())  # A step of one token holds one request, so the others wait.
+        statuses = []
+        while 429 not in statuses and len(statuses) < 10:
+            statuses.append(
+                stack.enter_context(Stream(server.begin("POST", CHAT, body))).response.status
+            )
+        assert statuses[:2] == [200, 200] and statuses[-1] == 429
+        pixels = 64 * 48 * 48 * 3  # Of a square picture, at that budget.
+        assert (len(statuses) - 1) * pixels <= server.metrics()[REQUEST_MEMORY] <= 4 << 20
+    server.wait_for_metric(REQUEST_MEMORY, 0)
+
+
+def test_loopback_needs_no_key_and_gives_no_warning(noise):
+    assert "--api-key" not in noise.log()
 
 
 def test_connections_over_the_limit_are_told_so(serve):

@@ -1,6 +1,8 @@
 """Many requests at once, the prefix cache, and a server's life from start to end."""
 
+import http.client
 import itertools
+import json
 import random
 import re
 import sys
@@ -13,6 +15,7 @@ import pytest
 from tests.server.serving import (
     COMPLETIONS,
     ENDLESS,
+    PATIENCE,
     cached,
     random_ids,
     wait_until,
@@ -127,21 +130,31 @@ def test_a_full_queue_says_when_to_come_back(serve):
         assert list(second.events())[-1]["choices"][0]["finish_reason"] == "length"
 
 
+def status_bytes(server, name):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return 1024 * int(re.search(rf"{name}:\s*(\d+)", status)[1])
+
+
 def resident_bytes(server):
     """Less the pages of libraries and files, which the kernel may drop."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+    return status_bytes(server, "RssAnon")
 
 
-@pytest.mark.heavy
-def test_three_times_the_capacity_with_disconnects_stays_under_the_budget(serve, tmp_path):
-    if sys.platform != "linux":
-        pytest.skip("needs Linux's /proc")
-    # Little to compute for each byte of KV cache.
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
+
+
+@pytest.fixture(scope="module")
+def roomy(tmp_path_factory):
+    """A model with little to compute for each byte of KV cache."""
     geometry = Geometry("gemma4", "SG", hidden=32, kv_heads=4, head_dim=256, global_head_dim=256)
-    model = FIXTURES["e-tiny-f32"].container.write("roomy", geometry, tmp_path)
+    return FIXTURES["e-tiny-f32"].container.write("roomy", geometry, tmp_path_factory.mktemp("kv"))
+
+
+@needs_proc
+@pytest.mark.heavy
+def test_three_times_the_capacity_with_disconnects_stays_under_the_budget(serve, roomy):
     budget = 48 << 20
-    server = serve("--memory", budget, "--chunk", 64, "--precision", "exact", model=model)
+    server = serve("--memory", budget, "--chunk", 64, "--precision", "exact", model=roomy)
     bytes_per_token, length = 2 * 2 * 4 * 256 * 4, 100
     peaks = []
 
@@ -160,6 +173,23 @@ def test_three_times_the_capacity_with_disconnects_stays_under_the_budget(serve,
     assert pages_in_use(server) == 0
     assert budget / 2 < server.metrics()["culet_memory_bytes"] <= budget
     assert budget / 2 < max(peaks) <= budget
+
+
+@needs_proc
+@pytest.mark.heavy
+def test_many_large_uploads_at_once_stay_under_the_budget(serve):
+    budget = 64 << 20
+    server = serve("--memory", budget, "--request-memory", "40M", "--chunk", 8)
+    metrics = server.metrics()
+    assert (
+        metrics["culet_memory_budget_bytes"] + metrics["culet_request_memory_limit_bytes"] < budget
+    )
+    before = status_bytes(server, "VmHWM")
+    body = json.dumps({"prompt": "a", "unused": {"data": "a" * (4 << 20)}}).encode()
+    with ThreadPoolExecutor(24) as pool:
+        answers = pool.map(lambda _: server.request("POST", "/tokenize", body), range(48))
+        assert {answer.status for answer in answers} in ({200}, {200, 429})
+    assert status_bytes(server, "VmHWM") - before <= 40 << 20
 
 
 def test_a_nan_fails_only_its_own_request(poisoned):
@@ -186,6 +216,21 @@ def test_sigterm_lets_accepted_requests_finish(serve):
     with second:
         lines = [line for line in second.lines() if line.startswith("data")]
     assert '"finish_reason":"length"' in lines[-2] and lines[-1] == "data: [DONE]"
+    server.wait()
+
+
+def test_sigterm_waits_for_an_upload_in_progress(serve):
+    server = serve()
+    body = b'{"prompt": "a", "max_tokens": 3, "ignore_eos": true}'
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
+    connection.request("POST", COMPLETIONS, body[:10], {"Content-Length": str(len(body))})
+    wait_until(lambda: server.metrics()["culet_request_memory_bytes"] > 0)
+    server.process.terminate()
+    wait_until(lambda: "a second signal" in server.log())
+    assert server.request("GET", "/health").status == 503
+    connection.send(body[10:])
+    assert json.load(connection.getresponse())["usage"]["completion_tokens"] == 3
+    connection.close()
     server.wait()
 
 
@@ -235,6 +280,22 @@ def test_an_idle_model_is_unloaded_and_comes_back(serve):
     assert server.request("GET", "/health").status == 200
     assert scores(server.complete("the cat")) == expected
     assert server.metrics()["culet_model_loads_total"] == metrics["culet_model_loads_total"] + 1
+
+
+@needs_proc
+@pytest.mark.heavy
+def test_an_idle_unload_gives_the_memory_back_to_the_system(serve, roomy):
+    server = serve("--idle-unload", 0.05, "--precision", "exact", model=roomy)
+    server.complete(random_ids("unloaded", 640), 1)
+    server.wait_for_metric("culet_model_loaded", 0)
+    kv_bytes = 640 * 2 * 2 * 4 * 256 * 4
+    assert status_bytes(server, "VmHWM") - status_bytes(server, "VmRSS") >= kv_bytes
+
+
+def test_a_disk_cache_goes_with_the_models_own_drafter(serve, tmp_path):
+    server = serve("--cache-dir", tmp_path, model="sample", env={"CULET_DRAFT_ADAPT": "0"})
+    server.complete("The", 8)
+    assert server.metrics()["culet_drafted_tokens_total"] > 0
 
 
 @pytest.mark.parametrize("option", [("--kv-bits", 8), ("--precision", "exact")])

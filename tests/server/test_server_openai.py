@@ -3,13 +3,24 @@
 import base64
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import pytest
 
 from tests.media.media_files import require, talk, write_pdf
 from tests.server.clients import CALL, CALL_SCHEMA, THOUGHT, openai_client
-from tests.server.serving import CHAT, EXPECTED, HELLO, SAMPLE, cached, data_url
+from tests.server.serving import (
+    CHAT,
+    COMPLETIONS,
+    ENDLESS,
+    EXPECTED,
+    HELLO,
+    SAMPLE,
+    cached,
+    data_url,
+    wait_until,
+)
 from tools.fixtures.media_inputs import write_wav
 
 WEATHER = EXPECTED["tool_call"]["request"]
@@ -239,11 +250,19 @@ def test_transcription_gives_only_the_words_though_the_server_thinks(saying, rec
 
 
 @pytest.mark.heavy
-def test_a_long_recording_is_transcribed_in_pieces(saying, tmp_path):
-    server = saying("Word.", "<turn|>", hears=True)
+def test_a_long_recording_is_transcribed_in_pieces_though_the_queue_fills(saying, tmp_path):
+    # A step of one token holds one request.
+    server = saying("Word.", "<turn|>", hears=True, options=["--chunk", 1, "--max-queue", 1])
     path = write_wav(tmp_path / "long.wav", talk(31, pauses=[25]))
     create_transcript = openai_client(server, strict=False).audio.transcriptions.create
-    reply = create_transcript(model="any", file=path, response_format="verbose_json")
+    with ThreadPoolExecutor(1) as pool:
+        fields = {"model": "any", "file": path, "response_format": "verbose_json"}
+        pending = pool.submit(create_transcript, **fields)
+        wait_until(lambda: server.metrics()["vllm:num_requests_running"] == 1 or pending.done())
+        with server.stream(COMPLETIONS, ENDLESS | {"n": 3}) as others:
+            next(others.events())
+            wait_until(lambda: server.metrics()["vllm:num_requests_waiting"] == 3 or pending.done())
+        reply = pending.result()
     assert (reply.text, reply.duration) == ("Word. Word.", 31)
     assert reply.segments[0].end == reply.segments[1].start == pytest.approx(25, abs=0.2)
 
