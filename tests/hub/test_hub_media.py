@@ -17,6 +17,7 @@ PROMPT = ["--video", ROOT / "sample/clip.mp4", "-p", "Describe this video."]
 # Random weights need never stop of themselves.
 REPLY = ["-n", 8, "--ignore-eos", "--seed", 1, "--logprobs"]
 WINDOW = 1024
+WITH_TOWERS = ["e-media-mlx8", "moe-media-bf16", "large-media-mlx5"]
 
 
 def mapped(path):
@@ -33,8 +34,15 @@ def describe_video(culet, hub, local, home):
     return reply
 
 
-def test_a_small_mlx_12b_describes_a_clip_that_passes_its_window(culet, hub, tmp_path):
-    local = write_fixture("unified-media-mlx4", tmp_path)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "unified-media-mlx4",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in WITH_TOWERS),
+    ],
+)
+def test_a_small_model_describes_a_clip_that_passes_its_window(culet, hub, tmp_path, name):
+    local = write_fixture(name, tmp_path)
     config = json.loads((local / "config.json").read_text())
     config["text_config"]["sliding_window"] = WINDOW
     (local / "config.json").write_text(json.dumps(config))
@@ -45,7 +53,7 @@ def test_a_small_mlx_12b_describes_a_clip_that_passes_its_window(culet, hub, tmp
 
 @pytest.mark.slow
 @pytest.mark.heavy
-def test_so_does_one_of_full_size(culet, hub, tmp_path, record_property):
+def test_so_does_a_12b_of_full_size(culet, hub, tmp_path, record_property):
     """It takes 21 GiB of disk: the model, its download and its packed copy."""
     local = tmp_path / "12B"
     try:
