@@ -122,16 +122,24 @@ void CheckFlv(ByteReader& bytes) {
   }
 }
 
-// A recording may start within a packet, and cameras and satellites lengthen each.
+// A recording may start within a packet, and cameras and satellites lengthen each. A camera's clock
+// can spell the mark of a packet for a while, so the longest of a few chains counts.
 void CheckTransportStream(ByteReader& bytes) {
   constexpr int kPacketsToAgree = 8;
-  for (const int stride : {188, 192, 204}) {
-    for (int start = 0; start < stride; ++start) {
+  constexpr int kMaxChains = 4;
+  constexpr int kMaxStart = 4096;
+  int chains = 0;
+  int64_t reach = 0;
+  for (int start = 0; start < kMaxStart && chains < kMaxChains && reach < bytes.size(); ++start) {
+    for (const int stride : {188, 192, 204}) {
       int64_t at = start;
       while (bytes.Has(at, "G")) at += stride;
-      if (at >= start + kPacketsToAgree * stride) return RefuseBreak(bytes, at);
+      if (at < start + kPacketsToAgree * stride) continue;
+      ++chains;
+      reach = std::max(reach, at);
     }
   }
+  if (chains > 0) RefuseBreak(bytes, reach);
 }
 
 // "00dc", "01wb" and the like hold a stream's packets.

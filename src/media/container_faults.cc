@@ -19,18 +19,10 @@ bool StartsTransportStream(ByteReader& bytes, int64_t at) {
   return true;
 }
 
+// Pictures are not among these, since tags hold covers.
 bool StartsContainer(ByteReader& bytes, int64_t at) {
-  constexpr std::string_view kMarks[] = {"\x1A\x45\xDF\xA3",
-                                         "FLV\x01",
-                                         "GIF8",
-                                         "\x89PNG",
-                                         "RIFF",
-                                         "RF64",
-                                         "riff",
-                                         "FORM",
-                                         "caff",
-                                         "OggS",
-                                         "fLaC"};
+  constexpr std::string_view kMarks[] = {
+      "\x1A\x45\xDF\xA3", "FLV\x01", "RIFF", "RF64", "riff", "FORM", "caff", "OggS", "fLaC"};
   return std::ranges::any_of(kMarks, [&](std::string_view mark) { return bytes.Has(at, mark); }) ||
          bytes.Has(at + 4, "ftyp") || StartsTransportStream(bytes, at);
 }
@@ -42,8 +34,9 @@ bool StartsMediaFile(ByteReader& bytes, int64_t at) {
     for (int i = 6; i < 10; ++i) size = size << 7 | bytes.Byte(at + i);
     at += 10 + size;
   }
-  return StartsContainer(bytes, at) || (bytes.size() - at > kMaxTagBytes &&
-                                        bytes.Big(at, 2) >= 0xFFE2 && bytes.Big(at, 2) < 0xFFFE);
+  return StartsContainer(bytes, at) || bytes.Has(at, "GIF8") || bytes.Has(at, "\x89PNG") ||
+         (bytes.size() - at > kMaxTagBytes && bytes.Big(at, 2) >= 0xFFE2 &&
+          bytes.Big(at, 2) < 0xFFFE);
 }
 
 [[noreturn]] void FailAnotherStarts(const MediaFile& file, int64_t at) {

@@ -132,6 +132,13 @@ def test_so_it_may_after_a_stream_that_has_no_container(media, files, saved, fir
     assert f"another file starts at its byte {len(files[first])}," in error
 
 
+def test_a_cover_between_joined_songs_is_no_second_file(media, files, saved):
+    cover = files["film.apng"][:5000]
+    tag = b"ID3\x03\0\0\0\0" + bytes(divmod(len(cover), 128)) + cover
+    heard = media.ask("sound", saved(files["sound.mp3"] + tag + files["sound.mp3"])).values
+    assert len(heard) / RATE == pytest.approx(2 * SECONDS, abs=0.3)
+
+
 def test_a_long_end_that_cannot_be_heard_gets_a_warning_unless_it_is_a_tag(media, files, saved):
     answer = media.ask("sound", saved(files["sound.flac"] + files["sound.mp3"]))
     assert "at its end hold no sound" in answer.notices
@@ -187,6 +194,12 @@ def test_a_film_that_states_only_its_duration_is_held_to_that(media, files, save
 
 def test_a_broadcast_may_start_within_a_packet(media, files, saved):
     check_whole(media, "film.ts", saved(b"\xff" * 100 + files["film.ts"]))
+
+
+def test_a_cameras_clock_is_not_taken_for_the_start_of_packets(media, files, saved):
+    idle = (b"G\0\0\0" + b"G\x1f\xff\x10").ljust(192, b"\xff") * 20
+    idle += (b"H" + idle[1:192]) * 20
+    check_whole(media, "camera.m2ts", saved(idle + files["camera.m2ts"]))
 
 
 def test_a_broadcast_that_lost_whole_packets_gets_a_warning(media, files, saved):
