@@ -85,6 +85,7 @@ Settings ReadSettings(std::string_view json) try {
   if (!options.is_object()) JsonField(options, "the options").Refuse("an object");
   Settings settings;
   settings.engine.cache_folder = CacheFolder();
+  settings.engine.retention = Retention::kEverything;  // As the Service will, for the estimates.
   for (const auto& [name, value] : options.get_ref<const Json::object_t&>()) {
     if (!value.is_null()) ReadSetting(JsonField(value, name), settings);
   }

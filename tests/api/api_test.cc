@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/temporary_folder.h"
+
 namespace culet {
 namespace {
 
@@ -65,6 +67,17 @@ TEST(Api, DeltasAddUpToTheReply) {
   EXPECT_EQ(Logprobs(reply), logprobs);
   EXPECT_STREQ(reply.finish_reason, "stop");
   EXPECT_EQ(reply.prompt_tokens, 22);
+}
+
+TEST(Api, ADiskCacheGoesWithTheModelsOwnDrafterAndOutlastsItsEngine) {
+  const TemporaryFolder folder("api_disk");
+  const auto cached = [&] {
+    const Engine engine("sample",
+                        R"({"threads": 1, "cache_dir": ")" + folder.path().string() + "\"}");
+    return Question(R"({"max_tokens": 1})", engine).Start().Wait().cached_tokens;
+  };
+  EXPECT_EQ(cached(), 0);
+  EXPECT_EQ(cached(), 21);
 }
 
 TEST(Api, TextsInARowAreOneAndCannotBecomeAControlToken) {
