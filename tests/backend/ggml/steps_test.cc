@@ -271,6 +271,9 @@ TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
 
     MediaEncoder encoder(*model, pair.device());
     encoder.Start(*input);
+    EXPECT_EQ(encoder.Continue(Deadline{}), nullptr);  // Loading pauses too, whatever the kind.
+    encoder.Continue(kNoDeadline);
+    encoder.Start(*input);
     std::shared_ptr<const SoftTokens> actual;
     int pauses = 0;
     while ((actual = encoder.Continue(Deadline{})) == nullptr) {
