@@ -39,6 +39,10 @@ std::string ChosenDevice(const EngineOptions& options) {
   return options.device == "auto" && !fallback.empty() ? std::string(fallback) : options.device;
 }
 
+bool AsksForGpu(const EngineOptions& options) {
+  return options.gpu_layers > 0 || options.gpu_memory_bytes > 0;
+}
+
 // A GPU takes all its pages at once, so how many will be of use has to be guessed.
 PerKind<int> FurtherPages(const ModelConfig& config, const EngineOptions& options,
                           const Limits& limits) {
@@ -92,7 +96,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
                                              size_t host_budget_bytes) {
   const std::string name = ChosenDevice(options);
   const bool overlap = OverlapIsOn();
-  const bool wants_gpu = options.gpu_layers > 0 || options.gpu_memory_bytes > 0;
+  const bool wants_gpu = AsksForGpu(options);
   const char* gpu_option = options.gpu_layers > 0 ? "--gpu-layers" : "--gpu-memory";
   const auto plan_on = [&](const DeviceInfo& info, bool must_earn_trust) {
     if (backend_options.replay_cores > 0) FailWrongCall("--replay is for --device cpu");
@@ -136,10 +140,16 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   try {
     return plan_on(*best, /*must_earn_trust=*/true);
   } catch (const std::exception& error) {
-    if (wants_gpu) throw;
-    WarnOnce(fmt::format("running on the CPU: {}", error.what()));
+    if (!GiveUpGpu(options, error)) throw;
     return std::nullopt;
   }
+}
+
+std::optional<EngineOptions> GiveUpGpu(EngineOptions options, const std::exception& cause) {
+  if (ChosenDevice(options) != "auto" || AsksForGpu(options)) return std::nullopt;
+  WarnOnce(fmt::format("running on the CPU: {}", cause.what()));
+  options.device = "cpu";
+  return options;
 }
 
 void NoteSplit(const DeviceFootprint& footprint) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <optional>
 
 #include "backend/device/memory_plan.h"
@@ -17,6 +18,9 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
                                              const EngineOptions& options, const Limits& limits,
                                              const BackendOptions& backend_options,
                                              size_t host_budget_bytes);
+
+// After a failure on a GPU. If `auto` chose it, warns and returns the options for the CPU.
+std::optional<EngineOptions> GiveUpGpu(EngineOptions options, const std::exception& cause);
 
 // Says so if part of the model stays on the host.
 void NoteSplit(const DeviceFootprint& footprint);

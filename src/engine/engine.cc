@@ -5,6 +5,7 @@
 
 #include "backend/cpu/isa.h"
 #include "base/error.h"
+#include "engine/device_choice.h"
 #include "engine/intake.h"
 #include "engine/scheduler.h"
 #include "engine/setup.h"
@@ -19,9 +20,7 @@ class Engine::State {
         tokenizer(std::move(pieces)),
         setup(MakeSetupThatFits(*checkpoint, options)),
         intake(setup, tokenizer.get()),
-        scheduler(setup) {
-    setup.Load();
-  }
+        scheduler(setup) {}
 
   std::shared_ptr<const Checkpoint> checkpoint;
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -38,7 +37,18 @@ Footprint EstimateFootprint(const Checkpoint& checkpoint, const EngineOptions& o
 
 Engine::Engine(std::shared_ptr<const Checkpoint> checkpoint,
                std::shared_ptr<const Tokenizer> tokenizer, const EngineOptions& options)
-    : state_(std::make_unique<State>(std::move(checkpoint), std::move(tokenizer), options)) {}
+    : state_(std::make_unique<State>(checkpoint, tokenizer, options)) {
+  try {
+    state_->setup.Load();
+  } catch (const std::exception& error) {
+    const std::optional<EngineOptions> on_cpu =
+        state_->setup.footprint.gpu ? GiveUpGpu(options, error) : std::nullopt;
+    if (!on_cpu) throw;
+    state_.reset();  // First, so that its memory counts as free.
+    state_ = std::make_unique<State>(std::move(checkpoint), std::move(tokenizer), *on_cpu);
+    state_->setup.Load();
+  }
+}
 
 Engine::~Engine() = default;
 

@@ -162,11 +162,18 @@ Setup MakeSetup(const Checkpoint& checkpoint, const EngineOptions& options) {
       gpu ? std::move(gpu->backend) : MakeCpuBackend(BuildTextTower(checkpoint), backend_options);
   Backend& backend = *setup.backend;
   setup.encoder = std::make_unique<MediaEncoder>(checkpoint, backend);
-  setup.speculation =
-      std::make_unique<Speculation>(options.draft, checkpoint, backend, backend_options);
+  Requirements drafter;
+  try {
+    setup.speculation =
+        std::make_unique<Speculation>(options.draft, checkpoint, backend, backend_options);
+    drafter = setup.speculation->Measure();
+  } catch (const std::exception& error) {  // A GPU may lack one of the drafter's operations.
+    const std::optional<EngineOptions> on_cpu = gpu ? GiveUpGpu(options, error) : std::nullopt;
+    if (!on_cpu) throw;
+    return MakeSetup(checkpoint, *on_cpu);
+  }
 
   Requirements needs = gpu ? gpu->host : backend.Measure();
-  const Requirements drafter = setup.speculation->Measure();
   needs.weight_bytes += drafter.weight_bytes;
   needs.scratch_bytes += drafter.scratch_bytes;
   if (!options.disk_cache_folder.empty()) {

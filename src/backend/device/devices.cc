@@ -90,6 +90,7 @@ DeviceList ListDevices() {
 }
 
 bool MayHaveGpu() {
+  if (!Environment("CULET_GGML_PLUGIN").empty()) return true;
 #ifdef __linux__
   return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/dxg"},
                              [](const char* path) {

@@ -47,6 +47,15 @@ struct RowsOf {
   }
 };
 
+// A device takes these numbers as indices, and aborts or reads wildly if one is wrong.
+void RequireWellFormed(const Step& step) {
+  for (const int row : step.wanted) {
+    if (row < 0 || row >= std::ssize(step.rows)) {
+      Fail("a step of {} rows cannot want row {}", step.rows.size(), row);
+    }
+  }
+}
+
 // Adds one sequence's rows to a sight of others', unless that makes it too large or too wasteful.
 bool Join(Sight& sight, const Sight& next, const SightLimits& limits) {
   const int height = std::max(sight.height, next.height);
@@ -151,6 +160,7 @@ StepInputs::StepInputs(const Program& program, PerKind<SightLimits> limits, bool
 }
 
 StepShape StepInputs::ShapeOf(const Step& step) const {
+  RequireWellFormed(step);
   StepShape shape = {.rows = static_cast<int>(step.rows.size()),
                      .wanted = static_cast<int>(step.wanted.size())};
   const auto take = [&shape](size_t bytes) {

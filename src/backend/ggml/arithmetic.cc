@@ -6,6 +6,7 @@
 #include "backend/ggml/tensors.h"
 #include "backend/ggml/versions.h"
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace culet::ggml {
 namespace {
@@ -29,6 +30,9 @@ ProductInput Guard(ggml_context* ctx, ggml_tensor* x) {
 ggml_tensor* Product(ggml_context* ctx, ggml_tensor* matrix, ProductInput x, ggml_tensor* chosen) {
   ggml_tensor* rows = x.rows;
   if (matrix->ne[0] == 2 * rows->ne[0]) rows = ggml_concat(ctx, rows, rows, 0);  // Two terms.
+  if (matrix->ne[0] != rows->ne[0]) {
+    Fail("a matrix of {} columns cannot multiply rows of {}", matrix->ne[0], rows->ne[0]);
+  }
   ggml_tensor* product = chosen == nullptr ? ggml_mul_mat(ctx, matrix, rows)
                                            : ggml_mul_mat_id(ctx, matrix, rows, chosen);
   // Products of bfloat16 sum in float32 anyway, and asking for that makes CUDA widen the matrix.
@@ -42,11 +46,12 @@ bool IsLavapipe(ggml_backend_t backend) {
 }
 
 ggml_tensor* ProductInShortRuns(ggml_context* ctx, ggml_tensor* matrix, ProductInput x) {
+  constexpr int64_t kRun = 32;
   const int64_t rows = x.rows->ne[1];
-  if (rows <= kRowsOfSoundTiles) return Product(ctx, matrix, x);
-  const int64_t padded = RoundUp(rows, kRowsOfSoundTiles);
+  if (rows <= kRun) return Product(ctx, matrix, x);
+  const int64_t padded = RoundUp(rows, kRun);
   ggml_tensor* runs = Shaped(ctx, ggml_pad(ctx, x.rows, 0, static_cast<int>(padded - rows), 0, 0),
-                             x.rows->ne[0], kRowsOfSoundTiles, padded / kRowsOfSoundTiles);
+                             x.rows->ne[0], kRun, padded / kRun);
   ggml_tensor* all = Shaped(ctx, Product(ctx, matrix, {runs}), matrix->ne[1], padded);
   ggml_tensor* product = RowRange(ctx, all, 0, rows);
   return x.factors == nullptr ? product : ggml_mul(ctx, product, x.factors);

@@ -22,7 +22,8 @@ ProductInput Guard(ggml_context* ctx, ggml_tensor* x);
 inline constexpr int64_t kRowsOfSoundTiles = 64;
 bool IsLavapipe(ggml_backend_t backend);
 
-// matrix . x, as a batch of products that are too short for that fault.
+// matrix . x, as a batch of products that are too short for that fault. They take only ggml's
+// smallest tile, which lavapipe compiles in a fraction of the time of the next.
 ggml_tensor* ProductInShortRuns(ggml_context* ctx, ggml_tensor* matrix, ProductInput x);
 
 // matrix . x, or with `chosen` [active, rows], that of each chosen matrix of a stack.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdio>
 #include <string_view>
 #include <utility>
 
@@ -57,6 +58,7 @@ class GgmlDevice final : public device::Device {
                                                               "ggml_backend_set_n_threads")) {
       reinterpret_cast<ggml_backend_set_n_threads_t>(set_threads)(backend_.get(), threads);
     }
+    if (info_.is_software) idle_.reset(ggml_backend_event_new(device));
     // Vulkan limits an operand's size, to as little as 128 MiB, and tells only when asked this way.
     while (largest_ > 1 << 20 && !Takes(largest_)) largest_ /= 2;
   }
@@ -94,7 +96,14 @@ class GgmlDevice final : public device::Device {
     return {buffer, static_cast<std::byte*>(ggml_backend_buffer_get_base(buffer.get()))};
   }
 
-  void Wait() override { ggml_backend_synchronize(backend_.get()); }
+  void Wait() override {
+    // Vulkan's own wait spins, and would take a core from a device that is the CPU. Events sleep.
+    if (idle_ != nullptr) {
+      ggml_backend_event_record(idle_.get(), backend_.get());
+      ggml_backend_event_synchronize(idle_.get());
+    }
+    ggml_backend_synchronize(backend_.get());
+  }
 
  private:
   bool Takes(size_t bytes) const {
@@ -107,6 +116,7 @@ class GgmlDevice final : public device::Device {
   DeviceInfo info_;
   ggml_backend_dev_t device_;
   ggml_backend_ptr backend_;
+  ggml_backend_event_ptr idle_;
   size_t largest_ = size_t{1} << 34;
 };
 
@@ -114,6 +124,7 @@ class GgmlPlugin final : public device::Plugin {
  public:
   explicit GgmlPlugin(void (*warn)(const char*)) : warn_(warn) {
     ggml_log_set(Log, this);
+    ggml_set_abort_callback(ExplainAbort);
     // Some builds keep their back ends as modules. ggml's own search for them would also load
     // whatever has such a name in the working directory.
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(CULET_GGML_BACKEND_DIR);
@@ -133,6 +144,15 @@ class GgmlPlugin final : public device::Plugin {
   }
 
  private:
+  // ggml aborts when this returns. A log's sink might keep the message until too late.
+  static void ExplainAbort(const char* message) {
+    std::fprintf(stderr,
+                 "\nculet: ggml %s, which drives the GPU, cannot go on and ends the process: %s\n"
+                 "If the GPU is short of memory, lower --gpu-memory. Otherwise use --device cpu, "
+                 "and put this and the output of `culet info` in a bug report.\n",
+                 ggml_version(), message);
+  }
+
   static void Log(ggml_log_level level, const char* text, void* plugin) {
     if (level != GGML_LOG_LEVEL_ERROR) return;
     std::string line = text;

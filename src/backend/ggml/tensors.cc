@@ -5,6 +5,14 @@
 #include "base/error.h"
 
 namespace culet::ggml {
+namespace {
+
+void RequireBytes(const ggml_tensor* tensor, size_t offset, size_t count) {
+  if (offset + count <= ggml_nbytes(tensor)) return;
+  Fail("bytes {} to {} lie outside a tensor of {}", offset, offset + count, ggml_nbytes(tensor));
+}
+
+}  // namespace
 
 ggml_type TypeOf(Format format) {
   // In the order of Format.
@@ -26,6 +34,7 @@ ggml_context_ptr NewContext(size_t tensors, size_t extra_bytes) {
 
 ggml_tensor* Reinterpret(ggml_context* ctx, ggml_tensor* source, size_t offset, ggml_type type,
                          std::array<int64_t, GGML_MAX_DIMS> shape) {
+  RequireBytes(source, offset, ggml_row_size(type, shape[0]) * shape[1] * shape[2] * shape[3]);
   ggml_tensor* view = ggml_view_1d(ctx, source, 1, offset);
   view->type = type;
   size_t stride = ggml_type_size(type);
@@ -33,9 +42,6 @@ ggml_tensor* Reinterpret(ggml_context* ctx, ggml_tensor* source, size_t offset, 
     view->ne[i] = shape[i];
     view->nb[i] = stride;
     stride *= shape[i];
-  }
-  if (offset + stride > ggml_nbytes(source)) {
-    Fail("bytes {} to {} lie outside a tensor of {}", offset, offset + stride, ggml_nbytes(source));
   }
   return view;
 }
@@ -46,10 +52,15 @@ ggml_tensor* Shaped(ggml_context* ctx, ggml_tensor* x, int64_t ne0, int64_t ne1,
   if (ggml_nelements(x) != ne0 * ne1 * ne2 * ne3) {
     Fail("{} numbers do not make {} x {} x {} x {}", ggml_nelements(x), ne0, ne1, ne2, ne3);
   }
+  if (!ggml_is_contiguous(x))
+    Fail("the result of {} has gaps, so it has one shape", ggml_op_desc(x));
   return ggml_reshape_4d(ctx, x, ne0, ne1, ne2, ne3);
 }
 
 ggml_tensor* RowRange(ggml_context* ctx, ggml_tensor* x, int64_t first, int64_t count) {
+  if (first < 0 || count < 0 || first + count > x->ne[1]) {
+    Fail("rows {} to {} lie outside a matrix of {}", first, first + count, x->ne[1]);
+  }
   if (count == x->ne[1]) return x;
   return ggml_view_2d(ctx, x, x->ne[0], count, x->nb[1], first * x->nb[1]);
 }
@@ -96,10 +107,12 @@ void ResidentArrays::Allocate() {
 }
 
 void ResidentArrays::Write(int array, size_t offset, std::span<const std::byte> bytes) {
+  RequireBytes(tensors_.at(array), offset, bytes.size());
   ggml_backend_tensor_set(tensors_.at(array), bytes.data(), offset, bytes.size());
 }
 
 void ResidentArrays::Read(int array, size_t offset, std::span<std::byte> bytes) {
+  RequireBytes(tensors_.at(array), offset, bytes.size());
   ggml_backend_tensor_get(tensors_.at(array), bytes.data(), offset, bytes.size());
 }
 

@@ -17,7 +17,7 @@ namespace culet {
 namespace {
 
 EngineOptions OnDevice() {
-  return {.threads = 1, .context = 512, .chunk = 48, .logit_rows = 24, .device = TestDeviceName()};
+  return {.threads = 1, .context = 512, .chunk = 32, .logit_rows = 24, .device = TestDeviceName()};
 }
 
 // The mean distance of a reply's log-probabilities from those that `exact` gives its tokens.
@@ -89,6 +89,52 @@ TEST_P(WholeOrSplit, PicturesDraftsAndSharedPrefixesRunInOneBatch) {
   EXPECT_GT(engine.draft_counters().drafted, 0);
   for (size_t i = 0; i < requests.size(); ++i) {
     EXPECT_LE(DistanceFromExact(model, requests[i], replies[i]), kLogprobBound) << "request " << i;
+  }
+}
+
+class SeeingShape : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Requests, SeeingShape,
+                         testing::Values("per_layer", "unified", "dense", "experts"),
+                         [](const auto& named) { return named.param; });
+
+// Each has the vision path of its released model. The window ends inside the picture.
+TEST_P(SeeingShape, AgreesInAndAfterAPictureWholeAndSplit) {
+  const LogCapture quiet([](LogLevel, std::string_view) {});
+  ModelConfig config = NamedConfig(GetParam());
+  config.bidirectional_images = GetParam() != "per_layer";
+  const VisionConfig& vision = GetParam() == "per_layer" ? kSmallTower
+                               : GetParam() == "unified" ? kEmbedder
+                                                         : kLargeTower;
+  const auto model = ModelOf(config);
+  AddSyntheticMedia(*model, {.config = {0, 0, 0, 0, 0, 0, 0}, .vision = vision}, Format::kF16,
+                    /*seed=*/1);
+  constexpr int kBefore = 64;
+  constexpr int kAfter = 34;
+  const auto picture = NoisePicture();
+  const auto score = [&](EngineOptions options) {
+    Request request = {.prompt = RandomTokens(kBefore, 1), .max_tokens = 0};
+    AppendPicture(request, picture);
+    for (const TokenId token : RandomTokens(kAfter, 2)) request.prompt.push_back(token);
+    std::vector<std::vector<float>> rows;
+    request.on_prompt_logits = [&rows](int position, std::span<const float> logits) {
+      if (position >= kBefore) rows.emplace_back(logits.begin(), logits.end());
+    };
+    options.logit_rows = options.chunk;
+    Engine(model, nullptr, options).Run(std::move(request));
+    return rows;
+  };
+  const auto expected = score({.threads = 1, .precision = Precision::kExact, .device = "cpu"});
+  ASSERT_EQ(std::ssize(expected), picture->tokens + kAfter);
+  for (const int layers : {kLayers, 3}) {
+    EngineOptions options = OnDevice();
+    options.gpu_layers = layers;
+    const auto actual = score(options);
+    double total = 0;
+    for (size_t i = 0; i < expected.size(); ++i) total += KlDivergence(expected[i], actual.at(i));
+    const double mean_kl = total / static_cast<double>(expected.size());
+    EXPECT_LE(mean_kl, kMeanKlBound) << layers << " layers on the device";
+    if (layers == kLayers) RecordProperty("mean_kl", testing::PrintToString(mean_kl));
   }
 }
 
@@ -204,7 +250,7 @@ TEST(Memory, TheFallbackRouteIsChargedItsOwnScratch) {
   ModelConfig config = TinyConfig(Shape::kKEqualsV);
   for (LayerConfig& layer : config.layers) layer.head_dim = 64;  // Which every device fuses.
   const auto model = ModelOf(config);
-  const auto device = std::make_shared<FaultyDevice>();
+  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
   BackendOptions options = PairOptions();
   options.max_positions = 4096;
   device::Demand demand = {
@@ -266,7 +312,7 @@ TEST(Auto, PrefersCudaThenFreeMemoryAndPassesOverSoftwareAndIntegratedGpus) {
 TEST(Auto, TrustsADeviceOnlyOnceItHasAgreedAndRemembersThat) {
   const TemporaryFolder cache("trust");
   const auto model = ModelOf(TinyConfig(Shape::kExperts));
-  const auto device = std::make_shared<FaultyDevice>();
+  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
   const auto check = [&] { RequireTrust(device, *model, {}, cache.path()); };
   device->misreads_positions = true;
   EXPECT_MENTIONS(MessageOf(check), "disagrees with the CPU");

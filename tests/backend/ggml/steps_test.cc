@@ -13,23 +13,6 @@
 namespace culet {
 namespace {
 
-ModelConfig NamedConfig(const std::string& name) {
-  if (name == "per_layer") return TinyConfig(Shape::kPerLayerEmbeddings);
-  ModelConfig config = TinyConfig(name == "experts" ? Shape::kExperts : Shape::kKEqualsV);
-  if (name == "experts") config.experts = 8;  // lavapipe cannot multiply by a router of fewer.
-  if (name == "gemma3") {
-    config.family = Family::kGemma3;
-    config.score_scale = 0.25F;
-  }
-  for (LayerConfig& layer : config.layers) {
-    if (name == "dense") layer.kv_heads *= 2;
-    if (name != "gemma3") continue;
-    layer.k_equals_v = false;
-    if (!layer.sliding) layer.rope = {1e6, layer.head_dim / 2, 8};
-  }
-  return config;
-}
-
 // Companions' work is in the profile too, and the host's is not "on" anything.
 void ExpectAllOnDevice(Backend& backend) {
   const std::vector<ProfileEntry> profile = backend.TakeProfile();
@@ -155,7 +138,7 @@ TEST(PublishedHeads, AgreeAndAreFused) {
 TEST(Device, FallsBackToUnfusedAttentionAndCountsThat) {
   std::vector<std::string> warnings;
   const LogCapture capture([&](LogLevel, std::string_view text) { warnings.emplace_back(text); });
-  const auto device = std::make_shared<FaultyDevice>();
+  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
   device->fuses = false;
   BackendPair pair(ModelOf(TinyConfig(Shape::kKEqualsV)), {}, PairOptions(), device);
   pair.RunEveryKindOfStep();
@@ -170,7 +153,7 @@ TEST(Device, FallsBackToUnfusedAttentionAndCountsThat) {
 TEST(Device, CutsOperandsThatAreTooLargeForIt) {
   ModelConfig config = TinyConfig(Shape::kKEqualsV);
   config.vocab_size = 1500;  // The head takes three arrays.
-  const auto device = std::make_shared<FaultyDevice>();
+  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
   device->fuses = false;  // A chunk's scores are then too large as well.
   device->largest_array = size_t{128} << 10;
   const LogCapture quiet([](LogLevel, std::string_view) {});
@@ -182,7 +165,7 @@ TEST(Device, CutsOperandsThatAreTooLargeForIt) {
 TEST(Device, KeepsOneGraphWhileAStreamDecodesAndOverlapChangesNoBit) {
   const auto model = ModelOf(TinyConfig(Shape::kPerLayerEmbeddings));
   const auto decode = [&model](bool overlap) {
-    const auto device = std::make_shared<FaultyDevice>();
+    const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
     BackendPair pair(model, {}, PairOptions(), device);
     pair.device().SetOverlap(overlap);
     pair.Run({{0, 55, 0}});
@@ -239,30 +222,28 @@ TEST(Device, RefusesAMissingPageRatherThanAborting) {
   pair.ExpectAgreement();
 }
 
-TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
-  const VisionConfig small = {.width = 64,
-                              .positions = 32,
-                              .layers = 2,
-                              .heads = 2,
-                              .head_dim = 32,
-                              .ffn_width = 96,
-                              .clipped = true};
-  // Like the published one's, its head size and feed-forward width do not divide by 32.
-  const VisionConfig large = {.width = 80,
-                              .positions = 32,
-                              .layers = 2,
-                              .heads = 2,
-                              .head_dim = 40,
-                              .ffn_width = 112,
-                              .standardise = true};
-  const VisionConfig embedder = {.kind = VisionKind::kEmbedder, .width = 32, .positions = 32};
-  Image image = {.width = 48 * 6, .height = 48 * 5};  // 270 patches, so a tower goes in slices.
-  std::mt19937 random(1);
-  image.pixels.resize(size_t{3} * image.width * image.height);
-  for (uint8_t& value : image.pixels) value = static_cast<uint8_t>(random());
-  const auto input = MakeImageInput(MediaKind::kImage, std::move(image), 30);
+TEST(Device, RefusesARowOrBytesOutOfRangeRatherThanAborting) {
+  BackendPair pair(TinyModel());
+  pair.Run({{0, 3, 1}});
+  const Step step = {.rows = {{1, 3, 0, {{0, 4}, {0, 4}}}, {1, 4, 0, {{0, 5}, {0, 5}}}},
+                     .page_tables = {pair.pages(0)},
+                     .wanted = {2}};
+  EXPECT_THROW(pair.device().Run(step), Error);
 
-  for (const VisionConfig& vision : {small, large, embedder}) {
+  const auto device = OpenTestDevice();
+  const auto arrays = device->Describe({{Format::kF32, 8, 4}});
+  arrays->Allocate();
+  std::array<std::byte, 8 * sizeof(float)> row = {};
+  EXPECT_NO_THROW(arrays->Write(0, 3 * row.size(), row));
+  EXPECT_THROW(arrays->Write(0, 3 * row.size() + 1, row), Error);
+  EXPECT_THROW(arrays->Read(0, 3 * row.size() + 1, row), Error);
+  EXPECT_THROW(arrays->CopyRows(0, 0, 3, 2), Error);
+  EXPECT_THROW(device->Describe({{Format::kQ4_0, 40, 4}}), Error);
+}
+
+TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
+  const auto input = NoisePicture();
+  for (const VisionConfig& vision : {kSmallTower, kLargeTower, kEmbedder}) {
     const auto model = ModelOf(TinyConfig(Shape::kKEqualsV));
     AddSyntheticMedia(*model, {.config = {0, 0, 0, 0, 0, 0, 0}, .vision = vision}, Format::kF16,
                       /*seed=*/1);

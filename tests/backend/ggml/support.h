@@ -19,6 +19,7 @@
 #include "backend/device/device_backend.h"
 #include "backend/device/devices.h"
 #include "backend/device/plugin.h"
+#include "backend/ggml/faulty_device.h"
 #include "base/environment.h"
 #include "engine/device_comparison.h"
 #include "engine/tiny_models.h"
@@ -81,6 +82,52 @@ inline std::shared_ptr<Checkpoint> ModelOf(const ModelConfig& config,
   auto model = std::make_shared<Checkpoint>(SyntheticCheckpoint(config, matrices, Format::kF32, 1));
   if (config.experts > 0) GiveRoutersMargins(*model);
   return model;
+}
+
+inline ModelConfig NamedConfig(const std::string& name) {
+  if (name == "per_layer") return TinyConfig(Shape::kPerLayerEmbeddings);
+  ModelConfig config = TinyConfig(name == "experts" ? Shape::kExperts : Shape::kKEqualsV);
+  if (name == "experts") {
+    config.experts = 8;  // lavapipe cannot multiply by a router of fewer.
+    config.hidden = 32;  // Wider experts take a larger shader, which it is slow to compile.
+  }
+  if (name == "gemma3") {
+    config.family = Family::kGemma3;
+    config.score_scale = 0.25F;
+  }
+  for (LayerConfig& layer : config.layers) {
+    if (name == "dense") layer.kv_heads *= 2;
+    if (name != "gemma3") continue;
+    layer.k_equals_v = false;
+    if (!layer.sliding) layer.rope = {1e6, layer.head_dim / 2, 8};
+  }
+  return config;
+}
+
+inline const VisionConfig kSmallTower = {.width = 64,
+                                         .positions = 32,
+                                         .layers = 2,
+                                         .heads = 2,
+                                         .head_dim = 32,
+                                         .ffn_width = 96,
+                                         .clipped = true};
+// Like the published one's, its head size and feed-forward width do not divide by 32.
+inline const VisionConfig kLargeTower = {.width = 80,
+                                         .positions = 32,
+                                         .layers = 2,
+                                         .heads = 2,
+                                         .head_dim = 40,
+                                         .ffn_width = 112,
+                                         .standardise = true};
+inline const VisionConfig kEmbedder = {.kind = VisionKind::kEmbedder, .width = 32, .positions = 32};
+
+// 30 tokens of 270 patches, so a tower goes in slices.
+inline std::shared_ptr<const MediaInput> NoisePicture() {
+  Image image = {.width = 48 * 6, .height = 48 * 5};
+  std::mt19937 random(1);
+  image.pixels.resize(size_t{3} * image.width * image.height);
+  for (uint8_t& value : image.pixels) value = static_cast<uint8_t>(random());
+  return MakeImageInput(MediaKind::kImage, std::move(image), 30);
 }
 
 inline BackendOptions PairOptions() {
@@ -221,53 +268,6 @@ class BackendPair {
   double total_kl_ = 0;
   double largest_kl_ = 0;
   std::vector<std::vector<float>> device_logits_;
-};
-
-// The device under test, with the faults that a real one may have.
-class FaultyDevice final : public device::Device {
- public:
-  bool fuses = true;
-  bool misreads_positions = false;
-  size_t largest_array = size_t{1} << 40;
-  int graphs = 0;  // Recorded so far.
-
-  const DeviceInfo& info() const override { return real_->info(); }
-  size_t LargestArray() const override { return std::min(largest_array, real_->LargestArray()); }
-  bool Multiplies(Format format) const override { return real_->Multiplies(format); }
-  bool Attends(device::AttentionRoute route, const KvShape& kv, int heads) const override {
-    return fuses && real_->Attends(route, kv, heads);
-  }
-  std::unique_ptr<device::Arrays> Describe(const std::vector<device::ArrayShape>& shapes) override {
-    return real_->Describe(shapes);
-  }
-  std::unique_ptr<device::Workspace> NewWorkspace() override {
-    return std::make_unique<Watched>(*this, real_->NewWorkspace());
-  }
-  std::shared_ptr<std::byte> Pin(size_t bytes) override { return real_->Pin(bytes); }
-  void Wait() override { real_->Wait(); }
-
- private:
-  class Watched final : public device::Workspace {
-   public:
-    Watched(FaultyDevice& owner, std::unique_ptr<device::Workspace> real)
-        : owner_(owner), real_(std::move(real)) {}
-
-    std::unique_ptr<device::Graph> Record(const device::GraphSource& source,
-                                          const device::StepShape& shape) override {
-      ++owner_.graphs;
-      device::StepShape read = shape;
-      // The second of these is the first layer's positions, and the first the embeddings.
-      if (owner_.misreads_positions) read.host_values[1] = read.host_values[0] + 256;
-      return real_->Record(source, read);
-    }
-    void Release() override { real_->Release(); }
-
-   private:
-    FaultyDevice& owner_;
-    std::unique_ptr<device::Workspace> real_;
-  };
-
-  const std::shared_ptr<device::Device> real_ = OpenTestDevice();
 };
 
 }  // namespace culet

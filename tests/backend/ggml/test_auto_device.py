@@ -1,0 +1,83 @@
+"""`--device auto` and `verify`, with ggml's CPU device passed off as a GPU that has faults."""
+
+import json
+import resource
+import signal
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.heavy
+
+EXPECTED = Path(__file__).resolve().parents[3] / "sample/expected.json"
+SKY = ("generate", "-m", "sample", "-p", "Why is the sky blue?", "-n", 100, "-t", 1)
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """Shared, so that the quick check runs once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def gpu(build_dir, plugin, cache):
+    """Gives the environment in which cuda:0 has that fault."""
+    return lambda fault="": {
+        "CULET_DEVICE": "",
+        "CULET_CACHE": str(cache),
+        "CULET_GGML_PLUGIN": str(build_dir / "libpretend_gpu.so"),
+        "PRETEND_GPU_PLUGIN": str(plugin),
+        "PRETEND_GPU_FAULT": fault,
+    }
+
+
+@pytest.fixture
+def trusted(culet, gpu):
+    info = culet.json("info", "-m", "sample", "-t", 1, env=gpu())
+    assert info["gpu"]["device"]["name"] == "cuda:0"
+
+
+def notices_of_a_right_answer(culet, env):
+    done = culet.run(*SKY, "--json", env=env)
+    assert (
+        json.loads(done.stdout)["text"] == json.loads(EXPECTED.read_text())["off_topic"]["answer"]
+    )
+    return done.stderr
+
+
+def test_a_sound_gpu_is_checked_and_used(culet, gpu, trusted, cache):
+    assert len(list(cache.glob("devices/*"))) == 1
+    assert "running on the CPU" not in notices_of_a_right_answer(culet, gpu())
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("busy", "close what else uses it"), ("full", "has no room"), ("no-drafter", "lacks an")],
+)
+def test_auto_takes_the_cpu_where_a_named_gpu_fails(culet, gpu, trusted, fault, cause):
+    notices = notices_of_a_right_answer(culet, gpu(fault))
+    assert notices.count("running on the CPU: cuda:0") == 1
+    assert cause in notices
+    for option in (("--device", "cuda"), ("--gpu-layers", 4)):
+        refusal = culet.run(*SKY, *option, env=gpu(fault), status=1).stderr
+        assert cause in refusal
+        assert "running on the CPU" not in refusal
+
+
+def test_a_gpu_that_is_wrong_is_passed_over_and_fails_verify(culet, gpu, tmp_path):
+    env = gpu("wrong") | {"CULET_CACHE": str(tmp_path)}
+    assert "cuda:0 disagrees with the CPU" in notices_of_a_right_answer(culet, env)
+    assert not list(tmp_path.glob("devices/*"))
+    options = ("--device", "cuda", "--context", 64, "-t", 1)
+    assert "FAIL" in culet.run("verify", "-m", "sample", *options, env=env, status=1).stdout
+
+
+def test_an_abort_of_ggml_names_its_cause_and_the_remedy(culet, gpu):
+    limits = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))
+    try:
+        done = culet.run(*SKY, "--device", "cuda", env=gpu("abort"), status=-signal.SIGABRT)
+    finally:
+        resource.setrlimit(resource.RLIMIT_CORE, limits)
+    assert "ggml-cuda.cu:1: CUDA error" in done.stderr
+    assert "--device cpu" in done.stderr
