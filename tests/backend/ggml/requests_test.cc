@@ -98,7 +98,7 @@ INSTANTIATE_TEST_SUITE_P(Requests, SeeingShape,
                          testing::Values("per_layer", "unified", "dense", "experts"),
                          [](const auto& named) { return named.param; });
 
-// Each has the vision path of its released model. The window ends inside the picture.
+// Each has the vision path of its released model. The picture crosses the window.
 TEST_P(SeeingShape, AgreesInAndAfterAPictureWholeAndSplit) {
   const LogCapture quiet([](LogLevel, std::string_view) {});
   ModelConfig config = NamedConfig(GetParam());

@@ -1,5 +1,6 @@
 """The plug-in with other builds of ggml than the one that ./test installs."""
 
+import json
 import os
 import re
 import shutil
@@ -70,6 +71,26 @@ def test_it_links_against_a_cuda_build(conda_package, tmp_path):
     loaded = subprocess.run(["ldd", "-r", built], capture_output=True, text=True, check=False)
     assert re.search(rf"libggml-cuda\S* => {prefix}", loaded.stdout), loaded.stdout
     assert not re.search(r"undefined symbol: \S*ggml", loaded.stdout + loaded.stderr)
+
+
+def compile_commands(folder, *options):
+    options = ("-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", *options)
+    run("cmake", "--fresh", "-S", ROOT, "-B", folder, "-G", "Ninja", *options)
+    return {
+        entry["command"] for entry in json.loads((folder / "compile_commands.json").read_text())
+    }
+
+
+def test_a_systems_ggml_is_found_and_changes_nothing_but_the_plugin(llama_source, tmp_path):
+    system = tmp_path / "system"  # Nothing is linked, so its libraries are empty.
+    (system / "lib").mkdir(parents=True)
+    (system / "include").symlink_to(llama_source / "ggml/include")
+    for name in ("libggml.a", "libggml-base.a"):
+        (system / "lib" / name).touch()
+    found = compile_commands(tmp_path / "build", f"-DCMAKE_PREFIX_PATH={system}")
+    without = compile_commands(tmp_path / "build", "-DCULET_GPU=OFF")
+    assert without < found
+    assert all("culet_ggml.dir" in command for command in found - without)
 
 
 def between(text, start, end):
