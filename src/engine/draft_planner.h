@@ -14,7 +14,7 @@ namespace culet {
 // The share of recent guesses that were right.
 class Acceptance {
  public:
-  explicit Acceptance(double guess = 0.7) : right_(guess * kGuessWeight) {}
+  explicit Acceptance(double guess = 0.6) : right_(guess * kGuessWeight) {}
 
   double rate() const { return right_ / all_; }
   void Record(bool right);
@@ -22,7 +22,7 @@ class Acceptance {
   void Age();
 
  private:
-  static constexpr double kGuessWeight = 2;
+  static constexpr double kGuessWeight = 1;  // Light, so that a few wrong guesses overturn it.
 
   double right_;
   double all_ = kGuessWeight;

@@ -42,7 +42,7 @@ class StepCosts {
   Entry& Touch(int rows);
   void Compare(int rows, double seconds);
 
-  double slope_ = 0.12;
+  double slope_ = 0.2;  // Too low a first guess costs more than too high a one.
   double slope_variance_ = kSlopeVariance;
   std::vector<Entry> entries_;  // By rows.
   int64_t steps_ = 0;

@@ -119,6 +119,14 @@ TEST(DraftPlanner, ADrafterThatIsAlwaysWrongCostsUnderThreePercentOfAShortReply)
   EXPECT_GT(later.mean_widths[0], 0) << "it never probed";
 }
 
+TEST(DraftPlanner, GivesUpAWrongDrafterQuicklyWhereRowsAreDear) {
+  Simulation machine;
+  machine.step_seconds = [](int rows) { return 1 + 0.23 * (rows - 1); };
+  machine.chances = {0};
+  machine.noise = 0.1;
+  EXPECT_GT(machine.Run(64).speedup, 0.975);
+}
+
 TEST(DraftPlanner, StopsWhereRowsOrGuessesCostWhatTheySave) {
   Simulation dear_rows;
   dear_rows.step_seconds = [](int rows) { return static_cast<double>(rows); };
