@@ -56,6 +56,10 @@ class Builder final : public Json::json_sax_t {
     size_t start = reason.find(": ");
     if (start == std::string_view::npos) start = reason.find("] ");
     reason = reason.substr(start + 2, kMaxReasonBytes);
+    // A request's body may be a file that Windows saved. JSON starts with an ASCII character.
+    if (text_.substr(0, 4).find('\0') != std::string_view::npos) {
+      reason = "expected UTF-8, found UTF-16 or binary data";
+    }
     const std::string_view before = text_.substr(0, std::max<size_t>(position, 1) - 1);
     Fail("{}, line {}: not valid JSON: {}", source_, std::ranges::count(before, '\n') + 1,
          RepairUtf8(reason));

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -104,9 +105,21 @@ ToolResponse ReadResponse(const JsonField& response) {
   return {response["name"].StringOr(""), DumpJson(response["response"].value())};
 }
 
+// The template writes any role, but the model has learnt only these.
+std::string ReadRole(const JsonField& field) {
+  constexpr std::string_view kRoles[] = {"system",    "developer", "user",
+                                         "assistant", "model",     "tool"};
+  std::string role = field.Name();
+  if (std::ranges::count(kRoles, role) == 0) {
+    Warn("{}: '{:.60}' is none of {}, so the model may misread its message", field.path(), role,
+         fmt::join(kRoles, ", "));
+  }
+  return role;
+}
+
 ChatMessage ReadMessage(const JsonField& field) {
   ChatMessage message;
-  message.role = field["role"].Name();
+  message.role = ReadRole(field["role"]);
   const JsonField content = field["content"];
   if (content.value().is_string()) {
     message.parts.push_back({Kind::kText, content.String()});

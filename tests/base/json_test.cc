@@ -46,6 +46,14 @@ TEST(Json, ParsesALargeObject) {
   EXPECT_EQ(ParseJson(text + "}", "j").size(), kKeys);
 }
 
+TEST(Json, NamesUtf16WhereItIsNotRead) {
+  for (const std::string_view text :
+       {"\xFF\xFE{\0}\0"sv, "\xFE\xFF\0{\0}"sv, "{\0}\0"sv, "\0{\0}"sv}) {
+    EXPECT_THAT([&] { ParseJson(text, "j"); }, ThrowsMessage<Error>(HasSubstr("found UTF-16")));
+  }
+  EXPECT_EQ(DumpJson(ParseJson("\xEF\xBB\xBF{}\r\n\r\n", "j")), "{}");
+}
+
 TEST(Json, ReadsAFileSavedAsUtf16) {
   const std::filesystem::path path = testing::TempDir() + "json_" + std::to_string(getpid());
   std::ofstream(path) << "\xFF\xFE\"\0\xE9\0\"\0\r\0\n\0"sv;

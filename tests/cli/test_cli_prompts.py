@@ -59,6 +59,14 @@ def test_prompt_files_as_people_save_them(ids, model, tmp_path, encoding, line_e
     assert spelled(model, ids(stdin=content)) == SMALL.format("", TEXT)
 
 
+@pytest.mark.parametrize("role", ["user", "USER"])
+def test_an_unknown_role_is_written_as_given_with_a_warning(culet, model, role):
+    body = json.dumps({"messages": [{"role": role, "content": "a"}]}).encode()
+    done = culet.run("tokenize", "-m", model, "--request", "-", stdin=body)
+    assert spelled(model, json.loads(done.stdout)) == SMALL.format("", "a").replace("user", role)
+    assert (f"messages[0].role: '{role}' is none of" in done.stderr) == (role != "user")
+
+
 def test_the_file_comes_before_the_text(ids, tmp_path):
     (tmp_path / "notes.txt").write_text("notes\n")
     assert ids("-p", "sum up", "-f", "notes.txt") == ids("-p", "notes\n\nsum up")
