@@ -133,6 +133,7 @@ print(engine.generate([culet.Image(pipe), "Describe this image."], temperature=0
 
 
 def test_ctrl_c_ends_a_wait_and_its_request(engine):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     with pytest.raises(KeyboardInterrupt), engine.stream(QUESTION, ignore_eos=True) as stream:
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         stream.reply()
