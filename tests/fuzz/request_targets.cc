@@ -6,6 +6,7 @@
 #include "fuzz/smallest_model.h"
 #include "fuzz/target.h"
 #include "server/multipart.h"
+#include "server/request_memory.h"
 #include "server/routes.h"
 
 namespace culet {
@@ -75,12 +76,17 @@ server::Context& SharedContext() {
 
 // Whether the request was accepted.
 bool Post(const char* path, std::string_view body, std::string_view type = "application/json") {
+  static server::RequestMemory memory(size_t{256} << 20);
   std::promise<int> promise;
   std::future<int> status = promise.get_future();
   {
     const auto call = std::make_shared<server::Call>(
         SharedContext(),
-        server::HttpRequest{"POST", path, {{"content-type", std::string(type)}}, std::string(body)},
+        server::HttpRequest{"POST",
+                            path,
+                            {{"content-type", std::string(type)}},
+                            std::string(body),
+                            std::make_shared<server::MemoryCharge>(memory)},
         std::make_shared<CheckingClient>(std::move(promise)));
     try {
       server::FindRoute(path)->serve(call);
