@@ -117,7 +117,7 @@ TEST_P(SeeingShape, AgreesInAndAfterAPictureWholeAndSplit) {
     AppendPicture(request, picture);
     for (const TokenId token : RandomTokens(kAfter, 2)) request.prompt.push_back(token);
     std::vector<std::vector<float>> rows;
-    request.on_prompt_logits = [&rows](int position, std::span<const float> logits) {
+    request.on_prompt_logits = [&](int position, std::span<const float> logits) {
       if (position >= kBefore) rows.emplace_back(logits.begin(), logits.end());
     };
     options.logit_rows = options.chunk;
