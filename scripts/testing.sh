@@ -10,6 +10,8 @@ ggml_prefix=$root/.cache/ggml
 ggml_package='llama.cpp=9222=cpu*'
 export CULET_DEVICE=cpu # Most tests compare bits, which only the CPU promises.
 
+pip_install() { "$python" -m pip install --quiet --no-input --disable-pip-version-check -r "$1"; }
+
 install_python_packages() {
   local interpreter=python3 wanted
   wanted="$root $(<tests/requirements.txt)" # An environment does not survive being moved.
@@ -19,7 +21,7 @@ install_python_packages() {
   "$interpreter" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
     die "the tests need Python 3.11 or later; $interpreter is $("$interpreter" --version)"
   "$interpreter" -m venv --clear .venv
-  "$python" -m pip install --quiet --no-input --disable-pip-version-check -r tests/requirements.txt
+  pip_install tests/requirements.txt
   echo "$wanted" >.venv/.installed
 }
 
@@ -60,17 +62,18 @@ unpack_program() {
 
 install_test_needs() {
   install_packages build test
-  install_python_packages
+  install_python_packages &
   install_ggml
   unpack_program prometheus usr/bin/promtool
+  choose_compiler >/dev/null
+  wait $!
 }
 
 # Chromium for tests/page, the routers for tests/fleet, and packaging tools for tests/api.
 install_browser_and_routers() {
   unpack_program haproxy usr/sbin/haproxy
   install_packages browser haproxy packaging shells
-  "$python" -m pip install --quiet --no-input --disable-pip-version-check \
-    -r tests/requirements-full.txt
+  pip_install tests/requirements-full.txt
 }
 
 # configure_tests FOLDER [OPTION...]. Warnings are errors only in CI: the flag would make ./test
