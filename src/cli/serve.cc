@@ -170,7 +170,8 @@ int RunServe(const Arguments& arguments) {
   // The model's usual drafter is taken only if it fits in the engine's share.
   Arguments shared = arguments;
   shared.engine.retention = Retention::kEverything;
-  server::ShareMemory(*model.checkpoint, model.RequireTokenizer(), shared.engine, options.http);
+  server::ShareMemory(*model.checkpoint, model.RequireTokenizer().size(), shared.engine,
+                      options.http);
   const EngineOptions engine = WithDrafting(shared, *model.checkpoint);
 
   server::Server server(model.checkpoint, model.tokenizer, engine, options);

@@ -6,16 +6,15 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "server/request_memory.h"
-#include "text/tokenizer.h"
 
 namespace culet::server {
 namespace {
 
 // The tokenizer and the grammar's index of it, threads, and the buffers of small requests.
-size_t OwnMemoryBytes(const Tokenizer& tokenizer) {
+size_t OwnMemoryBytes(size_t vocabulary_size) {
   constexpr size_t kFixedBytes = 12 << 20;
   constexpr size_t kBytesPerToken = 128;
-  return kFixedBytes + kBytesPerToken * tokenizer.size();
+  return kFixedBytes + kBytesPerToken * vocabulary_size;
 }
 
 // A quarter of what the model can spare, but enough for a text that fills a stated context.
@@ -37,10 +36,10 @@ size_t BudgetLess(size_t budget, size_t bytes, const char* whose) {
 
 }  // namespace
 
-void ShareMemory(const Checkpoint& checkpoint, const Tokenizer& tokenizer, EngineOptions& engine,
+void ShareMemory(const Checkpoint& checkpoint, size_t vocabulary_size, EngineOptions& engine,
                  HttpOptions& http) {
   const size_t given = engine.memory_bytes;
-  const size_t own = OwnMemoryBytes(tokenizer);
+  const size_t own = OwnMemoryBytes(vocabulary_size);
   // The default budget leaves room for the server already.
   if (given > 0) engine.memory_bytes = BudgetLess(given, own, "the server needs");
   const Footprint model = EstimateFootprint(checkpoint, engine);

@@ -8,7 +8,7 @@ namespace culet::server {
 
 // Sets `http.request_memory_bytes` if it is 0, and lowers the engine's budget to what is left.
 // Throws if nothing is.
-void ShareMemory(const Checkpoint& checkpoint, const Tokenizer& tokenizer, EngineOptions& engine,
+void ShareMemory(const Checkpoint& checkpoint, size_t vocabulary_size, EngineOptions& engine,
                  HttpOptions& http);
 
 }  // namespace culet::server
