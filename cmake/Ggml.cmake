@@ -63,7 +63,16 @@ function(culet_add_plugin)
   target_include_directories(culet_ggml SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/ggml/include)
   target_include_directories(culet_ggml PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(culet_ggml PRIVATE ${ggml_library} ${ggml_base_library} fmt::fmt)
-  install(TARGETS culet_ggml DESTINATION ${CULET_PLUGIN_DESTINATION})
+
+  # The link path is kept only for folders outside the checkout, and the scripts' ggml is inside it.
+  # A plug-in that is tied to one machine's folder has a component that packages leave out.
+  set(component)
+  if(CULET_GGML_PREFIX)
+    get_filename_component(library_folder ${ggml_library} DIRECTORY)
+    set_target_properties(culet_ggml PROPERTIES INSTALL_RPATH ${library_folder})
+    set(component COMPONENT local)
+  endif()
+  install(TARGETS culet_ggml DESTINATION ${CULET_PLUGIN_DESTINATION} ${component})
 endfunction()
 
 if(CULET_GPU)

@@ -40,6 +40,14 @@ def build_dir():
 
 
 @pytest.fixture(scope="session")
+def plugin(build_dir):
+    path = build_dir / "libculet-ggml.so"
+    if not path.exists():
+        pytest.skip("needs ggml, which ./test installs with micromamba")
+    return path
+
+
+@pytest.fixture(scope="session")
 def culet(build_dir):
     return Culet(build_dir / "culet")
 

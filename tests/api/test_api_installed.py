@@ -40,6 +40,13 @@ def prefix(build_dir, tmp_path_factory):
     return (folder / "staged").rename(folder / "prefix")
 
 
+@pytest.mark.heavy
+def test_the_installed_plugin_finds_its_ggml(prefix, plugin):
+    (installed,) = prefix.rglob(plugin.name)
+    devices = json.loads(run(prefix / "bin/culet", "info", "--json"))["devices"]
+    assert installed.parent.name == "culet" and "ggml-cpu" in [each["name"] for each in devices]
+
+
 def assert_answers(program, case, *arguments, **options):
     printed = run(program, "sample", *arguments, cwd=program.parent, **options)
     assert set(printed.splitlines()) == {EXPECTED[case]["answer"]}
@@ -88,3 +95,5 @@ def test_the_debian_package_names_what_it_needs_and_runs(build_dir, tmp_path):
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert list((tmp_path / "root/usr").rglob("libculet.so.0"))
     assert_demo_runs(tmp_path / "root/usr", tmp_path)
+    for library in (tmp_path / "root").rglob("*.so"):
+        assert str(ROOT) not in run("readelf", "--dynamic", library)

@@ -7,14 +7,6 @@ ROOT = Path(__file__).resolve().parents[3]
 
 
 @pytest.fixture(scope="session")
-def plugin(build_dir):
-    path = build_dir / "libculet-ggml.so"
-    if not path.exists():
-        pytest.skip("needs ggml, which ./test installs with micromamba")
-    return path
-
-
-@pytest.fixture(scope="session")
 def conda_package():
     """Gives an environment of one conda-forge package, which is kept from run to run."""
 
