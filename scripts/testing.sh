@@ -106,3 +106,10 @@ run_pytest() {
 }
 
 report_tests() { "$python" -m scripts.report_tests "$@"; }
+
+# Debian's sanitizers want a symbolizer from a large package, and else report bare addresses.
+symbolizer_option() {
+  if ! have llvm-symbolizer-19 && have addr2line; then
+    echo "external_symbolizer_path=$(command -v addr2line)"
+  fi
+}
