@@ -46,12 +46,15 @@ constexpr size_t kLineWords = 64 / sizeof(uint64_t);
 struct ReadPattern {
   size_t streams;
   size_t prefetch_bytes;
+  bool to_first_level;  // Else only to the second-level cache.
 };
 
 // Which is the fastest depends on the machine.
-constexpr ReadPattern kReadPatterns[] = {{1, 1024}, {1, 4096}, {2, 2048}, {4, 1024}};
+constexpr ReadPattern kReadPatterns[] = {{1, 1024, true}, {1, 4096, true},  {2, 2048, true},
+                                         {4, 1024, true}, {1, 8192, false}, {4, 2048, false}};
 
-// One word of each cache line brings all of it from memory.
+// One word of each cache line brings all of it from memory. kLocality is __builtin_prefetch's.
+template <int kLocality>
 void Read(const uint64_t* words, ReadPattern pattern) {
   constexpr size_t kTurnWords = 4 * kLineWords;
   const size_t stream_words = kTaskWords / pattern.streams;
@@ -60,7 +63,8 @@ void Read(const uint64_t* words, ReadPattern pattern) {
     for (size_t first = turn; first < kTaskWords; first += stream_words) {
 #pragma GCC unroll 4
       for (size_t line = 0; line < kTurnWords; line += kLineWords) {
-        __builtin_prefetch(words + first + line + pattern.prefetch_bytes / sizeof(uint64_t));
+        __builtin_prefetch(words + first + line + pattern.prefetch_bytes / sizeof(uint64_t), 0,
+                           kLocality);
         sum += words[first + line];
       }
     }
@@ -77,7 +81,9 @@ double BytesPerSecond(ThreadPool& pool) {
   });
   double best = 0;
   for (const ReadPattern pattern : kReadPatterns) {
-    const auto read = [&](int task, int /*thread*/) { Read(words + task * kTaskWords, pattern); };
+    const auto read = [&](int task, int /*thread*/) {
+      (pattern.to_first_level ? Read<3> : Read<2>)(words + task * kTaskWords, pattern);
+    };
     best = std::max(best, kBufferBytes / MedianSeconds(pool, kReadTasks, read));
   }
   return best;

@@ -45,7 +45,7 @@ struct PageAttention {
     for (int word = 0; word < words; ++word, left += 4, right += right_stride) {
       if (fetch < fetch_end) {
         CULET_UNROLL for (int line = 0; line < kTileVectors * V::kBytes; line += 64) {
-          __builtin_prefetch(fetch, 0, 2);
+          V::Prefetch(fetch);
           fetch += pace;
         }
       }

@@ -35,8 +35,8 @@ struct Bf16Product {
     for (int left = (cols + 1) / 2; left > 0; left -= B::kLanes, in += block_stride) {
       for (int pair = 0; pair < B::kLanes && pair < left; ++pair, strip += 2 * V::kBytes) {
         if (fetch != nullptr) {
-          __builtin_prefetch(fetch);
-          __builtin_prefetch(fetch + V::kBytes);
+          V::Prefetch(fetch);
+          V::Prefetch(fetch + V::kBytes);
           fetch += 2 * V::kBytes;
         }
         const I weights[2] = {V::LoadInts(strip), V::LoadInts(strip + V::kBytes)};

@@ -108,7 +108,7 @@ struct BoundedProduct {
       // What follows in memory, which is the next to be multiplied, arrives meanwhile.
       const auto* fetch = reinterpret_cast<const std::byte*>(runs + count * kRuns);
       for (int t = 0; t < tokens; ++t, block += count) {
-        for (int line = 0; line < fetch_lines; ++line, fetch += 64) __builtin_prefetch(fetch, 0, 2);
+        for (int line = 0; line < fetch_lines; ++line, fetch += 64) V::Prefetch(fetch);
         std::byte* row = out.data + t * out.stride;
         __builtin_prefetch(row + out.stride, 1);
         __builtin_prefetch(row + out.stride + 64, 1);

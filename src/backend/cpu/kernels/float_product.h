@@ -35,7 +35,7 @@ __attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte
        cols -= kStepCols, strip += 2 * kVectorBytes, in.data += 4 * kStepCols) {
     if (fetch != nullptr) {
       CULET_UNROLL for (int line = 0; line < 2 * kVectorBytes; line += 64) {
-        __builtin_prefetch(fetch + line);
+        V::Prefetch(fetch + line);
       }
       fetch += 2 * kVectorBytes;
     }

@@ -110,7 +110,7 @@ struct PanelProduct {
       Unpack(matrix, unit, first, blocks, panel);
       for (int t = 0; t < tokens; t += kTileTokens) {
         for (size_t line = 0; line < fetch_lines; ++line, fetch += 64) {
-          __builtin_prefetch(fetch, 0, 2);
+          V::Prefetch(fetch);
         }
         const RowSpan from{in.data + t * in.stride + first * sizeof(ActivationBlock), in.stride};
         const RowSpan to{out.data + t * out.stride, out.stride};

@@ -7,7 +7,7 @@
 namespace culet::cpu {
 
 // How far ahead of a strip's first pass its bytes are fetched.
-inline constexpr size_t kPrefetchBytes = 4096;
+inline constexpr size_t kPrefetchBytes = 8192;
 
 // With fewer, unpacking a panel costs more than it saves.
 inline constexpr int kMinPanelTokens = 20;

@@ -141,7 +141,7 @@ struct QuantizedTile {
       }
       if (fetch != nullptr) {
         CULET_UNROLL for (int line = 0; line < kBlockBytes + 2 * V::kBytes; line += 64) {
-          __builtin_prefetch(fetch + line);
+          V::Prefetch(fetch + line);
         }
         fetch += fetch_stride;
       }

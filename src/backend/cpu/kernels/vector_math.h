@@ -34,6 +34,9 @@ struct Vectors : S {
   static constexpr int kLanes = S::kLanes;
   static constexpr int kBytes = kLanes * 4;
 
+  // Into the second-level cache, which can wait for more lines at once than the first can.
+  static CULET_INLINE void Prefetch(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
+
   template <typename T>
   static CULET_INLINE T LoadAs(const void* from) {
     T value;
