@@ -54,6 +54,16 @@ void LookUpRow(const op::Lookup& lookup, const StepRow& row, int width, float* o
   for (int i = 0; i < width; ++i) out[i] *= lookup.scale;
 }
 
+void ExpectLookup(const Operation& operation, const Step& step) {
+  const auto* lookup = std::get_if<op::Lookup>(&operation);
+  // Each layer looks up its own columns of one table; the first stands for all.
+  if (lookup == nullptr || lookup->first_col != 0) return;
+  if (lookup->key == LookupKey::kX || lookup->key == LookupKey::kY) return;
+  for (const StepRow& row : step.rows) {
+    if (row.soft_token == nullptr) ExpectRow(lookup->table, row.token);
+  }
+}
+
 std::vector<double> Frequencies(const Rope& rope) {
   std::vector<double> frequencies(rope.pairs);
   for (int i = 0; i < rope.pairs; ++i) {

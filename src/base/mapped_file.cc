@@ -22,6 +22,13 @@ namespace {
 std::map<const std::byte*, int, std::greater<>> descriptors;
 std::shared_mutex descriptors_mutex;
 
+void Advise(std::span<const std::byte> range, int advice) {
+  if (range.empty()) return;
+  static const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_bytes;
+  madvise(const_cast<std::byte*>(range.data() - lead), range.size() + lead, advice);
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
@@ -84,11 +91,8 @@ void LoadMappedPages(std::span<const std::byte> range) {
   }
 }
 
-void DropMappedPages(std::span<const std::byte> range) {
-  if (range.empty()) return;
-  static const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_bytes;
-  madvise(const_cast<std::byte*>(range.data() - lead), range.size() + lead, MADV_DONTNEED);
-}
+void DropMappedPages(std::span<const std::byte> range) { Advise(range, MADV_DONTNEED); }
+
+void ExpectMappedBytes(std::span<const std::byte> range) { Advise(range, MADV_WILLNEED); }
 
 }  // namespace culet

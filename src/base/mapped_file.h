@@ -38,6 +38,9 @@ void LoadMappedPages(std::span<const std::byte> range);
 // on other memory, which would be zeroed.
 void DropMappedPages(std::span<const std::byte> range);
 
+// Starts reading part of a MappedFile from the disk, and does not wait for it.
+void ExpectMappedBytes(std::span<const std::byte> range);
+
 // Copies part of a MappedFile from the file itself, so that none of it becomes resident. Returns
 // false if the file cannot be read there any more.
 bool ReadMappedBytes(std::span<const std::byte> range, std::byte* out);

@@ -122,6 +122,7 @@ void ProgramRunner::Start(const Step& step) {
          step.wanted.size(), layout_.size.rows, layout_.size.wanted);
   }
   CheckInputs(program_, step);
+  for (const Operation& operation : program_.operations) ExpectLookup(operation, step);
   workshop_.pages.Provide(step);
   step_ = &step;
   next_phase_ = 0;
