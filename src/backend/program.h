@@ -316,11 +316,11 @@ struct Program {
 // Fails unless the step has the floats that the program's Input and PoolRows operations read.
 void CheckInputs(const Program& program, const Step& step);
 
-// The bodies of the two operations that every back end runs on the host. `out` is one row.
-void LookUpRow(const op::Lookup& lookup, const StepRow& row, int width, float* out);
-
 // For a lookup, asks the disk for all of a step's rows at once; they would else come one by one.
 void ExpectLookup(const Operation& operation, const Step& step);
+
+// The bodies of the two operations that every back end runs on the host. `out` is one row.
+void LookUpRow(const op::Lookup& lookup, const StepRow& row, int width, float* out);
 void ComputeAngles(const std::vector<double>& frequencies, int axes, const StepRow& row,
                    float* out);
 // [pairs], in radians per position.

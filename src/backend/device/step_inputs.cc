@@ -217,9 +217,7 @@ void StepInputs::FillValues(const Step& step, const StepShape& shape, ThreadPool
       Fail("input {} of a step should have {} numbers", input->index, floats);
     }
   }
-  for (const HostValue& value : host_values_) {
-    if (!value.is_positions) ExpectLookup(*value.operation, step);
-  }
+  for (const HostValue& value : host_values_) ExpectLookup(*value.operation, step);
   const auto fill_row = [&](int i, int /*thread*/) {
     for (size_t n = 0; n < host_values_.size(); ++n) {
       const HostValue& value = host_values_[n];
