@@ -60,7 +60,7 @@ void ExpectLookup(const Operation& operation, const Step& step) {
   if (lookup == nullptr || lookup->first_col != 0) return;
   if (lookup->key == LookupKey::kX || lookup->key == LookupKey::kY) return;
   for (const StepRow& row : step.rows) {
-    if (row.soft_token == nullptr) ExpectRow(lookup->table, row.token);
+    if (row.soft_token == nullptr) lookup->table.Rows(row.token, 1).ExpectPages();
   }
 }
 

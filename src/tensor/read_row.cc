@@ -50,13 +50,4 @@ void ReadRow(const Tensor& table, int64_t row, int64_t first_col, std::span<floa
   }
 }
 
-void ExpectRow(const Tensor& table, int64_t row) {
-  if (!table.mapped) return;
-  const Tensor one = table.Rows(row, 1);
-  ExpectMappedBytes({one.data, one.RowBytes()});
-  for (const std::byte* factors : {one.mlx.scales, one.mlx.biases}) {
-    if (factors != nullptr) ExpectMappedBytes({factors, one.ScaleRowBytes()});
-  }
-}
-
 }  // namespace culet

@@ -11,7 +11,4 @@ namespace culet {
 // table resident, where one touch could map megabytes. What cannot be read comes out as NaN.
 void ReadRow(const Tensor& table, int64_t row, int64_t first_col, std::span<float> out);
 
-// Lets the disk work on a row that ReadRow() will want, alongside other rows.
-void ExpectRow(const Tensor& table, int64_t row);
-
 }  // namespace culet

@@ -43,6 +43,13 @@ size_t BiasBytes(const Tensor& tensor) {
   return tensor.format == Format::kMlxAffine ? tensor.ScaleRowBytes() : 0;
 }
 
+void ForEachMappedRange(const Tensor& tensor, void (*visit)(std::span<const std::byte>)) {
+  if (!tensor.mapped) return;
+  visit({tensor.data, tensor.rows * tensor.RowBytes()});
+  visit({tensor.mlx.scales, tensor.rows * tensor.ScaleRowBytes()});
+  visit({tensor.mlx.biases, tensor.rows * BiasBytes(tensor)});
+}
+
 constexpr int kRun = 16;     // Loops of a fixed length are vectorised at -O2. It divides any group.
 constexpr int kChunk = 256;  // Columns decoded at a time. Any span divides it.
 
@@ -144,12 +151,9 @@ Tensor Tensor::Rows(int64_t first, int64_t count) const {
   return part;
 }
 
-void Tensor::DropPages() const {
-  if (!mapped) return;
-  DropMappedPages({data, rows * RowBytes()});
-  DropMappedPages({mlx.scales, rows * ScaleRowBytes()});
-  DropMappedPages({mlx.biases, rows * BiasBytes(*this)});
-}
+void Tensor::DropPages() const { ForEachMappedRange(*this, DropMappedPages); }
+
+void Tensor::ExpectPages() const { ForEachMappedRange(*this, ExpectMappedBytes); }
 
 bool IsFloat(Format format) { return TraitsOf(format).block_elements == 1; }
 

@@ -63,6 +63,9 @@ struct Tensor {
 
   // Takes a mapped tensor out of resident memory. Does nothing to any other.
   void DropPages() const;
+
+  // Starts reading a mapped tensor from the disk, and does not wait for it.
+  void ExpectPages() const;
 };
 
 bool IsFloat(Format format);

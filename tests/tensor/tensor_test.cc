@@ -155,7 +155,7 @@ TEST(ReadRow, EqualsDecodeRowForAnyRangeOfAMappedTableAndGivesNanOnceItsFileIsCu
       table.mlx.scales = table.data + data_bytes;
       table.mlx.biases = table.mlx.scales + scale_bytes;
     }
-    ExpectRow(table, 2);  // The last, which ends with the file.
+    table.Rows(2, 1).ExpectPages();  // The last, which ends with the file.
     for (const auto& [first, count] : {std::pair{0, 5120}, {300, 8}, {250, 4500}, {5119, 1}}) {
       std::vector<float> expected(count);
       std::vector<float> actual(count);
