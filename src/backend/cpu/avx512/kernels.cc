@@ -11,6 +11,7 @@ struct Avx512 {
   using F = float __attribute__((vector_size(64)));
   using I = int32_t __attribute__((vector_size(64)));
   using Words = int16_t __attribute__((vector_size(64)));
+  using Word = int32_t __attribute__((may_alias));
   static constexpr int kLanes = 16;
   static constexpr int kProductTokens = 6;
   static constexpr int kAttentionRows = 6;
@@ -52,6 +53,12 @@ struct Avx512 {
   // the second into two instructions.
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(x));
+    return sums;
+  }
+  static CULET_INLINE I DotBytesAt(I sums, I codes, const void* x) {
+    asm("vpdpbusd %2%{1to16%}, %1, %0"
+        : "+v"(sums)
+        : "v"(codes), "m"(*static_cast<const Word*>(x)));
     return sums;
   }
   static CULET_INLINE I DotWords(I sums, I a, I b) {

@@ -31,10 +31,22 @@ struct QuantizedTile {
     return V::ToFloat(Bias(block, group)) * (block.scale / -8);
   }
 
+  static CULET_INLINE const int8_t* StepCodes(const ActivationBlock& block, int group, int step) {
+    return block.codes + group * Reader::kGroup + 4 * step;
+  }
+
   // A step's four activation codes, in every lane.
   static CULET_INLINE I Activations(const ActivationBlock& block, int group, int step) {
-    return V::SplatInt(
-        V::template LoadAs<int32_t>(block.codes + group * Reader::kGroup + 4 * step));
+    return V::SplatInt(V::template LoadAs<int32_t>(StepCodes(block, group, step)));
+  }
+
+  // On Zen 4 a broadcast to a register takes a vector unit, and one inside the product does not.
+  // But that is a load for each product, so every third token spares the load units instead.
+  static CULET_INLINE I DotBytes(I sums, I codes, const int8_t* x, int token) {
+    if constexpr (requires { S::DotBytesAt(sums, codes, x); }) {
+      if (token % 3 != 2) return S::DotBytesAt(sums, codes, x);
+    }
+    return S::DotBytes(sums, codes, V::SplatInt(V::template LoadAs<int32_t>(x)));
   }
 
   // Adds a step's products to `pairs`, and those to `sums` before they could overflow 16 bits.
@@ -84,12 +96,13 @@ struct QuantizedTile {
     CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
       const I codes[2] = {Codes(matrix, planes, step, 0), Codes(matrix, planes, step, 1)};
       CULET_UNROLL for (int t = paired; t < kTokens; ++t) {
-        const I x = Activations(*blocks[t], group, step);
         CULET_UNROLL for (int half = 0; half < 2; ++half) {
+          I& sum = sums[t][half];
           if constexpr (S::kByteDot != ByteDot::kPairs) {
-            sums[t][half] = S::DotBytes(sums[t][half], codes[half], x);
+            sum = DotBytes(sum, codes[half], StepCodes(*blocks[t], group, step), t);
           } else {
-            AddPairProducts(codes[half], x, step, pairs[t][half], sums[t][half]);
+            AddPairProducts(codes[half], Activations(*blocks[t], group, step), step, pairs[t][half],
+                            sum);
           }
         }
       }
@@ -148,6 +161,8 @@ struct QuantizedTile {
       const ActivationBlock* blocks[kTokens];
       CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
         blocks[t] = reinterpret_cast<const ActivationBlock*>(in.data + t * in.stride);
+        // Hidden from the optimiser, which would compute each step's address apart.
+        asm("" : "+r"(blocks[t]));
       }
       CULET_UNROLL for (int group = 0; group < kGroups; ++group) {
         AddGroup(matrix, header, multipliers, strip, blocks, group, totals);

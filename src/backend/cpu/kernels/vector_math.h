@@ -22,7 +22,7 @@ namespace culet::cpu {
 
 // How an instruction set multiplies weight codes by signed activation codes.
 enum class ByteDot : uint8_t {
-  kUnsigned,  // DotBytes: sums of four, with unsigned codes.
+  kUnsigned,  // DotBytes: sums of four, with unsigned codes; perhaps DotBytesAt, from memory.
   kSigned,    // DotBytes: sums of four, with signed codes.
   kPairs,     // MultiplyBytePairs, AddPairs and WidenPairs: sums of two, in 16 bits.
 };
