@@ -36,6 +36,8 @@ Json ToJson(const Reply& reply, const AttentionCounters& attention) {
           {"counters",
            {{"split_attention_dispatches", attention.split_dispatches},
             {"split_attention_fallbacks", attention.split_fallbacks},
+            {"split_attention_fallback_reason",
+             attention.split_fallbacks == 0 ? Json() : Json(attention.fallback_reason)},
             {"drafted_tokens", reply.drafted_tokens},
             {"accepted_tokens", reply.accepted_tokens}}}};
 }

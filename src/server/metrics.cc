@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/json.h"
+
 namespace culet::server {
 namespace {
 
@@ -81,6 +83,11 @@ void AddEngineMetrics(const Snapshot& now, Page& page) {
       .Value(counters.attention.split_dispatches);
   page.Metric("culet_split_attention_fallbacks_total", "Decode layers without it.")
       .Value(counters.attention.split_fallbacks);
+  if (counters.attention.split_fallbacks > 0) {
+    // A label is escaped as a JSON string is, and the reason may name a device.
+    page.Metric("culet_split_attention_fallback_info", "Why the latest of those went without.")
+        .Value(1, fmt::format("{{reason={}}}", Json(counters.attention.fallback_reason).dump()));
+  }
 }
 
 // In the order of Latency.

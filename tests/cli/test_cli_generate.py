@@ -39,6 +39,7 @@ def test_the_streamed_reply_equals_the_json(culet, tiny, name):
     assert set(reply["counters"]) == {
         "split_attention_dispatches",
         "split_attention_fallbacks",
+        "split_attention_fallback_reason",
         "drafted_tokens",
         "accepted_tokens",
     }
