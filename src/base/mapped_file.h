@@ -38,7 +38,7 @@ void LoadMappedPages(std::span<const std::byte> range);
 // on other memory, which would be zeroed.
 void DropMappedPages(std::span<const std::byte> range);
 
-// Starts reading part of a MappedFile from the disk, and does not wait for it.
+// Asks the system to read part of a MappedFile from the disk. Linux does not wait for it.
 void ExpectMappedBytes(std::span<const std::byte> range);
 
 // Copies part of a MappedFile from the file itself, so that none of it becomes resident. Returns

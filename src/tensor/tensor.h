@@ -64,7 +64,7 @@ struct Tensor {
   // Takes a mapped tensor out of resident memory. Does nothing to any other.
   void DropPages() const;
 
-  // Starts reading a mapped tensor from the disk, and does not wait for it.
+  // Asks the system to read a mapped tensor from the disk.
   void ExpectPages() const;
 };
 

@@ -1,13 +1,19 @@
 #include "tensor/tensor.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <limits>
 #include <random>
+#include <string>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
@@ -155,7 +161,6 @@ TEST(ReadRow, EqualsDecodeRowForAnyRangeOfAMappedTableAndGivesNanOnceItsFileIsCu
       table.mlx.scales = table.data + data_bytes;
       table.mlx.biases = table.mlx.scales + scale_bytes;
     }
-    table.Rows(2, 1).ExpectPages();  // The last, which ends with the file.
     for (const auto& [first, count] : {std::pair{0, 5120}, {300, 8}, {250, 4500}, {5119, 1}}) {
       std::vector<float> expected(count);
       std::vector<float> actual(count);
@@ -170,6 +175,40 @@ TEST(ReadRow, EqualsDecodeRowForAnyRangeOfAMappedTableAndGivesNanOnceItsFileIsCu
   }
   std::filesystem::remove(path);
 }
+
+#ifdef __linux__
+TEST(ExpectPages, BringsOnlyItsOwnRowsIntoThePageCache) {
+  constexpr int kRows = 64;  // Of one page each.
+  const int64_t page_bytes = sysconf(_SC_PAGESIZE);
+  const auto path = std::filesystem::path(testing::TempDir()) / ("cold" + std::to_string(getpid()));
+  std::ofstream(path, std::ios::binary) << std::string(kRows * page_bytes, 'x');
+  const MappedFile file(path);
+  const int descriptor = open(path.c_str(), O_RDONLY);
+  fsync(descriptor);
+  posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+  close(descriptor);
+  std::filesystem::remove(path);
+  const auto cached_rows = [&] {
+    std::array<unsigned char, kRows> pages = {};
+    mincore(const_cast<std::byte*>(file.bytes().data()), file.bytes().size(), pages.data());
+    std::vector<int> rows;
+    for (int row = 0; row < kRows; ++row) {
+      if ((pages[row] & 1) != 0) rows.push_back(row);
+    }
+    return rows;
+  };
+  if (!cached_rows().empty()) GTEST_SKIP() << "this file system keeps its files in memory";
+
+  Tensor table = {Format::kF32, kRows, page_bytes / 4, file.bytes().data()};
+  table.mapped = true;
+  table.Rows(20, 2).ExpectPages();
+  table.Rows(kRows - 1, 1).ExpectPages();
+  for (int wait = 0; wait < 3000 && cached_rows().size() < 3; ++wait) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  EXPECT_EQ(cached_rows(), (std::vector{20, 21, kRows - 1}));
+}
+#endif
 
 }  // namespace
 }  // namespace culet

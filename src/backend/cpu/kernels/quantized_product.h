@@ -27,7 +27,7 @@ CULET_INLINE void ForEachTokenTile(const std::byte* strip, size_t strip_bytes, R
     const std::byte* fetch = done == 0                ? strip + kPrefetchBytes
                              : done + count == tokens ? strip + strip_bytes
                                                       : nullptr;
-    // Rows of results lie too far apart for the processor to fetch them by itself.
+    // A wide product's rows of results lie too far apart for the processor to fetch by itself.
     for (int t = done; t < done + count; ++t) {
       CULET_UNROLL for (int line = 0; line < 2 * V::kBytes; line += 64) {
         V::Prefetch(out.data + t * out.stride + line);
