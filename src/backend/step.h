@@ -1,9 +1,11 @@
 // The inputs of one run of a program.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "backend/logit_question.h"
 #include "base/kv_page.h"
 #include "base/token.h"
 
@@ -36,6 +38,8 @@ struct Step {
   std::vector<int> wanted;  // Ascending indices of the rows whose output is wanted.
   // By op::Input::index: [the rows of that value's RowSet, its width].
   std::vector<std::span<const float>> inputs;
+  // Empty, or beside `wanted`: what will be asked of that row's logits, if it is known already.
+  std::vector<std::optional<LogitQuestion>> questions;
 };
 
 // The most that a step may hold.

@@ -5,16 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "base/token.h"
+#include "backend/logit_question.h"
 
 namespace culet {
 
 inline constexpr float kBannedLogit = -std::numeric_limits<float>::infinity();
-
-struct Candidate {
-  TokenId id = 0;
-  float logit = 0;
-};
 
 // The higher logit, or on a tie the lower id.
 inline bool IsBetter(const Candidate& a, const Candidate& b) {
