@@ -50,6 +50,18 @@ constexpr std::string_view kCallReply =
     "The customer wrote: \"no rush\".`,status:`shipped`,title:`Order for the workshop in Tromsø`}"
     "<tool_call|>";
 
+// Stands in for a back end.
+class OneRow final : public Runner {
+ public:
+  std::vector<float> logits;
+
+  void Start(const Step& /*step*/) override {}
+  bool Continue(Deadline /*deadline*/) override { return true; }
+
+ private:
+  std::span<float> OutputRow(int /*row*/, int /*output*/) override { return logits; }
+};
+
 struct Case {
   const char* name;
   std::string fields;
@@ -96,14 +108,14 @@ void Measure(const Case& test, const Tokenizer& tokenizer, int rounds) {
   checkpoint.config.logit_softcap = 30;
   const std::vector<TokenId> reply = EncodeReply(tokenizer, test.reply);
   std::vector<std::vector<double>> times(reply.size());
-  std::vector<float> logits;
+  OneRow runner;
   for (int round = 0; round < rounds; ++round) {
     Generation generation(request, static_cast<int>(reply.size()), checkpoint, &tokenizer);
     for (size_t i = 0; i < reply.size(); ++i) {
-      logits = noise;
-      logits[reply[i]] = 100;
+      runner.logits = noise;
+      runner.logits[reply[i]] = 100;
       times[i].push_back(
-          Milliseconds([&] { generation.Accept(generation.first_wanted(), logits); }));
+          Milliseconds([&] { generation.Accept(generation.first_wanted(), {runner}); }));
       if (generation.tokens().back() != reply[i]) Fail("{}: token {} was refused", test.name, i);
     }
   }

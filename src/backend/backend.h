@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/host_answerer.h"
 #include "backend/precision.h"
 #include "backend/program.h"
 #include "backend/statistics.h"
@@ -59,8 +60,12 @@ class Runner {
   // as they are until it is done or dropped.
   virtual void Start(const Step& step) = 0;
   // Works until the step is done, and then returns true, or until soon after the deadline. It
-  // always gets somewhere, and the results do not depend on where it stopped.
+  // always gets somewhere, and the results do not depend on where it stopped. On a device, a step
+  // counts as done once its work is queued.
   virtual bool Continue(Deadline deadline) = 0;
+  // Blocks until the step for which Continue() returned true is really done on its device, and
+  // throws its errors. Output() and Ask() wait by themselves.
+  virtual void Wait() {}
 
   void Run(const Step& step) {
     Start(step);
@@ -71,8 +76,18 @@ class Runner {
   // RowSet, so it is usually an index into Step::wanted. The caller may write over it.
   std::span<float> Output(int row, int output = 0) { return OutputRow(row, output); }
 
+  // The answer to Step::questions[row], if the runner worked it out with the step, or else null.
+  virtual const LogitAnswer* Foreseen(int /*row*/) { return nullptr; }
+  // About that wanted row of output 0, which it leaves as it is. The result lasts until the next
+  // Ask() or Start().
+  virtual const LogitAnswer& Ask(int row, const LogitQuestion& question) {
+    return answerer_.Answer(Output(row), question);
+  }
+
  private:
   virtual std::span<float> OutputRow(int row, int output) = 0;
+
+  HostAnswerer answerer_;
 };
 
 // A further runner on a back end's threads or device. Making one is cheap and reads no weights. It

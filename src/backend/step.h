@@ -39,6 +39,7 @@ struct Step {
   // By op::Input::index: [the rows of that value's RowSet, its width].
   std::vector<std::span<const float>> inputs;
   // Empty, or beside `wanted`: what will be asked of that row's logits, if it is known already.
+  // Their spans need last only through Runner::Start().
   std::vector<std::optional<LogitQuestion>> questions;
 };
 

@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
+#include "backend/logits.h"
 #include "backend/precision.h"
 #include "base/memory.h"
 #include "checkpoint/drafter.h"
-#include "engine/logits.h"
 
 namespace culet {
 

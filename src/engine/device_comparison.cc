@@ -7,9 +7,9 @@
 #include <span>
 #include <utility>
 
+#include "backend/logits.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "engine/logits.h"
 #include "engine/logprobs.h"
 
 namespace culet {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "backend/logits.h"
 #include "checkpoint/drafter.h"
 #include "engine/centroid_head.h"
-#include "engine/logits.h"
 
 namespace culet {
 

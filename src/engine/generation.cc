@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/logits.h"
 #include "base/error.h"
-#include "engine/logprobs.h"
 #include "text/reply_matcher.h"
 #include "text/special_tokens.h"
 #include "text/unicode.h"
@@ -47,6 +47,7 @@ Generation::Generation(Request request, int max_tokens, const Checkpoint& checkp
       first_wanted_(request_.on_prompt_logits || request_.prompt_logprobs
                         ? 0
                         : static_cast<int>(request_.prompt.size()) - (max_tokens > 0 ? 1 : 0)),
+      vocab_size_(checkpoint.config.vocab_size),
       softcap_(checkpoint.config.logit_softcap),
       tokens_(request_.prompt),
       stop_tokens_(Joined(checkpoint.generation.stop_ids,
@@ -89,31 +90,48 @@ void Generation::CountDrafts(int drafted, int accepted) {
   reply_.accepted_tokens += accepted;
 }
 
-void Generation::Accept(int position, std::span<float> logits) {
-  if (!AllFinite(logits)) {
+std::optional<LogitQuestion> Generation::Foresee(int position) {
+  if (!ChoosesAfter(position)) return PromptQuestion(position);
+  const bool follows_a_draft = position >= std::ssize(tokens_);
+  const bool varies = matcher_ || request_.thinking_budget || sampler_.penalties().tracks_output();
+  if (follows_a_draft && varies) return std::nullopt;
+  return NextChoice().question;
+}
+
+void Generation::Accept(int position, const LogitRow& row) {
+  const bool chooses = ChoosesAfter(position);
+  const LogitQuestion question = chooses ? NextChoice().question : PromptQuestion(position);
+  const LogitAnswer& answer = row.FirstAnswer(question);
+  if (!answer.finite) {
     Fail("the logits after position {} are not finite; the checkpoint's weights may be damaged",
          position);
   }
   first_wanted_ = position + 1;
-  const bool shows = request_.on_prompt_logits && position < prompt_length();
-  const bool scores = request_.prompt_logprobs && position < prompt_length() - 1;
-  const bool samples = max_tokens_ > 0 && position >= prompt_length() - 1;
-  const bool needs_logprob = scores || (samples && request_.logprobs);
-  if (shows || needs_logprob) Softcap(logits, softcap_, capped_);
-  if (shows) request_.on_prompt_logits(position, capped_);
-  if (!scores && !samples) return;
-
-  const TokenId token = samples ? Choose(position, logits) : tokens_[position + 1];
-  TokenScore score = {token};
-  if (needs_logprob) {
-    const double total = LogSumExp(capped_);
-    score.logprob = static_cast<float>(capped_[token] - total);
-    std::vector<Candidate> best;
-    FindBest(capped_, request_.top_logprobs, best);
-    for (const Candidate& other : best) score.top.push_back({other.id, other.logit - total});
+  if (request_.on_prompt_logits && position < prompt_length()) {
+    Softcap(row.runner.Output(row.index), softcap_, capped_);
+    request_.on_prompt_logits(position, capped_);
   }
-  if (samples) return Append(std::move(score));
+  if (!chooses && !question.scores) return;
+
+  // The answer does not outlast a further question from the sampler.
+  const double total = answer.log_total;
+  TokenScore score;
+  for (const Candidate& other : answer.top) score.top.push_back({other.id, other.logit - total});
+  const RankedToken token = chooses && !NextChoice().forced
+                                ? sampler_.Choose(question, answer, row, position)
+                                : RankedToken{.id = question.scored, .model_logit = answer.scored};
+  score.id = token.id;
+  if (question.scores) score.logprob = static_cast<float>(token.model_logit - total);
+  if (chooses) return Append(std::move(score));
   reply_.prompt_scores.push_back(std::move(score));
+}
+
+LogitQuestion Generation::PromptQuestion(int position) const {
+  if (!request_.prompt_logprobs || position >= prompt_length() - 1) return {.softcap = softcap_};
+  return {.softcap = softcap_,
+          .scores = true,
+          .top = request_.top_logprobs,
+          .scored = tokens_[position + 1]};
 }
 
 bool Generation::ThinkingIsSpent() const {
@@ -121,24 +139,35 @@ bool Generation::ThinkingIsSpent() const {
          reply_.reasoning_tokens >= *request_.thinking_budget;
 }
 
-TokenId Generation::Choose(int position, std::span<float> logits) {
+std::optional<TokenId> Generation::ForcedToken() const {
   if (ThinkingIsSpent()) {
     // A label is let finish, since its start alone would show as reasoning.
     const bool opened_again = reply_.reasoning_tokens > 0 && tokens_.back() == channel_open_;
     const bool label_is_overdue =
         opened_again || reply_.reasoning_tokens >= std::ssize(special::kThoughtLabel);
-    if (parser_->in_thought() || (parser_->in_channel() && label_is_overdue))
-      return *channel_close_;
-    // Only a second thought is refused: denied its first, a model would reason in the answer.
-    if (reply_.reasoning_tokens > 0 && channel_open_ && *channel_open_ < std::ssize(logits)) {
-      logits[*channel_open_] = kBannedLogit;
-    }
+    if (parser_->in_thought() || (parser_->in_channel() && label_is_overdue)) return channel_close_;
   }
-  if (matcher_) {
-    if (const std::optional<TokenId> forced = matcher_->ForcedToken()) return *forced;
-    matcher_->Mask(logits);
+  return matcher_ ? matcher_->ForcedToken() : std::nullopt;
+}
+
+LogitQuestion Generation::SamplerQuestion() {
+  const TokenFilter filter = matcher_ ? matcher_->Mask(vocab_size_) : TokenFilter();
+  banned_.assign(filter.banned.begin(), filter.banned.end());
+  // Only a second thought is refused: denied its first, a model would reason in the answer.
+  if (ThinkingIsSpent() && reply_.reasoning_tokens > 0 && channel_open_) {
+    banned_.push_back(*channel_open_);
   }
-  return sampler_.Choose(logits, position);
+  return sampler_.Question(filter.allowed, banned_);
+}
+
+const Generation::Choice& Generation::NextChoice() {
+  if (next_choice_) return *next_choice_;
+  const std::optional<TokenId> forced = ForcedToken();
+  LogitQuestion question =
+      forced ? LogitQuestion{.softcap = softcap_, .scored = *forced} : SamplerQuestion();
+  question.scores = request_.logprobs;
+  question.top = request_.logprobs ? request_.top_logprobs : 0;
+  return next_choice_.emplace(Choice{question, forced});
 }
 
 void Generation::Advance(int computed) {
@@ -152,6 +181,7 @@ void Generation::Advance(int computed) {
 
 void Generation::Append(TokenScore score) {
   const TokenId token = score.id;
+  next_choice_.reset();
   if (matcher_ && !matcher_->Accept(token)) Fail("token {} is against the grammar", token);
   const double seconds = std::chrono::duration<double>(Clock::now() - started_).count();
   if (reply_.tokens.empty()) reply_.prompt_seconds = seconds;

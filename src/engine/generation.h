@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/logit_row.h"
 #include "engine/loop_guard.h"
 #include "engine/request.h"
 #include "engine/sampler.h"
@@ -42,9 +43,12 @@ class Generation {
   // from a cache, or be computed again after a pre-emption, with no effect on the reply.
   int first_wanted() const { return first_wanted_; }
   bool WantsLogitsAt(int position) const { return position >= first_wanted_; }
-  // Takes the uncapped logits that follow `position`, and overwrites them. Positions come in
-  // order, and none once finished(). From the prompt's last on, each appends one token to tokens().
-  void Accept(int position, std::span<float> logits);
+  // What Accept() will ask about the logits that follow a wanted position, unless that depends on
+  // tokens that are not chosen yet. Its spans last until a token is.
+  std::optional<LogitQuestion> Foresee(int position);
+  // Takes the logits that follow `position`. Positions come in order, and none once finished().
+  // From the prompt's last on, each appends one token to tokens().
+  void Accept(int position, const LogitRow& row);
   // Says that the first `computed` tokens are done, after their logits.
   void Advance(int computed);
 
@@ -57,8 +61,21 @@ class Generation {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // How the next token is found.
+  struct Choice {
+    LogitQuestion question;
+    std::optional<TokenId> forced;
+  };
+
+  bool ChoosesAfter(int position) const {
+    return max_tokens_ > 0 && position >= prompt_length() - 1;
+  }
+  // For a position after which no token is chosen.
+  LogitQuestion PromptQuestion(int position) const;
   bool ThinkingIsSpent() const;
-  TokenId Choose(int position, std::span<float> logits);
+  std::optional<TokenId> ForcedToken() const;
+  LogitQuestion SamplerQuestion();
+  const Choice& NextChoice();
   void Append(TokenScore score);
   // Ends the reply if its last token is a reason to.
   void CheckEnd(bool is_stop_token);
@@ -68,6 +85,7 @@ class Generation {
   Request request_;
   int max_tokens_;
   int first_wanted_;
+  int vocab_size_;
   float softcap_;
   std::vector<TokenId> tokens_;
   std::vector<TokenId> stop_tokens_;
@@ -79,7 +97,9 @@ class Generation {
   std::optional<TokenId> channel_close_;
   int idle_channels_ = 0;  // Markers since the reply last gained anything.
   StopStrings stop_strings_;
-  std::vector<float> capped_;
+  std::optional<Choice> next_choice_;  // Kept until it is made, since a mask is dear.
+  std::vector<TokenId> banned_;
+  std::vector<float> capped_;  // For Request::on_prompt_logits.
   Reply reply_;
   bool finished_ = false;
   Clock::time_point started_;

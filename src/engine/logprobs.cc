@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "engine/logits.h"
+#include "backend/logits.h"
 
 namespace culet {
 

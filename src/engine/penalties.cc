@@ -20,38 +20,31 @@ Penalties::Penalties(const SamplingOptions& options)
   for (const auto& [id, bias] : options.logit_bias) {
     if (!std::isfinite(bias))
       FailWrongCall("the bias of token {} must be finite, not {}", id, bias);
-    EntryFor(id).bias += bias;
+    const size_t place = EntryFor(id).place;
+    changes_[place].bias += bias;
   }
 }
 
 Penalties::Entry& Penalties::EntryFor(TokenId id) {
-  const auto [place, is_new] = places_.try_emplace(id, entries_.size());
-  if (is_new) entries_.push_back({id});
-  return entries_[place->second];
+  const auto [entry, is_new] = entries_.try_emplace(id, Entry{changes_.size()});
+  if (is_new) changes_.push_back({id});
+  return entry->second;
 }
 
 void Penalties::AddPrompt(std::span<const TokenId> prompt) {
   if (repetition_ == 1) return;
-  for (const TokenId token : prompt) EntryFor(token).seen = true;
+  for (const TokenId token : prompt) {
+    const size_t place = EntryFor(token).place;
+    changes_[place].repetition = repetition_;
+  }
 }
 
 void Penalties::AddOutput(TokenId token) {
-  if (repetition_ == 1 && frequency_ == 0 && presence_ == 0) return;
+  if (!tracks_output()) return;
   Entry& entry = EntryFor(token);
-  entry.seen = true;
-  ++entry.outputs;
-}
-
-void Penalties::Extract(std::span<float> logits, float softcap,
-                        std::vector<Candidate>& changed) const {
-  for (const auto& [id, bias, outputs, seen] : entries_) {
-    if (id < 0 || id >= std::ssize(logits) || logits[id] == kBannedLogit) continue;
-    float logit = Softcap(logits[id], softcap) + bias;
-    if (seen) logit = logit > 0 ? logit / repetition_ : logit * repetition_;
-    if (outputs > 0) logit -= frequency_ * static_cast<float>(outputs) + presence_;
-    changed.push_back({id, logit});
-    logits[id] = kBannedLogit;
-  }
+  LogitChange& change = changes_[entry.place];
+  change.repetition = repetition_;
+  change.penalty = frequency_ * static_cast<float>(++entry.outputs) + presence_;
 }
 
 }  // namespace culet

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/logits.h"
+#include "backend/logit_question.h"
 #include "engine/request.h"
 
 namespace culet {
@@ -18,16 +18,15 @@ class Penalties {
   void AddPrompt(std::span<const TokenId> prompt);
   void AddOutput(TokenId token);
 
-  // Moves the tokens that it concerns from `logits` to `changed`, capped and then changed. Their
-  // places are left at minus infinity.
-  void Extract(std::span<float> logits, float softcap, std::vector<Candidate>& changed) const;
+  // Until the next token is added.
+  std::span<const LogitChange> changes() const { return changes_; }
+  // If not, the changes are the same for every token of the reply.
+  bool tracks_output() const { return repetition_ != 1 || frequency_ != 0 || presence_ != 0; }
 
  private:
   struct Entry {
-    TokenId id = 0;
-    float bias = 0;
+    size_t place = 0;  // In `changes_`.
     int outputs = 0;
-    bool seen = false;  // In the prompt or the output.
   };
 
   Entry& EntryFor(TokenId id);
@@ -35,8 +34,8 @@ class Penalties {
   float repetition_;
   float frequency_;
   float presence_;
-  std::vector<Entry> entries_;
-  std::unordered_map<TokenId, size_t> places_;
+  std::vector<LogitChange> changes_;
+  std::unordered_map<TokenId, Entry> entries_;
 };
 
 }  // namespace culet

@@ -1,8 +1,6 @@
 #include "engine/sampler.h"
 
-#include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -13,7 +11,7 @@
 namespace culet {
 namespace {
 
-// Without top-k, this many are sorted at first. Nearly every draw falls among them.
+// Without top-k, this many are asked for at first. Nearly every draw falls among them.
 constexpr int kFirstBatch = 256;
 
 // In [0, 1).
@@ -48,30 +46,24 @@ Sampler::Sampler(const SamplingOptions& options, const GenerationDefaults& defau
   if (temperature_ == 0) top_k_ = 1;
 }
 
-void Sampler::TakeBest(std::span<float> logits, int count) {
-  FindBest(logits, count, best_);
-  for (Candidate& candidate : best_) {
-    logits[candidate.id] = kBannedLogit;
-    candidate.logit = Softcap(candidate.logit, softcap_);
-  }
-  // No token that is left in `logits` can be above this.
-  const float bar = std::ssize(best_) == count ? best_.back().logit : kBannedLogit;
-  const auto high = std::partition(changed_.begin(), changed_.end(),
-                                   [bar](const Candidate& token) { return token.logit < bar; });
-  std::sort(high, changed_.end(), IsBetter);
-  // The cap can make distinct logits equal, and they keep their order.
-  std::merge(best_.begin(), best_.end(), high, changed_.end(), std::back_inserter(candidates_),
-             [](const Candidate& a, const Candidate& b) { return a.logit > b.logit; });
-  changed_.erase(high, changed_.end());
+LogitQuestion Sampler::Question(std::span<const uint32_t> allowed,
+                                std::span<const TokenId> banned) {
+  banned_ = suppressed_;
+  banned_.insert(banned_.end(), banned.begin(), banned.end());
+  return {.softcap = softcap_,
+          .allowed = allowed,
+          .banned = banned_,
+          .changes = penalties_.changes(),
+          .best = top_k_ > 0 ? top_k_ : kFirstBatch,
+          .temperature = top_k_ > 0 ? 0 : temperature_};
 }
 
-double Sampler::WeightOf(const Candidate& candidate) const {
-  return std::exp((double{candidate.logit} - candidates_.front().logit) / temperature_);
-}
-
-std::optional<TokenId> Sampler::Draw(double uniform, double rest) {
+std::optional<RankedToken> Sampler::Draw(const LogitAnswer& answer, double uniform) {
+  const double rest = top_k_ > 0 ? 0 : answer.rest;
   weights_.clear();
-  for (const Candidate& candidate : candidates_) weights_.push_back(WeightOf(candidate));
+  for (const RankedToken& token : answer.best) {
+    weights_.push_back(std::exp((double{token.logit} - answer.best.front().logit) / temperature_));
+  }
   const double whole = std::accumulate(weights_.begin(), weights_.end(), rest);
   double total = weights_.front();
   size_t kept = 1;
@@ -85,32 +77,24 @@ std::optional<TokenId> Sampler::Draw(double uniform, double rest) {
   if (goes_on && left >= total) return std::nullopt;
   size_t chosen = 0;
   while (chosen + 1 < kept && left >= weights_[chosen]) left -= weights_[chosen++];
-  return candidates_[chosen].id;
+  return answer.best[chosen];
 }
 
-TokenId Sampler::Choose(std::span<float> logits, int position) {
-  for (const TokenId id : suppressed_) {
-    if (id >= 0 && id < std::ssize(logits)) logits[id] = kBannedLogit;
-  }
-  candidates_.clear();
-  changed_.clear();
-  penalties_.Extract(logits, softcap_, changed_);
-  TakeBest(logits, top_k_ > 0 ? top_k_ : kFirstBatch);
-  if (candidates_.empty()) {
+RankedToken Sampler::Choose(LogitQuestion question, const LogitAnswer& answer, const LogitRow& row,
+                            int position) {
+  if (answer.best.empty()) {
     Fail("no token may follow position {}: all are suppressed or against the grammar", position);
   }
-  if (top_k_ == 1) return candidates_.front().id;
+  if (top_k_ == 1) return answer.best.front();
 
   const double uniform = Uniform(seed_, position);
-  if (top_k_ > 0) {
-    candidates_.resize(std::min<size_t>(candidates_.size(), top_k_));
-    return *Draw(uniform, 0);
+  std::optional<RankedToken> token = Draw(answer, uniform);
+  question.scores = false;
+  while (!token) {
+    question.best = 16 * question.best + kFirstBatch;
+    token = Draw(row.Ask(question), uniform);
   }
-  for (int count = kFirstBatch;; TakeBest(logits, count *= 16)) {
-    double rest = TotalWeight(logits, softcap_, candidates_.front().logit, temperature_);
-    for (const Candidate& token : changed_) rest += WeightOf(token);
-    if (const std::optional<TokenId> token = Draw(uniform, rest)) return *token;
-  }
+  return *token;
 }
 
 }  // namespace culet

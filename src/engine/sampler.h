@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
-#include "engine/logits.h"
+#include "engine/logit_row.h"
 #include "engine/penalties.h"
 #include "engine/request.h"
 
@@ -24,17 +24,17 @@ class Sampler {
   // To be told of the prompt and the output.
   Penalties& penalties() { return penalties_; }
 
-  // `logits` are not yet capped, and are overwritten. One at minus infinity is never chosen.
-  TokenId Choose(std::span<float> logits, int position);
+  // What Choose() needs to know. The arguments are as in the result, whose spans last until the
+  // next call, or until the penalties are told of a token.
+  LogitQuestion Question(std::span<const uint32_t> allowed = {},
+                         std::span<const TokenId> banned = {});
+  // `answer` is the row's answer to that question. Without top-k it may ask the row for more.
+  RankedToken Choose(LogitQuestion question, const LogitAnswer& answer, const LogitRow& row,
+                     int position);
 
  private:
-  // Moves the `count` best of `logits` to the candidates, capped, and with them all changed tokens
-  // that are as good.
-  void TakeBest(std::span<float> logits, int count);
-  double WeightOf(const Candidate& candidate) const;
-  // `rest` is the weight of the tokens that are no candidates. Returns nothing if the draw depends
-  // on their order.
-  std::optional<TokenId> Draw(double uniform, double rest);
+  // Returns nothing if the draw depends on the order of the tokens that are not listed.
+  std::optional<RankedToken> Draw(const LogitAnswer& answer, double uniform);
 
   float temperature_;
   int top_k_;
@@ -44,9 +44,7 @@ class Sampler {
   float softcap_;
   std::vector<TokenId> suppressed_;
   Penalties penalties_;
-  std::vector<Candidate> candidates_;  // The best of all, in order.
-  std::vector<Candidate> changed_;     // By a penalty or bias, and not yet among them.
-  std::vector<Candidate> best_;
+  std::vector<TokenId> banned_;  // The suppressed tokens too.
   std::vector<double> weights_;
 };
 

@@ -83,6 +83,7 @@ void Scheduler::Admit() {
       continue;
     }
     if (std::ranges::any_of(running_, &Job::active) && !HasRoomFor(job, match)) break;
+    AwaitQueuedStep();
     InsertByAge(running_, TakeJob(waiting_, i));
     Guard(job, [&] { Start(job); });
   }
@@ -185,6 +186,7 @@ void Scheduler::SetAside(size_t more_bytes) {
 
 // What it has computed stays cached.
 void Scheduler::Stop(Job& job) {
+  if (queued_ == &job) AwaitQueuedStep();
   if (!job.cache) return;
   if (block_.share.job == &job) EndLongBlock();
   feeder_.Release(job);

@@ -97,6 +97,8 @@ class Scheduler {
   void AddDrafts(std::vector<StepShare>& shares);
   // Returns false if `gives_way`, which may be empty, ended the step early. That leaves no trace.
   bool Run(std::span<StepShare> shares, const std::function<bool()>& gives_way = {});
+  // Before another job starts or its own stops, so that a failure in it has its owner.
+  void AwaitQueuedStep();
   void Deliver(const StepShare& share, const Step& step, Runner& runner);
 
   Setup& setup_;
@@ -109,6 +111,7 @@ class Scheduler {
   Jobs waiting_;
   Jobs running_;  // Until the next Retire(), also those that have stopped.
   Step step_;
+  Job* queued_ = nullptr;  // Whose last step a device may still be working at.
   int64_t submitted_ = 0;
   size_t side_turn_ = 0;
   EngineCounters counters_;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "engine/scheduler.h"
 
@@ -58,7 +59,8 @@ void Scheduler::RunStep(const std::function<bool()>& has_newcomer) {
     const auto start = std::chrono::steady_clock::now();
     if (Run(plan.shares, gives_way)) {
       const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      pacer_.Record(prompt_work, elapsed.count());
+      // The time that a GPU's step takes to queue says nothing of how long it runs.
+      if (queued_ == nullptr || !setup_.footprint.gpu) pacer_.Record(prompt_work, elapsed.count());
       ++counters_.steps;
     }
   }
@@ -93,6 +95,7 @@ bool Scheduler::DoSideWork(Job& job, Deadline deadline) {
     if (!pages.restoring()) Begin(job);
   } else if (block_.share.job == &job) {
     if (!block_.twin->Continue(deadline)) return false;
+    block_.twin->Wait();
     Deliver(block_.share, block_.step, *block_.twin);
     EndLongBlock();
     ++counters_.steps;
@@ -193,6 +196,10 @@ bool Scheduler::Run(std::span<StepShare> shares, const std::function<bool()>& gi
     while (!backend.Continue(gives_way ? DeadlineIn(kPacedStepSeconds) : kNoDeadline)) {
       if (gives_way()) return false;
     }
+    // With nothing to hand out and nobody else to serve, the host can prepare the next chunk while
+    // a device runs this one.
+    queued_ = running_.size() == 1 && step_.wanted.empty() ? shares[0].job : nullptr;
+    if (queued_ == nullptr) backend.Wait();
     setup_.speculation->AfterStep(step_);
   } catch (const std::exception& error) {
     if (shares.size() == 1) {
@@ -208,6 +215,16 @@ bool Scheduler::Run(std::span<StepShare> shares, const std::function<bool()>& gi
   return true;
 }
 
+void Scheduler::AwaitQueuedStep() {
+  Job* job = std::exchange(queued_, nullptr);
+  if (job == nullptr) return;
+  try {
+    setup_.backend->Wait();
+  } catch (const std::exception& error) {
+    Abandon(*job, error);
+  }
+}
+
 // A draft counts as computed only if the row before it chose that token. The others leave no trace.
 void Scheduler::Deliver(const StepShare& share, const Step& step, Runner& runner) {
   Job& job = *share.job;
@@ -215,7 +232,8 @@ void Scheduler::Deliver(const StepShare& share, const Step& step, Runner& runner
   const int known = job.known();
   int output = share.first_wanted;
   const auto accept = [&] {
-    generation.Accept(step.rows[step.wanted[output]].position, runner.Output(output));
+    generation.Accept(step.rows[step.wanted[output]].position,
+                      {runner, output, step.questions[output].has_value()});
     ++output;
   };
   for (int i = 0; i < share.size.wanted; ++i) accept();

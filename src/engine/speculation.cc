@@ -167,7 +167,7 @@ void Speculation::RunDrafter(std::span<const DraftStream> streams) {
 
 void Speculation::AfterStep(const Step& step) {
   if (!step_started_ || step.wanted.size() != step.rows.size()) return planner_.costs().SkipStep();
-  backend_.Output(0);  // A device may still be at work.
+  backend_.Wait();  // A device may still be at work.
   planner_.costs().RecordStep(static_cast<int>(step.rows.size()), SecondsSince(*step_started_));
 }
 

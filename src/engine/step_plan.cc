@@ -93,6 +93,7 @@ void WriteStep(const ModelConfig& config, std::span<StepShare> shares, Step& ste
   step.rows.clear();
   step.page_tables.clear();
   step.wanted.clear();
+  step.questions.clear();
   for (StepShare& share : shares) {
     const Job& job = *share.job;
     const std::span<const PlacedMedia> media = job.request().media;
@@ -104,6 +105,7 @@ void WriteStep(const ModelConfig& config, std::span<StepShare> shares, Step& ste
     for (int position = job.computed(); position < end; ++position) {
       if (job.generation->WantsLogitsAt(position)) {
         step.wanted.push_back(static_cast<int>(step.rows.size()));
+        step.questions.push_back(job.generation->Foresee(position));
       }
       StepRow row = {.token = position < job.known() ? job.generation->tokens()[position]
                                                      : job.draft.drafts()[position - job.known()],

@@ -41,7 +41,8 @@ StepPlan PlanStep(std::span<Job* const> jobs, StepRoom room, const StepPacer& pa
 // Of the block at which the job stands.
 StepShare BlockShare(Job& job, const StepPacer& pacer);
 
-// Replaces the step's rows. The jobs have their pages. Sets each share's `first_wanted`.
+// Replaces the step's rows and questions. The jobs have their pages. Sets each share's
+// `first_wanted`. Throws what a job's grammar throws.
 void WriteStep(const ModelConfig& config, std::span<StepShare> shares, Step& step);
 
 }  // namespace culet

@@ -1,13 +1,17 @@
 #include "text/reply_matcher.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
+#include "base/token_bits.h"
 #include "base/utf8.h"
 #include "text/special_tokens.h"
 
 namespace culet {
+
+bool TokenFilter::Passes(TokenId id) const {
+  return (allowed.empty() || HasToken(allowed, id)) && std::ranges::count(banned, id) == 0;
+}
 
 ReplyMatcher::ReplyMatcher(std::shared_ptr<const ReplyGrammar> grammar,
                            std::vector<TokenId> stop_tokens, bool in_thought)
@@ -99,27 +103,21 @@ std::optional<TokenId> ReplyMatcher::ForcedToken() const {
   return tokens.front();
 }
 
-void ReplyMatcher::Mask(std::span<float> logits) {
-  const auto ban = [logits](std::span<const TokenId> tokens) {
-    for (const TokenId token : tokens) {
-      if (token >= 0 && token < std::ssize(logits)) {
-        logits[token] = -std::numeric_limits<float>::infinity();
-      }
-    }
-  };
-  std::vector<TokenId> exceptions = Exceptions();
-  if (is_free()) return ban(exceptions);
-
+TokenFilter ReplyMatcher::Mask(int vocab_size) {
+  if (is_free()) {
+    banned_ = Exceptions();
+    return {.banned = banned_};
+  }
+  const std::vector<TokenId> exceptions = Exceptions();
+  // A checkpoint may stop on a token that is also text.
+  banned_ = stop_tokens_;
+  std::erase_if(banned_, [&](TokenId stop) { return std::ranges::count(exceptions, stop) > 0; });
   const Grammar* grammar = value_grammar();
   const MatchState no_text;
-  mask_.Apply(ValueMatcher(grammar != nullptr ? *grammar : *grammar_->calls()),
-              grammar != nullptr ? state_ : no_text, grammar_->tokenizer().index(), exceptions,
-              logits);
-  // A checkpoint may stop on a token that is also text.
-  std::vector<TokenId> early_stops = stop_tokens_;
-  std::erase_if(early_stops,
-                [&](TokenId stop) { return std::ranges::count(exceptions, stop) > 0; });
-  ban(early_stops);
+  return {mask_.Allowed(ValueMatcher(grammar != nullptr ? *grammar : *grammar_->calls()),
+                        grammar != nullptr ? state_ : no_text, grammar_->tokenizer().index(),
+                        exceptions, vocab_size),
+          banned_};
 }
 
 bool ReplyMatcher::TakeBytes(std::string_view bytes) {

@@ -16,6 +16,15 @@
 
 namespace culet {
 
+// Which tokens may come next.
+struct TokenFilter {
+  std::span<const uint32_t> allowed;  // As in base/token_bits.h. Empty: all.
+  std::span<const TokenId> banned;    // Even so.
+
+  // `id` is in the vocabulary.
+  bool Passes(TokenId id) const;
+};
+
 // A thought is free. After it come calls or an answer: where that is free text, only the calls in
 // it are constrained.
 class ReplyMatcher {
@@ -28,8 +37,8 @@ class ReplyMatcher {
   // Left to spell a key that it did not expect, a model takes pieces it never saw together, and
   // writes worse after them.
   std::optional<TokenId> ForcedToken() const;
-  // Sets the logits of the tokens that may not come next to minus infinity.
-  void Mask(std::span<float> logits);
+  // For a model of `vocab_size` tokens. The result lasts until the next call.
+  TokenFilter Mask(int vocab_size);
   // Returns false, and is of no further use, if `token` may not come next.
   bool Accept(TokenId token);
 
@@ -62,6 +71,7 @@ class ReplyMatcher {
   MatchState state_;
   MatchState next_;
   TokenMask mask_;
+  std::vector<TokenId> banned_;
 };
 
 }  // namespace culet

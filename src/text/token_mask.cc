@@ -2,33 +2,44 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <bit>
+
+#include "base/token_bits.h"
 
 namespace culet {
 namespace {
 
-constexpr float kMasked = -std::numeric_limits<float>::infinity();
+// Of bytes that are 0 or 1. The product gathers eight of them in its top byte.
+uint32_t PackFlags(const std::array<uint8_t, kTokensInWord>& flags) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto eights = std::bit_cast<std::array<uint64_t, kTokensInWord / 8>>(flags);
+  uint32_t word = 0;
+  for (size_t i = 0; i < eights.size(); ++i)
+    word |= (eights[i] * 0x0102040810204080 >> 56) << 8 * i;
+  return word;
+}
 
-// Masks all but the tokens of the first two tiers that have at most that many characters.
-void MaskByLength(const TokenIndex& index, uint8_t word_room, uint8_t prose_room,
-                  std::span<float> logits) {
-  constexpr size_t kRun = 64;  // A run of fixed length is what compilers vectorise unasked.
+// Sets `bits` to the tokens of the first two tiers that have at most that many characters.
+void AllowByLength(const TokenIndex& index, uint8_t word_room, uint8_t prose_room,
+                   size_t vocab_size, std::vector<uint32_t>& bits) {
+  bits.assign(TokenWords(vocab_size), 0);
+  if (word_room == 0 && prose_room == 0) return;
   const uint8_t* tiers = index.tiers().data();
   const uint8_t* characters = index.characters().data();
   const auto fits = [=](size_t id) {
     return ((tiers[id] == kWordTier) & (characters[id] <= word_room)) |
            ((tiers[id] == kProseTier) & (characters[id] <= prose_room));
   };
-  const size_t known = std::min(logits.size(), index.tiers().size());
+  const size_t known = std::min(vocab_size, index.tiers().size());
   size_t first = 0;
-  for (; first + kRun <= known; first += kRun) {
-    std::array<uint8_t, kRun> keep;
-    for (size_t i = 0; i < kRun; ++i) keep[i] = fits(first + i);
-    float* run = &logits[first];
-    for (size_t i = 0; i < kRun; ++i) run[i] = keep[i] != 0 ? run[i] : kMasked;
+  for (; first + kTokensInWord <= known; first += kTokensInWord) {
+    // A run of fixed length is what compilers vectorise unasked.
+    std::array<uint8_t, kTokensInWord> flags;
+    for (size_t i = 0; i < kTokensInWord; ++i) flags[i] = fits(first + i);
+    bits[first / kTokensInWord] = PackFlags(flags);
   }
-  for (; first < logits.size(); ++first) {
-    if (first >= known || fits(first) == 0) logits[first] = kMasked;
+  for (; first < known; ++first) {
+    if (fits(first) != 0) AddToken(bits, static_cast<TokenId>(first));
   }
 }
 
@@ -46,8 +57,9 @@ void TokenMask::Walk(const ValueMatcher& matcher, std::span<const TokenIndex::No
   }
 }
 
-void TokenMask::Apply(const ValueMatcher& matcher, const MatchState& state, const TokenIndex& index,
-                      std::span<const TokenId> others, std::span<float> logits) {
+std::span<const uint32_t> TokenMask::Allowed(const ValueMatcher& matcher, const MatchState& state,
+                                             const TokenIndex& index,
+                                             std::span<const TokenId> others, int vocab_size) {
   states_.resize(index.longest_token() + 1);
   allowed_.assign(others.begin(), others.end());
   std::array<int, kTierCount> rooms = {};
@@ -66,11 +78,11 @@ void TokenMask::Apply(const ValueMatcher& matcher, const MatchState& state, cons
     }
   }
 
-  std::erase_if(allowed_, [&](TokenId id) { return id < 0 || id >= std::ssize(logits); });
-  kept_.clear();
-  for (const TokenId id : allowed_) kept_.push_back(logits[id]);
-  MaskByLength(index, rooms[kWordTier], rooms[kProseTier], logits);
-  for (size_t i = 0; i < allowed_.size(); ++i) logits[allowed_[i]] = kept_[i];
+  AllowByLength(index, rooms[kWordTier], rooms[kProseTier], vocab_size, bits_);
+  for (const TokenId id : allowed_) {
+    if (id >= 0 && id < vocab_size) AddToken(bits_, id);
+  }
+  return bits_;
 }
 
 }  // namespace culet

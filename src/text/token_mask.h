@@ -1,6 +1,7 @@
 // Which tokens may come next in a value.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -13,10 +14,11 @@ namespace culet {
 // Holds only buffers.
 class TokenMask {
  public:
-  // Sets to minus infinity the logit of every token that is neither text that may follow `state`
-  // nor among `others`.
-  void Apply(const ValueMatcher& matcher, const MatchState& state, const TokenIndex& index,
-             std::span<const TokenId> others, std::span<float> logits);
+  // A bit, as in base/token_bits.h, for each token below `vocab_size` that is text that may follow
+  // `state`, or is among `others`. The result lasts until the next call.
+  std::span<const uint32_t> Allowed(const ValueMatcher& matcher, const MatchState& state,
+                                    const TokenIndex& index, std::span<const TokenId> others,
+                                    int vocab_size);
 
  private:
   // Adds to `allowed_` the tokens of `trie` that may follow the first of `states_`.
@@ -24,7 +26,7 @@ class TokenMask {
 
   std::vector<MatchState> states_;  // By the number of a token's bytes taken.
   std::vector<TokenId> allowed_;
-  std::vector<float> kept_;
+  std::vector<uint32_t> bits_;
 };
 
 }  // namespace culet

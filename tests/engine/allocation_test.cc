@@ -49,10 +49,14 @@ TEST(Allocation, AWarmStepOfTheCpuBackEndMakesNone) {
         BuildTextTower(*model),
         {.threads = 2, .max_rows = kChunk, .max_positions = kPages.size() * kPagePositions});
     backend->Load({kPages.size(), kPages.size()});
+    const std::array<LogitChange, 1> changes = {{{.id = 3, .bias = 1}}};
+    const LogitQuestion question = {
+        .softcap = 30, .changes = changes, .best = 8, .temperature = 1, .scores = true, .top = 2};
     const auto allocations = [&](int first, int count) {
       const Step step = StepOfPositions(first, count, kPages);
       const int64_t before = allocations_made;
       backend->Run(step);
+      backend->Ask(0, question);
       return allocations_made - before;
     };
     EXPECT_GT(allocations(0, kChunk) + allocations(kChunk, 1), 0) << "nothing is being counted";

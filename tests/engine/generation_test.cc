@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/json.h"
+#include "engine/given_logits.h"
 #include "engine/request_fields.h"
 #include "text/small_vocabulary.h"
 
@@ -60,7 +61,7 @@ Reply PlayScript(Request request, const std::string& script) {
     std::vector<float> logits(ByteTokenizer().size());
     for (size_t i = 1; i < fallbacks.size(); ++i) logits[fallbacks[i]] = static_cast<float>(i);
     if (next < wishes.size()) logits[wishes[next]] = 10;
-    generation.Accept(static_cast<int>(generation.tokens().size()) - 1, logits);
+    generation.Accept(static_cast<int>(generation.tokens().size()) - 1, GivenLogits(logits).row());
   }
   Reply reply = generation.TakeReply();
   EXPECT_EQ(streamed.text, reply.text);
@@ -219,9 +220,10 @@ TEST(ResponseFormat, DoesNotHideLogitsThatAreNotFinite) {
                         ByteCheckpoint(), &ByteTokenizer());
   std::vector<float> logits(ByteTokenizer().size());
   logits['x'] = NAN;
-  EXPECT_NE(
-      RefusalOf([&] { generation.Accept(generation.first_wanted(), logits); }).find("not finite"),
-      std::string::npos);
+  EXPECT_NE(RefusalOf([&] {
+              generation.Accept(generation.first_wanted(), GivenLogits(logits).row());
+            }).find("not finite"),
+            std::string::npos);
 }
 
 TEST(Logprobs, AreTheModelsOwnWhateverChangedTheChoice) {
@@ -242,7 +244,7 @@ TEST(Logprobs, ThoseOfThePromptScoreEachTokenButTheFirst) {
   for (int position = generation.first_wanted(); position < 3; ++position) {
     std::vector<float> logits(ByteTokenizer().size());
     logits['b'] = 50;
-    generation.Accept(position, logits);
+    generation.Accept(position, GivenLogits(logits).row());
   }
   const std::vector<TokenScore> scores = generation.TakeReply().prompt_scores;
   ASSERT_EQ(scores.size(), 2);

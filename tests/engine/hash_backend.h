@@ -12,6 +12,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,18 +34,40 @@ class HashBackend : public Backend {
   // Called before each step, and before each page gets its memory. They may throw.
   std::function<void(const Step&)> before_step;
   std::function<void(KvKind, PageId)> before_page;
-  bool is_slow = false;    // Steps pass most of their deadlines.
-  int slices_to_load = 2;  // An encoder.
+  bool is_slow = false;           // Steps pass most of their deadlines.
+  int slices_to_load = 2;         // An encoder.
+  std::function<void()> on_wait;  // It may throw.
+  bool foresees = true;           // Answers a step's questions as it starts.
+  int vocabulary = kVocabulary;
+  TokenId first_likely = 0;
   size_t peak_bytes = 0;
+  int foreseen_answers = 0;  // That were taken.
+  int later_questions = 0;
   int encoded_items = 0;
   int long_blocks = 0;
 
   void Start(const Step& step) override {
     if (before_step) before_step(step);
     Compute(step, logits_);
+    foreseen_.assign(step.wanted.size(), std::nullopt);
+    for (int row = 0; foresees && row < std::ssize(step.questions); ++row) {
+      if (step.questions[row]) foreseen_[row] = Runner::Ask(row, *step.questions[row]);
+    }
   }
   bool Continue(Deadline deadline) override {
     return !is_slow || deadline == kNoDeadline || ++slices_ % 3 == 0;
+  }
+  void Wait() override {
+    if (on_wait) on_wait();
+  }
+  const LogitAnswer* Foreseen(int row) override {
+    if (!foreseen_.at(row)) return nullptr;
+    ++foreseen_answers;
+    return &*foreseen_[row];
+  }
+  const LogitAnswer& Ask(int row, const LogitQuestion& question) override {
+    ++later_questions;
+    return Runner::Ask(row, question);
   }
 
   std::unique_ptr<Companion> MakeCompanion(Program /*program*/, std::string /*identity*/) override {
@@ -153,10 +176,10 @@ class HashBackend : public Backend {
       }
     }
     // Only three tokens are likely, so that guesses are often right.
-    logits.assign(step.wanted.size(), std::vector<float>(kVocabulary, -30));
+    logits.assign(step.wanted.size(), std::vector<float>(vocabulary, -30));
     for (size_t i = 0; i < logits.size(); ++i) {
       for (int token = 0; token < 3; ++token) {
-        logits[i][token] =
+        logits[i][first_likely + token] =
             static_cast<float>((states[step.wanted[i]] >> (20 * token)) % 65536) / 65536;
       }
     }
@@ -164,6 +187,7 @@ class HashBackend : public Backend {
 
   PerKind<std::map<PageId, Page>> pages_;
   Rows logits_;
+  std::vector<std::optional<LogitAnswer>> foreseen_;
   size_t bytes_ = 0;
   uint64_t slices_ = 0;
 };

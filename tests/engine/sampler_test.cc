@@ -7,7 +7,9 @@
 #include <functional>
 #include <random>
 
+#include "backend/logits.h"
 #include "base/error.h"
+#include "engine/given_logits.h"
 #include "engine/loop_guard.h"
 
 namespace culet {
@@ -18,13 +20,18 @@ constexpr int kDraws = 20000;
 // Token i has probability (i + 1) / 10.
 const std::vector<float> kLogits = {std::log(1.0F), std::log(2.0F), std::log(3.0F), std::log(4.0F)};
 
+TokenId ChooseFrom(const std::vector<float>& logits, Sampler& sampler, int position) {
+  GivenLogits given(logits);
+  const LogitQuestion question = sampler.Question();
+  return sampler.Choose(question, given.Ask(0, question), given.row(), position).id;
+}
+
 void ExpectShares(SamplingOptions options, const std::vector<double>& weights, float softcap = 0) {
   options.seed = 1;
   Sampler sampler(options, {.top_k = 0, .top_p = 1}, softcap, {});
   std::vector<int> counts(kLogits.size());
   for (int position = 0; position < kDraws; ++position) {
-    std::vector<float> logits = kLogits;
-    ++counts[sampler.Choose(logits, position)];
+    ++counts[ChooseFrom(kLogits, sampler, position)];
   }
   double total = 0;
   for (const double weight : weights) total += weight;
@@ -52,8 +59,7 @@ TEST(Sampler, ASuppressedTopLogitIsNeverChosen) {
   for (const float temperature : {0.0F, 100.0F}) {
     Sampler sampler({.temperature = temperature, .seed = 1}, {}, 30, {3});
     for (int position = 0; position < 200; ++position) {
-      std::vector<float> logits = kLogits;
-      ASSERT_NE(sampler.Choose(logits, position), 3);
+      ASSERT_NE(ChooseFrom(kLogits, sampler, position), 3);
     }
   }
 }
@@ -116,10 +122,8 @@ TEST(Sampler, EveryDrawAgreesWithAPlainImplementation) {
     for (const TokenId token : output) sampler.penalties().AddOutput(token);
     Sampler even({.seed = trial}, {.top_k = 1024, .top_p = 1}, 0, {});
     for (int position = 0; position < 10; ++position) {
-      std::vector<float> row(1024);
-      const double uniform = (even.Choose(row, position) + 0.5) / 1024;
-      row = logits;
-      const double share = shares[sampler.Choose(row, position)];
+      const double uniform = (ChooseFrom(std::vector<float>(1024), even, position) + 0.5) / 1024;
+      const double share = shares[ChooseFrom(logits, sampler, position)];
       double before = 0;
       for (const double other : shares) before += other > share ? other : 0;
       ASSERT_GT(share, 0) << trial;
@@ -128,10 +132,19 @@ TEST(Sampler, EveryDrawAgreesWithAPlainImplementation) {
   }
 }
 
+TEST(Sampler, WithoutTopKItAsksAgainOnlyForADrawBeyondTheFirstAnswer) {
+  Sampler sampler({.top_k = 0, .top_p = 1, .seed = 3}, {}, 0, {});
+  for (int position = 0; position < 100; ++position) {
+    GivenLogits even(std::vector<float>(8192));
+    const LogitQuestion question = sampler.Question();
+    const TokenId id = sampler.Choose(question, even.Ask(0, question), even.row(), position).id;
+    ASSERT_EQ(even.questions, id < 256 ? 1 : id < 256 + 4096 ? 2 : 3) << id;
+  }
+}
+
 TEST(Sampler, ADrawDependsOnlyOnTheSeedAndThePosition) {
   const auto draw = [](Sampler& sampler, int position) {
-    std::vector<float> logits(60);
-    return sampler.Choose(logits, position);
+    return ChooseFrom(std::vector<float>(60), sampler, position);
   };
   Sampler forwards({.seed = 9}, {}, 0, {});
   Sampler backwards({.seed = 9}, {}, 0, {});

@@ -18,6 +18,8 @@
 #include "engine/hash_backend.h"
 #include "engine/intake.h"
 #include "engine/refusal.h"
+#include "text/reply_grammar.h"
+#include "text/small_vocabulary.h"
 
 namespace culet {
 namespace {
@@ -31,15 +33,20 @@ struct RigOptions {
   Retention retention = Retention::kEverything;
   bool drafts = false;
   std::filesystem::path disk;
+  const Tokenizer* tokenizer = nullptr;  // With one, the likely tokens are a, b and c.
+  bool on_gpu = false;
 };
 
 class Rig {
  public:
   explicit Rig(const RigOptions& options)
-      : model_(WithWindow(options.window)),
+      : model_(ModelFor(options)),
         setup_(MakeHashSetup(options)),
-        intake_(setup_, nullptr),
-        scheduler_(setup_) {}
+        intake_(setup_, options.tokenizer),
+        scheduler_(setup_) {
+    backend().vocabulary = model_.config.vocab_size;
+    if (options.tokenizer != nullptr) backend().first_likely = 'a';
+  }
 
   HashBackend& backend() const { return static_cast<HashBackend&>(*setup_.backend); }
   Scheduler& scheduler() { return scheduler_; }
@@ -78,10 +85,11 @@ class Rig {
   }
 
  private:
-  static Checkpoint WithWindow(int window) {
+  static Checkpoint ModelFor(const RigOptions& options) {
     static const std::shared_ptr<Checkpoint> kModel = TinySeeingModel();
     Checkpoint model = *kModel;
-    model.config.window = window;
+    model.config.window = options.window;
+    if (options.tokenizer != nullptr) model.config.vocab_size = options.tokenizer->size();
     return model;
   }
 
@@ -94,12 +102,13 @@ class Rig {
         DraftOptions{.lookup = options.drafts, .width = 3, .adaptive = false}, model_,
         *setup.backend, BackendOptions{});
     setup.limits = {.context = 4096,
-                    .vocab_size = kVocabulary,
+                    .vocab_size = model_.config.vocab_size,
                     .chunk = options.chunk,
                     .max_wanted = std::min(options.max_wanted, options.chunk),
                     .output_reserve = options.output_reserve,
                     .geometry = {options.window, HashBackend::kPositions, 2},
                     .budget = {HashBackend::kPageCost, options.budget_bytes}};
+    if (options.on_gpu) setup.footprint.gpu.emplace();
     if (!options.disk.empty()) {
       setup.disk = {options.disk, 1 << 20, {}, setup.backend->Measure().page_bytes};
     }
@@ -141,6 +150,7 @@ class SchedulerTrial {
 
   void Run(EngineCounters& counters, int& long_blocks) {
     Rig solo({.window = options_.window, .chunk = 64, .retention = Retention::kNothing});
+    solo.backend().foresees = false;
     Rig busy(options_);
     busy.backend().is_slow = options_.chunk % 2 == 0;
     busy.has_newcomer = [polls = 0]() mutable { return ++polls % 5 == 0; };
@@ -430,6 +440,127 @@ TEST(Scheduler, APageWithoutMemoryOrAFailingStepEndsOnlyTheRequestAtFault) {
     EXPECT_EQ(second.value().tokens.size(), 2);
     EXPECT_EQ(rig.scheduler().statistics().kv_usage, 0);
   }
+}
+
+// One for each thing on which a question can depend.
+std::vector<Request> RequestsOfEveryQuestion(const Tokenizer& tokenizer) {
+  const OutputRules rules = {.answer_schema = R"({"type":"object","additionalProperties":false,
+      "required":["abc","cab"],"properties":{"abc":{"type":"string","maxLength":30},
+      "cab":{"type":"string","maxLength":20}}})"};
+  std::vector<Request> requests;
+  const auto add = [&](const std::string& prompt) -> Request& {
+    requests.push_back(Sampled(tokenizer.EncodeRaw(prompt), 120));
+    requests.back().sampling.temperature = 1;
+    requests.back().top_logprobs = 2;
+    return requests.back();
+  };
+  add("abcabc").prompt_logprobs = true;
+  add("bias").sampling.logit_bias = {{'a', 1}, {'z', 29}};
+  add("flat").sampling.temperature = 1000;
+  add("repetition").sampling.repetition_penalty = 3;
+  add("frequency").sampling.frequency_penalty = 0.5;
+  add("presence").sampling.presence_penalty = 2;
+  add("budget<|channel>thought\n").thinking_budget = 40;
+  Request& json = add("json");
+  json.grammar = std::make_shared<const ReplyGrammar>(rules, tokenizer);
+  json.ignore_eos = false;
+  return requests;
+}
+
+std::vector<double> AllScoresOf(const Reply& reply) {
+  std::vector<double> scores;
+  for (const TokenScore& score : reply.prompt_scores) scores.push_back(score.logprob);
+  for (const std::vector<TokenLogprob>& top : reply.top_logprobs) {
+    for (const TokenLogprob& token : top) scores.push_back(token.id + token.logprob);
+  }
+  return scores;
+}
+
+TEST(Scheduler, QuestionsThatComeWithTheStepGiveTheSameRepliesAsThoseAskedAfterIt) {
+  const Tokenizer tokenizer(SmallVocabulary());
+  const std::vector<Request> requests = RequestsOfEveryQuestion(tokenizer);
+  Rig solo({.retention = Retention::kNothing, .tokenizer = &tokenizer});
+  solo.backend().foresees = false;
+  Rig busy({.budget_bytes = 2 * BytesFor(150),
+            .max_wanted = 16,
+            .drafts = true,
+            .tokenizer = &tokenizer});
+  std::vector<const std::optional<Reply>*> replies;
+  replies.reserve(requests.size());
+  for (const Request& request : requests) replies.push_back(&busy.Submit(request));
+  busy.RunToEnd();
+  EXPECT_GT(busy.counters().preemptions, 0);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    SCOPED_TRACE(tokenizer.Decode(requests[i].prompt));
+    const Reply expected = solo.Run(requests[i]);
+    const Reply& reply = replies[i]->value();
+    ASSERT_NE(reply.finish_reason, FinishReason::kError) << reply.error;
+    EXPECT_EQ(Outcome(reply), Outcome(expected));
+    EXPECT_EQ(AllScoresOf(reply), AllScoresOf(expected));
+    if (requests[i].sampling.temperature == 1) {
+      EXPECT_GT(reply.accepted_tokens, 0);
+    }
+  }
+}
+
+TEST(Scheduler, OnlyARowWhoseQuestionDependsOnADraftIsAskedAboutAfterTheStep) {
+  const Tokenizer tokenizer(SmallVocabulary());
+  for (Request request : RequestsOfEveryQuestion(tokenizer)) {
+    SCOPED_TRACE(tokenizer.Decode(request.prompt));
+    SamplingOptions& sampling = request.sampling;
+    sampling.top_k = 64;
+    const bool varies = request.grammar || request.thinking_budget ||
+                        sampling.repetition_penalty != 1 || sampling.frequency_penalty != 0 ||
+                        sampling.presence_penalty != 0;
+    Rig rig({.drafts = true, .tokenizer = &tokenizer});
+    const Reply reply = rig.Run(request);
+    EXPECT_EQ(rig.backend().later_questions, varies ? reply.accepted_tokens : 0);
+    EXPECT_EQ(rig.backend().foreseen_answers + rig.backend().later_questions,
+              reply.tokens.size() + reply.prompt_scores.size());
+  }
+}
+
+TEST(Scheduler, ItWaitsForEveryStepButThoseOfALonePromptThatWantNoLogits) {
+  Rig rig({});
+  std::string events;
+  rig.backend().before_step = [&](const Step&) { events += 's'; };
+  rig.backend().on_wait = [&] { events += 'W'; };
+  rig.Run(Greedy(RandomTokens(40, 1), 2));
+  EXPECT_EQ(std::exchange(events, ""), "sssWsW");
+  rig.Run(Greedy(RandomTokens(40, 2), 0));
+  EXPECT_EQ(std::exchange(events, ""), "sssW");
+  for (const unsigned seed : {3, 4}) rig.Submit(Greedy(RandomTokens(40, seed), 1));
+  rig.Step(2);
+  EXPECT_EQ(events, "sWsW");
+}
+
+TEST(Scheduler, AFailureInAStepThatWasOnlyQueuedEndsItsOwnRequestAndNotANewcomer) {
+  Rig rig({});
+  const Request request = Greedy(RandomTokens(100, 1), 2);
+  const std::optional<Reply>& first = rig.Submit(request);
+  rig.Step(2);
+  rig.backend().on_wait = [waits = 0]() mutable {
+    if (++waits == 1) Fail("the device is upset");
+  };
+  const Request newcomer = Greedy({1, 2}, 2);
+  EXPECT_EQ(Outcome(rig.Run(newcomer)), Outcome(Rig({}).Run(newcomer)));
+  EXPECT_EQ(first.value().error, "the device is upset");
+  EXPECT_EQ(rig.Run(request).cached_tokens, 0);
+}
+
+TEST(Scheduler, TheTimeToQueueAStepOnAGpuDoesNotSetThePace) {
+  const auto rows_beside_a_newcomer = [](bool on_gpu) {
+    Rig rig({.chunk = 128, .on_gpu = on_gpu});
+    size_t rows = 0;
+    rig.backend().before_step = [&](const Step& step) { rows = step.rows.size(); };
+    rig.Submit(Greedy(RandomTokens(1000, 1), 1));
+    rig.Step();
+    rig.Submit(Greedy({1}, 5));
+    rig.Step();
+    return rows;
+  };
+  EXPECT_LE(rows_beside_a_newcomer(true), 17);
+  EXPECT_GT(rows_beside_a_newcomer(false), 17);
 }
 
 TEST(StepPacer, SettlesOnTheWorkThatFitsInTheTime) {

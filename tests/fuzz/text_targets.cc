@@ -1,6 +1,5 @@
 // Text files, tokenizer.json, the reply parser and the grammar.
 #include <algorithm>
-#include <cmath>
 
 #include "base/json.h"
 #include "base/text_file.h"
@@ -123,19 +122,18 @@ void RunGrammar(std::string_view input) {
     ReplyMatcher matcher(grammar, {stop}, /*in_thought=*/false);
     std::vector<TokenId> reply;
     for (size_t at = 0; at <= std::min<size_t>(choices.size(), 200); ++at) {
-      std::vector<float> logits(SmallTokenizer().size());
-      matcher.Mask(logits);
+      const TokenFilter filter = matcher.Mask(SmallTokenizer().size());
       std::vector<TokenId> allowed;
-      for (TokenId id = 0; id < std::ssize(logits); ++id) {
-        if (std::isfinite(logits[id])) allowed.push_back(id);
+      for (TokenId id = 0; id < SmallTokenizer().size(); ++id) {
+        if (filter.Passes(id)) allowed.push_back(id);
       }
       Require(!allowed.empty(), "some token may always follow");
-      if (std::isfinite(logits[stop])) {
+      if (filter.Passes(stop)) {
         const std::string text = ParseReply(reply, grammar->hints(), /*is_constrained=*/true);
         if (rules == &answer) RequireJson(text);
       }
       const uint8_t wish = at < choices.size() ? choices[at] : 0;
-      reply.push_back(std::isfinite(logits[wish]) ? wish : allowed[wish % allowed.size()]);
+      reply.push_back(filter.Passes(wish) ? wish : allowed[wish % allowed.size()]);
       Require(matcher.Accept(reply.back()), "a token that the mask allows is accepted");
     }
   }

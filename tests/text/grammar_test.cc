@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "base/token_bits.h"
 #include "base/utf8.h"
 #include "text/reply_matcher.h"
 #include "text/scalar_syntax.h"
@@ -176,15 +177,16 @@ TEST(TokenMask, EqualsTryingEveryTokenInTurn) {
     MatchState state = matcher.Start();
     if (walk % 4 == 1) TakeText(matcher, "{ab:\xFF", state);
     for (int step = 0; step < 25 && !state.done; ++step) {
-      std::vector<float> logits(tokenizer.size() + 70, 1);
-      mask.Apply(matcher, state, tokenizer.index(), {}, logits);
+      const int vocab_size = tokenizer.size() + 70;
+      const auto bits = mask.Allowed(matcher, state, tokenizer.index(), {}, vocab_size);
+      ASSERT_EQ(bits.size(), TokenWords(vocab_size));
       std::vector<std::string> allowed;
-      for (TokenId id = 0; id < std::ssize(logits); ++id) {
+      for (TokenId id = 0; id < vocab_size; ++id) {
         const std::string bytes = tokenizer.Bytes(id);
         MatchState copy = state;
         const bool fits = !tokenizer.IsControl(id) && !bytes.empty() && bytes != "\xFF" &&
                           TakeText(matcher, bytes, copy);
-        ASSERT_EQ(logits[id], fits ? 1 : -INFINITY) << bytes;
+        ASSERT_EQ(HasToken(bits, id), fits) << bytes;
         if (fits && (id >= 256 || allowed.size() < 40)) allowed.push_back(bytes);
       }
       const bool quotes =

@@ -1,8 +1,8 @@
 // Runs a program's steps on a device, each as one graph.
 //
-// Continue() returns once the work is queued, and only Output() waits for it. So the host prepares
-// a prompt's next chunk while the device runs this one. A stream's next token is not known that
-// early, but its graph, cache rows and masks are, and they are prepared in the meantime too.
+// Continue() returns once the work is queued, and Wait() or Output() waits for it. So the host
+// prepares a prompt's next chunk while the device runs this one. A stream's next token is not known
+// that early, but its graph, cache rows and masks are, and they are prepared in the meantime too.
 #pragma once
 
 #include <chrono>
@@ -30,6 +30,7 @@ class DeviceRunner final : public Runner {
 
   void Start(const Step& step) override;
   bool Continue(Deadline deadline) override;
+  void Wait() override { Finish(); }
 
  private:
   // The step expected next, whose places are in the stage's next block.

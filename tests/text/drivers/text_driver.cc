@@ -1,7 +1,6 @@
 // Lets the Python tests reach the text module.
 //   text_driver VOCABULARY < requests > answers      (one JSON object a line)
 // VOCABULARY is a tokenizer.json, or a file *.scores of {"pieces", "kinds", "scores"}.
-#include <cmath>
 #include <iostream>
 #include <random>
 
@@ -75,7 +74,7 @@ class GrammarTrial {
     reply.erase(reply.begin());
     ReplyMatcher matcher(grammar_, {stop_}, /*in_thought=*/false);
     for (const TokenId token : reply) {
-      const bool is_allowed = std::isfinite(MaskOf(matcher)[token]);
+      const bool is_allowed = matcher.Mask(tokenizer_.size()).Passes(token);
       if (matcher.Accept(token) != is_allowed) Fail("the mask is wrong about token {}", token);
       if (!is_allowed) return nullptr;
     }
@@ -86,15 +85,15 @@ class GrammarTrial {
   Json Wander(std::mt19937& random, const std::vector<TokenId>& favourites, size_t max_tokens) {
     ReplyMatcher matcher(grammar_, {stop_}, /*in_thought=*/false);
     for (std::vector<TokenId> reply; reply.size() < max_tokens;) {
-      const std::vector<float>& logits = MaskOf(matcher);
+      const TokenFilter filter = matcher.Mask(tokenizer_.size());
       std::vector<TokenId> allowed;
       for (const TokenId id : favourites) {
-        if (std::isfinite(logits[id])) allowed.push_back(id);
+        if (filter.Passes(id)) allowed.push_back(id);
       }
       if (allowed.empty() || random() % 4 == 0) {
         allowed.clear();
-        for (TokenId id = 0; id < std::ssize(logits); ++id) {
-          if (std::isfinite(logits[id])) allowed.push_back(id);
+        for (TokenId id = 0; id < tokenizer_.size(); ++id) {
+          if (filter.Passes(id)) allowed.push_back(id);
         }
       }
       if (allowed.empty()) Fail("nothing may follow {}", tokenizer_.Decode(reply));
@@ -106,16 +105,9 @@ class GrammarTrial {
   }
 
  private:
-  std::vector<float>& MaskOf(ReplyMatcher& matcher) {
-    logits_.assign(tokenizer_.size(), 0);
-    matcher.Mask(logits_);
-    return logits_;
-  }
-
   const Tokenizer& tokenizer_;
   TokenId stop_;
   std::shared_ptr<const ReplyGrammar> grammar_;
-  std::vector<float> logits_;
 };
 
 Json TryGrammar(const Tokenizer& tokenizer, const Json& input) {

@@ -1,4 +1,4 @@
-#include "engine/logits.h"
+#include "backend/logits.h"
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <numbers>
 #include <numeric>
+
+#include "base/token_bits.h"
 
 namespace culet {
 namespace {
@@ -84,6 +86,14 @@ Run RunAt(std::span<const float> logits, size_t first) {
   return run;
 }
 
+// A bit for each token of the run that starts at `first`.
+uint64_t BitsOfRun(std::span<const uint32_t> among, size_t first) {
+  static_assert(kRun == 2 * kTokensInWord);
+  if (among.empty()) return ~uint64_t{0};
+  const size_t word = first / kTokensInWord;
+  return among[word] | (word + 1 < among.size() ? uint64_t{among[word + 1]} << kTokensInWord : 0);
+}
+
 }  // namespace
 
 bool AllFinite(std::span<const float> logits) {
@@ -116,17 +126,23 @@ double SumOfExp(std::span<const float> logits, float highest) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
-void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best) {
+void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best,
+              std::span<const uint32_t> among) {
   best.clear();
   if (count <= 0) return;
   const auto kept = static_cast<size_t>(count);
+  best.reserve(std::min(2 * kept + kRun, logits.size()));
   float bar = kBannedLogit;
   const auto clears_bar = [&bar](float logit) { return logit > bar; };
   for (size_t first = 0; first < logits.size(); first += kRun) {
     const size_t end = std::min(first + kRun, logits.size());
     if (end - first == kRun && !AnyInRun(&logits[first], clears_bar)) continue;
+    const uint64_t bits = BitsOfRun(among, first);
+    if (bits == 0) continue;
     for (size_t id = first; id < end; ++id) {
-      if (clears_bar(logits[id])) best.push_back({static_cast<TokenId>(id), logits[id]});
+      if (clears_bar(logits[id]) && (bits >> (id - first) & 1) != 0) {
+        best.push_back({static_cast<TokenId>(id), logits[id]});
+      }
     }
     if (best.size() >= 2 * kept) {
       std::ranges::nth_element(best, best.begin() + count - 1, IsBetter);
@@ -138,10 +154,15 @@ void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& 
   best.resize(std::min(best.size(), kept));
 }
 
-double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature) {
+double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature,
+                   std::span<const uint32_t> among) {
   double total = 0;
   for (size_t first = 0; first < logits.size(); first += kRun) {
-    total += WeightOfRun(RunAt(logits, first), cap, highest, temperature);
+    const uint64_t bits = BitsOfRun(among, first);
+    if (bits == 0) continue;
+    Run run = RunAt(logits, first);
+    for (uint64_t out = ~bits; out != 0; out &= out - 1) run[std::countr_zero(out)] = kBannedLogit;
+    total += WeightOfRun(run, cap, highest, temperature);
   }
   return total;
 }

@@ -1,6 +1,7 @@
 // Passes over one row of logits.
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <span>
 #include <vector>
@@ -26,11 +27,14 @@ void Softcap(std::span<const float> logits, float cap, std::vector<float>& cappe
 double SumOfExp(std::span<const float> logits, float highest);
 
 // Puts the `count` highest logits in `best`, the highest first and the lower id first on a tie.
-// Those at minus infinity are never among them.
-void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best);
+// Those at minus infinity are never among them. Here and below, `among` is as
+// LogitQuestion::allowed.
+void FindBest(std::span<const float> logits, int count, std::vector<Candidate>& best,
+              std::span<const uint32_t> among = {});
 
 // The sum of exp((Softcap(logit) - highest) / temperature), where no capped logit is above
 // `highest`. It trades the last bits of each term for speed.
-double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature);
+double TotalWeight(std::span<const float> logits, float cap, float highest, float temperature,
+                   std::span<const uint32_t> among = {});
 
 }  // namespace culet
