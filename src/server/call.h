@@ -30,6 +30,8 @@ struct Context {
   // Media has threads of its own, so that no text waits for a film or a download.
   Workers text_workers{4};
   Workers media_workers{2};
+  // These only write out streams, so that none waits for a long text to be tokenized.
+  Workers stream_workers{2};
   Service service;
 
   // The most tokens of prompt and reply together, by the model, the options and the memory.

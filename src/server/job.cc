@@ -1,6 +1,9 @@
 #include "server/job.h"
 
 #include <algorithm>
+#include <mutex>
+#include <utility>
+#include <variant>
 
 #include "base/log.h"
 #include "engine/refusal.h"
@@ -109,7 +112,8 @@ Usage AddUp(std::span<const Reply> replies, size_t choices_per_prompt) {
   return usage;
 }
 
-// Owned by the callbacks of the job's requests.
+// Owned by the callbacks of the job's requests. Those hold up the next step, so they format
+// nothing.
 class RunningJob : public std::enable_shared_from_this<RunningJob> {
  public:
   RunningJob(std::shared_ptr<Call> call, Job& job)
@@ -131,12 +135,18 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
             }};
   }
 
-  // Once the job is accepted: by the thread that submitted it, unless the engine's comes first.
+  // Once the job is accepted: by the thread that submitted it, unless a stream worker comes first.
   void Begin() {
     if (stream_) std::call_once(begun_, [this] { call_->Send(writer_->StartEvents()); });
   }
 
  private:
+  struct Progress {
+    int choice = 0;
+    std::variant<Delta, Reply> news;
+  };
+
+  // These three run on the engine's thread.
   void OnDelta(int choice, const Delta& delta) {
     if (delta.token) {
       const double now = call_->seconds();
@@ -144,18 +154,63 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
       call_->context.metrics.Observe(last > 0 ? Latency::kBetweenTokens : Latency::kFirstToken,
                                      now - last);
     }
-    Begin();
-    if (stream_) call_->Send(writer_->DeltaEvents(choice, delta));
+    if (stream_) Queue({choice, delta});
   }
 
   void OnDone(int choice, Reply reply) {
-    Begin();
-    if (!AcceptReply(*call_, reply)) return;
-    if (stream_) call_->Send(writer_->ChoiceEndEvents(choice, reply));
-    replies_[choice] = std::move(reply);
-    if (++finished_ < replies_.size()) return;
-    // Writing out a long reply with its log-probabilities would hold up the next step.
+    if (stream_) return Queue({choice, std::move(reply)});
+    if (!AcceptReply(*call_, reply) || !Keep(choice, std::move(reply))) return;
+    // A whole reply with its log-probabilities can take too long for a stream worker.
     call_->RunOn(call_->context.text_workers, [self = shared_from_this()] { self->Finish(); });
+  }
+
+  // Sending never blocks, so the queue does not grow with a slow client: its connection bounds
+  // that.
+  void Queue(Progress progress) {
+    const std::lock_guard lock(mutex_);
+    queued_.push_back(std::move(progress));
+    if (!std::exchange(has_worker_, true)) CallWorker();
+  }
+
+  void CallWorker() {
+    call_->context.stream_workers.Post([self = shared_from_this()] { self->WriteQueued(); });
+  }
+
+  // One worker at a time, which keeps the order. What comes meanwhile waits behind other streams.
+  void WriteQueued() {
+    std::vector<Progress> batch;
+    {
+      const std::lock_guard lock(mutex_);
+      batch.swap(queued_);
+    }
+    for (Progress& progress : batch) {
+      try {
+        Write(progress);
+      } catch (const std::exception&) {
+        call_->Fail(CurrentApiError());
+      }
+    }
+    const std::lock_guard lock(mutex_);
+    has_worker_ = !queued_.empty();
+    if (has_worker_) CallWorker();
+  }
+
+  void Write(Progress& progress) {
+    Begin();
+    if (const Delta* delta = std::get_if<Delta>(&progress.news)) {
+      if (!call_->over()) call_->Send(writer_->DeltaEvents(progress.choice, *delta));
+      return;
+    }
+    auto& reply = std::get<Reply>(progress.news);
+    if (!AcceptReply(*call_, reply) || call_->over()) return;
+    call_->Send(writer_->ChoiceEndEvents(progress.choice, reply));
+    if (Keep(progress.choice, std::move(reply))) Finish();
+  }
+
+  // Returns true for the last reply.
+  bool Keep(int choice, Reply reply) {
+    replies_[choice] = std::move(reply);
+    return ++finished_ == replies_.size();
   }
 
   void Finish() {
@@ -173,6 +228,10 @@ class RunningJob : public std::enable_shared_from_this<RunningJob> {
   std::vector<Reply> replies_;
   std::vector<double> last_token_seconds_;
   size_t finished_ = 0;
+
+  std::mutex mutex_;
+  std::vector<Progress> queued_;
+  bool has_worker_ = false;  // One is writing, or has been called.
 };
 
 }  // namespace

@@ -23,8 +23,8 @@ struct Usage {
   int64_t accepted_tokens = 0;
 };
 
-// Its functions are called one at a time. Those for a stream return events, or nothing; the second
-// and third run on the engine's thread.
+// Its functions are called one at a time, and never on the engine's thread. Those for a stream
+// return events, or nothing.
 class ReplyWriter {
  public:
   virtual ~ReplyWriter() = default;

@@ -58,6 +58,7 @@ class Server::State final : public HttpHandler {
     http.Stop();
     context.text_workers.Stop();
     context.media_workers.Stop();
+    context.stream_workers.Stop();
   }
 
   std::optional<HttpResponse> Screen(const HttpRequest& head) override {

@@ -56,6 +56,24 @@ def test_sixteen_at_once_equal_their_solo_runs_cold_or_cached(noise):
     noise.wait_for_metric(RUNNING, 0)
 
 
+def test_streams_at_once_keep_the_order_of_each_choice(noise):
+    def visit(seed):
+        body = {"prompt": random_ids(seed, 5), "max_tokens": 60, "ignore_eos": True, "logprobs": 2}
+        body |= {"n": 3, "temperature": 1, "seed": seed, "cache_salt": "streams"}
+        streamed, ended = [[], [], []], set()
+        for (choice,) in (event["choices"] for event in noise.events(COMPLETIONS, body)):
+            assert choice["index"] not in ended
+            streamed[choice["index"]] += (choice["logprobs"] or {}).get("token_ids", [])
+            if choice["finish_reason"]:
+                ended.add(choice["index"])
+        assert len(ended) == 3
+        whole = noise.post(COMPLETIONS, body)["choices"]
+        assert streamed == [choice["logprobs"]["token_ids"] for choice in whole]
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(visit, range(6)))
+
+
 def test_every_chunk_size_gives_the_command_lines_scores(serve, culet, tiny, tmp_path):
     prompts = [random_ids(n, n) for n in (WINDOW - 1, WINDOW, WINDOW + 1, 3 * WINDOW + 7)]
     found = []
