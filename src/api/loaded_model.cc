@@ -63,7 +63,8 @@ LoadedModel::LoadedModel(const std::shared_ptr<const Checkpoint>& checkpoint,
       service(checkpoint, tokenizer, engine, options) {}
 
 int LoadedModel::MaxTokens() const {
-  return std::min(service.footprint().context, service.footprint().context_in_budget);
+  const Footprint footprint = service.footprint();
+  return std::min(footprint.context, footprint.context_in_budget);
 }
 
 std::shared_ptr<LoadedModel> LoadModel(const std::string& name, std::string_view options,

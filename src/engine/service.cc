@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/device_choice.h"
 #include "engine/intake.h"
 #include "engine/scheduler.h"
 #include "engine/setup.h"
@@ -29,6 +30,24 @@ EngineOptions KeepingEverything(EngineOptions options) {
   return options;
 }
 
+// Where the model is to run, and within which limits.
+struct ServicePlan {
+  ServicePlan(const Checkpoint& checkpoint, const Tokenizer* tokenizer, const EngineOptions& asked)
+      : options(asked), setup(MakeSetupThatFits(checkpoint, asked)), intake(setup, tokenizer) {
+    setup.speculation.reset();
+    options.memory_bytes = setup.footprint.budget_bytes;
+    const std::optional<DeviceFootprint>& gpu = setup.footprint.gpu;
+    options.device = gpu ? gpu->device.name : "cpu";
+    if (gpu) options.gpu_memory_bytes = gpu->budget_bytes;
+  }
+
+  bool is_for_gpu() const { return setup.footprint.gpu.has_value(); }
+
+  EngineOptions options;  // With these, every load has the limits that requests were measured by.
+  Setup setup;            // Never loaded: it only measures requests, on their callers' threads.
+  Intake intake;
+};
+
 }  // namespace
 
 class Service::State {
@@ -39,18 +58,12 @@ class Service::State {
         tokenizer_(std::move(tokenizer)),
         engine_options_(KeepingEverything(engine)),
         options_(options),
-        plan_(MakeSetupThatFits(*checkpoint_, engine_options_)),
-        intake_(plan_, tokenizer_.get()) {
+        plan_(std::make_shared<ServicePlan>(*checkpoint_, tokenizer_.get(), engine_options_)) {
     if (options.max_waiting < 0) {
       FailWrongCall("the queue's length must be 0 or more, but is {}", options.max_waiting);
     }
-    plan_.speculation.reset();
-    // Every load must have the limits under which requests were accepted.
-    engine_options_.memory_bytes = plan_.footprint.budget_bytes;
-    const std::optional<DeviceFootprint>& gpu = plan_.footprint.gpu;
-    engine_options_.device = gpu ? gpu->device.name : "cpu";
-    if (gpu) engine_options_.gpu_memory_bytes = gpu->budget_bytes;
-    statistics_.engine.page_capacity = plan_.limits.budget.Capacity();
+    engine_options_.memory_bytes = plan_->options.memory_bytes;
+    statistics_.engine.page_capacity = plan_->setup.limits.budget.Capacity();
     thread_ = std::thread([this] { Work(); });
   }
 
@@ -67,6 +80,7 @@ class Service::State {
 
   Ticket Submit(std::vector<Submission> submissions, bool is_sequel) {
     const auto cancelled = std::make_shared<std::atomic<bool>>(false);
+    const std::shared_ptr<ServicePlan> plan = CurrentPlan();
     std::vector<std::unique_ptr<Job>> jobs;
     try {
       for (Submission& submission : submissions) {
@@ -74,7 +88,7 @@ class Service::State {
         request.is_cancelled = [cancelled, own = std::move(request.is_cancelled)] {
           return cancelled->load() || (own && own());
         };
-        jobs.push_back(intake_.Accept(std::move(request)));
+        jobs.push_back(plan->intake.Accept(std::move(request)));
       }
     } catch (const Refusal&) {
       const std::lock_guard lock(mutex_);
@@ -89,7 +103,7 @@ class Service::State {
       const Key key = {ticket, i};
       jobs[i]->on_done = [this, key](Reply reply) { replies_.emplace_back(key, std::move(reply)); };
       accepted_[key] = {cancelled, std::move(submissions[i].on_done)};
-      inbox_.push_back(std::move(jobs[i]));
+      inbox_.push_back({std::move(jobs[i]), plan->is_for_gpu()});
     }
     changed_.notify_all();
     return ticket;
@@ -122,7 +136,7 @@ class Service::State {
     return statistics;
   }
 
-  const Footprint& footprint() const { return plan_.footprint; }
+  Footprint footprint() const { return CurrentPlan()->setup.footprint; }
 
  private:
   using Key = std::pair<Ticket, size_t>;
@@ -132,10 +146,16 @@ class Service::State {
     std::function<void(Reply)> on_done;
   };
 
-  // A model in memory that has shown that it works.
-  struct WarmModel {
-    WarmModel(const Checkpoint& checkpoint, const EngineOptions& options)
-        : setup(MakeSetupThatFits(checkpoint, options)), scheduler(setup) {
+  struct Arrival {
+    std::unique_ptr<Job> job;
+    bool measured_for_gpu = false;
+  };
+
+  struct Model {
+    explicit Model(Setup unloaded) : setup(std::move(unloaded)), scheduler(setup) {}
+
+    // Brings it into memory, and has it show that it works.
+    void WarmUp() {
       setup.Load();
       std::unique_ptr<Job> trial = Intake(setup, nullptr).Accept({.prompt = {0}, .max_tokens = 1});
       trial->on_done = [](const Reply& reply) {
@@ -154,6 +174,11 @@ class Service::State {
   };
 
   enum class Task : uint8_t { kStep, kUnload, kEnd };
+
+  std::shared_ptr<ServicePlan> CurrentPlan() const {
+    const std::lock_guard lock(mutex_);
+    return plan_;
+  }
 
   // These two need the lock.
   int Waiting() const { return static_cast<int>(accepted_.size()) - statistics_.engine.running; }
@@ -202,13 +227,16 @@ class Service::State {
 
   void Step() {
     if (model_ == nullptr) Load();
-    std::vector<std::unique_ptr<Job>> arrivals;
+    std::vector<Arrival> arrivals;
     {
       const std::lock_guard lock(mutex_);
       arrivals.swap(inbox_);
     }
     Scheduler& scheduler = model_->scheduler;
-    for (std::unique_ptr<Job>& job : arrivals) scheduler.Submit(std::move(job));
+    for (auto& [job, measured_for_gpu] : arrivals) {
+      if (measured_for_gpu && !plan_->is_for_gpu()) job = MeasureAgain(*job);
+      if (job != nullptr) scheduler.Submit(std::move(job));
+    }
     scheduler.Admit();
     Publish();
     scheduler.RunStep([this] {
@@ -218,8 +246,50 @@ class Service::State {
     Publish();
   }
 
+  // The CPU's limits may be narrower than the GPU's. Ends a job that breaks them, and returns null.
+  std::unique_ptr<Job> MeasureAgain(Job& old) {
+    try {
+      std::unique_ptr<Job> job = plan_->intake.Accept(old.request());
+      job->on_done = std::move(old.on_done);
+      job->submitted = old.submitted;
+      return job;
+    } catch (const std::exception& error) {
+      ++earlier_counters_.finished_requests;
+      ++earlier_counters_.failed_requests;
+      old.on_done(
+          {.finish_reason = FinishReason::kError,
+           .error = fmt::format("the GPU failed to load, and on the CPU {}", error.what())});
+      return nullptr;
+    }
+  }
+
+  // Returns the options for the CPU instead, if the model fails on a GPU that `auto` chose.
+  std::optional<EngineOptions> LoadBy(const ServicePlan& plan) {
+    bool opens_disk_cache = false;  // Which is no fault of a device.
+    try {
+      Setup setup = MakeSetupThatFits(*checkpoint_, plan.options);
+      opens_disk_cache = true;
+      auto model = std::make_unique<Model>(std::move(setup));
+      opens_disk_cache = false;
+      model->WarmUp();
+      model_ = std::move(model);
+      return std::nullopt;
+    } catch (const std::exception& error) {
+      if (opens_disk_cache || !plan.is_for_gpu()) throw;
+      std::optional<EngineOptions> on_cpu = GiveUpGpu(engine_options_, error);
+      if (!on_cpu) throw;
+      return on_cpu;
+    }
+  }
+
+  // The plan changes only once the CPU has done better. Until then every load tries the GPU again.
   void Load() {
-    model_ = std::make_unique<WarmModel>(*checkpoint_, engine_options_);
+    if (const std::optional<EngineOptions> on_cpu = LoadBy(*plan_)) {
+      auto plan = std::make_shared<ServicePlan>(*checkpoint_, tokenizer_.get(), *on_cpu);
+      LoadBy(*plan);
+      const std::lock_guard lock(mutex_);
+      plan_.swap(plan);
+    }
     Publish();
     const std::lock_guard lock(mutex_);
     ++statistics_.loads;
@@ -245,7 +315,7 @@ class Service::State {
   // For a failure that is no one request's own. The model is loaded anew.
   void FailAll(const std::exception& error) {
     Unload();
-    std::vector<std::unique_ptr<Job>> dropped;
+    std::vector<Arrival> dropped;
     bool was_ready = false;
     {
       const std::lock_guard lock(mutex_);
@@ -266,7 +336,7 @@ class Service::State {
 
   // The statistics come first, so that whoever has a reply finds it counted.
   void Publish() {
-    EngineStatistics now = {.page_capacity = plan_.limits.budget.Capacity(),
+    EngineStatistics now = {.page_capacity = plan_->setup.limits.budget.Capacity(),
                             .disk_bytes = disk_bytes_};
     if (model_ != nullptr) now = model_->scheduler.statistics();
     EngineCounters counters = earlier_counters_;
@@ -294,15 +364,15 @@ class Service::State {
 
   const std::shared_ptr<const Checkpoint> checkpoint_;
   const std::shared_ptr<const Tokenizer> tokenizer_;
-  EngineOptions engine_options_;
+  EngineOptions engine_options_;  // As they were asked for, but with the budget settled.
   const ServiceOptions options_;
-  Setup plan_;  // Never loaded: it only measures requests, on their callers' threads.
-  Intake intake_;
 
   mutable std::mutex mutex_;
+  // Only the engine's thread replaces it, and so reads it without the lock.
+  std::shared_ptr<ServicePlan> plan_;
   std::condition_variable changed_;
   std::map<Key, Accepted> accepted_;  // Until their replies are on their way.
-  std::vector<std::unique_ptr<Job>> inbox_;
+  std::vector<Arrival> inbox_;
   ServiceStatistics statistics_;
   Ticket tickets_ = 0;
   double request_seconds_ = 0;  // A moving average.
@@ -310,7 +380,7 @@ class Service::State {
   bool draining_ = false;
 
   // The engine thread's own.
-  std::unique_ptr<WarmModel> model_;
+  std::unique_ptr<Model> model_;
   std::vector<std::pair<Key, Reply>> replies_;
   EngineCounters earlier_counters_;
   size_t disk_bytes_ = 0;  // At the last unload.
@@ -364,6 +434,6 @@ void Service::Shutdown() {
 
 ServiceStatistics Service::statistics() const { return state_->statistics(); }
 
-const Footprint& Service::footprint() const { return state_->footprint(); }
+Footprint Service::footprint() const { return state_->footprint(); }
 
 }  // namespace culet

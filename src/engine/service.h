@@ -41,6 +41,8 @@ class Service {
 
   // Starts to load in the background. Throws for wrong options, or a budget that is too small.
   // Prompts are always kept for reuse, whatever `engine.retention` says.
+  // If a GPU that `auto` chose fails in any load, the CPU takes over for good, with a warning. A
+  // waiting request that is beyond the CPU's limits then ends with kError.
   Service(std::shared_ptr<const Checkpoint> checkpoint, std::shared_ptr<const Tokenizer> tokenizer,
           const EngineOptions& engine, const ServiceOptions& options = {});
   // Cancels what is left, and then is Shutdown().
@@ -70,7 +72,8 @@ class Service {
 
   // As of the last step.
   ServiceStatistics statistics() const;
-  const Footprint& footprint() const;  // The same whether loaded or not.
+  // The same whether loaded or not. It changes only when the CPU takes over.
+  Footprint footprint() const;
 
  private:
   class State;

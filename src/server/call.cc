@@ -13,7 +13,7 @@ constexpr size_t kMaxNotices = 32;
 }  // namespace
 
 int Context::MaxLength() const {
-  const Footprint& footprint = service.footprint();
+  const Footprint footprint = service.footprint();
   return std::min(footprint.context, footprint.context_in_budget);
 }
 

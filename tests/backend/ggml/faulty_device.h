@@ -24,6 +24,7 @@ class FaultyDevice final : public device::Device {
   size_t largest_array = size_t{1} << 40;
   int graphs = 0;        // Recorded so far.
   bool is_full = false;  // Others take its memory between the plan and the load.
+  bool fails_steps = false;
   std::function<void(const Program&)> on_record;  // It may throw.
 
   const DeviceInfo& info() const override { return shown_; }
@@ -38,7 +39,11 @@ class FaultyDevice final : public device::Device {
   std::unique_ptr<device::Workspace> NewWorkspace() override {
     return std::make_unique<Watched>(*this, real_->NewWorkspace());
   }
-  std::shared_ptr<std::byte> Pin(size_t bytes) override { return real_->Pin(bytes); }
+  // A first step does this, and loading never does.
+  std::shared_ptr<std::byte> Pin(size_t bytes) override {
+    if (fails_steps) Fail("{} cannot start a step", info().name);
+    return real_->Pin(bytes);
+  }
   void Wait() override { real_->Wait(); }
 
  private:

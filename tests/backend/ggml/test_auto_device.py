@@ -5,9 +5,12 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+from tests.server.serving import COMPLETIONS, Served
 
 pytestmark = pytest.mark.heavy
 
@@ -65,6 +68,102 @@ def test_auto_takes_the_cpu_where_a_named_gpu_fails(culet, gpu, trusted, fault, 
         refusal = culet.run(*SKY, *option, env=gpu(fault), status=1).stderr
         assert cause in refusal
         assert "running on the CPU" not in refusal
+
+
+@pytest.fixture
+def serve(culet, trusted):
+    servers = []
+
+    def start(env, *options):
+        servers.append(Served(culet.binary, "sample", *options, env=env))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+def assert_a_right_answer_is_served(server):
+    reply = server.chat([{"role": "user", "content": "Why is the sky blue?"}])
+    expected = json.loads(EXPECTED.read_text())["off_topic"]["answer"]
+    assert reply["choices"][0]["message"]["content"] == expected
+
+
+def longest_request(server):
+    return server.request("GET", "/v1/models").json()["data"][0]["max_model_len"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("full", "has no room"), ("no-steps", "cannot start a step")]
+)
+def test_the_server_takes_the_cpu_where_a_named_gpu_fails(culet, gpu, serve, fault, cause):
+    server = serve(gpu(fault))
+    assert_a_right_answer_is_served(server)
+    assert server.log().count(f"running on the CPU: cuda:0 {cause}") == 1
+    for option in (("--device", "cuda"), ("--gpu-layers", 4)):
+        command = ("serve", "-m", "sample", "--port", 0, "-t", 1, *option)
+        refusal = culet.run(*command, env=gpu(fault), status=1).stderr
+        assert cause in refusal
+        assert "running on the CPU" not in refusal
+
+
+def test_a_cache_folder_that_cannot_be_used_is_not_blamed_on_the_gpu(culet, gpu, trusted, tmp_path):
+    (tmp_path / "file").touch()
+    command = ("serve", "-m", "sample", "--port", 0, "-t", 1, "--cache-dir", tmp_path / "file")
+    assert "running on the CPU" not in culet.run(*command, env=gpu(), status=1).stderr
+
+
+# The budget holds the whole context beside a GPU, and only part of it without one.
+@pytest.mark.parametrize("first_request", ["fits", "too long"])
+def test_the_cpu_takes_over_at_a_reload_with_its_own_limits(gpu, serve, tmp_path, first_request):
+    tight = ("--memory", "22M", "--request-memory", "1M", "--chunk", 32, "--draft", "off")
+    on_cpu = longest_request(serve({"CULET_DEVICE": "cpu"}, *tight))
+    env = gpu("full") | {"PRETEND_GPU_SOUND_UNTIL": str(tmp_path / "broken")}
+    server = serve(env, *tight, "--idle-unload", 0.05)
+    assert longest_request(server) > on_cpu
+    server.wait_for_metric("culet_model_loaded", 0)
+    assert "running on the CPU" not in server.log()
+    (tmp_path / "broken").touch()
+
+    too_long = {"prompt": [5] * on_cpu, "max_tokens": 1}
+    if first_request == "too long":
+        message = server.refusal(COMPLETIONS, too_long, status=500)["message"]
+        assert "the GPU failed to load" in message
+        assert f"the memory budget holds {on_cpu} tokens" in message
+    assert_a_right_answer_is_served(server)
+    assert server.log().count("running on the CPU: cuda:0 has no room") == 1
+    assert longest_request(server) == on_cpu
+    assert server.refusal(COMPLETIONS, too_long)["code"] == "context_length_exceeded"
+    server.wait_for_metric("culet_model_loaded", 0)
+    assert_a_right_answer_is_served(server)
+
+
+def test_a_reload_that_the_cpu_has_no_room_for_leaves_the_gpu_its_next_try(gpu, serve, tmp_path):
+    env = gpu("full") | {"PRETEND_GPU_SOUND_UNTIL": str(tmp_path / "broken")}
+    tight = ("--memory", "18M", "--request-memory", "1M", "--chunk", 32, "--draft", "off")
+    server = serve(env, *tight, "--idle-unload", 0.05)
+    server.wait_for_metric("culet_model_loaded", 0)
+    (tmp_path / "broken").touch()
+    assert "raise --memory" in server.refusal(COMPLETIONS, {"prompt": "a"}, status=500)["message"]
+    (tmp_path / "broken").unlink()
+    assert_a_right_answer_is_served(server)
+
+
+OPEN_THE_SAMPLE = """
+import ctypes, sys
+library, engine = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p()
+status = library.culet_engine_open(b"sample", b'{"threads": 1}', None, None, ctypes.byref(engine))
+library.culet_engine_close(engine)
+sys.exit(status)
+"""
+
+
+def test_the_library_takes_the_cpu_too(build_dir, gpu, trusted):
+    command = [sys.executable, "-c", OPEN_THE_SAMPLE, build_dir / "libculet.so"]
+    env = os.environ | gpu("full")
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "running on the CPU: cuda:0 has no room" in done.stderr
 
 
 def test_a_gpu_that_is_wrong_is_passed_over_and_fails_verify(culet, gpu, tmp_path):

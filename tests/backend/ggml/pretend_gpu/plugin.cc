@@ -1,6 +1,8 @@
 // A plug-in that passes ggml's CPU device off as a GPU, so that `--device auto` takes it.
 // PRETEND_GPU_PLUGIN is the path of the real plug-in, and PRETEND_GPU_FAULT says what goes wrong.
+// If PRETEND_GPU_SOUND_UNTIL is set, nothing does until a file of that name exists.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <string_view>
@@ -11,6 +13,8 @@ namespace culet {
 namespace {
 
 bool HasFault(std::string_view name) {
+  const char* trigger = std::getenv("PRETEND_GPU_SOUND_UNTIL");
+  if (trigger != nullptr && access(trigger, F_OK) != 0) return false;
   const char* fault = std::getenv("PRETEND_GPU_FAULT");
   return fault != nullptr && fault == name;
 }
@@ -30,6 +34,7 @@ class PretendPlugin final : public device::Plugin {
     auto device = std::make_shared<FaultyDevice>(real_.Open("ggml-cpu", threads), Devices()[0]);
     device->misreads_positions = HasFault("wrong");
     device->is_full = HasFault("full");
+    device->fails_steps = HasFault("no-steps");
     device->on_record = [this](const Program& program) {
       if (HasFault("no-drafter") && program.name == "drafter") Fail("cuda:0 lacks an operation");
       if (HasFault("abort")) {
