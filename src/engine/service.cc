@@ -30,24 +30,6 @@ EngineOptions KeepingEverything(EngineOptions options) {
   return options;
 }
 
-// Where the model is to run, and within which limits.
-struct ServicePlan {
-  ServicePlan(const Checkpoint& checkpoint, const Tokenizer* tokenizer, const EngineOptions& asked)
-      : options(asked), setup(MakeSetupThatFits(checkpoint, asked)), intake(setup, tokenizer) {
-    setup.speculation.reset();
-    options.memory_bytes = setup.footprint.budget_bytes;
-    const std::optional<DeviceFootprint>& gpu = setup.footprint.gpu;
-    options.device = gpu ? gpu->device.name : "cpu";
-    if (gpu) options.gpu_memory_bytes = gpu->budget_bytes;
-  }
-
-  bool is_for_gpu() const { return setup.footprint.gpu.has_value(); }
-
-  EngineOptions options;  // With these, every load has the limits that requests were measured by.
-  Setup setup;            // Never loaded: it only measures requests, on their callers' threads.
-  Intake intake;
-};
-
 }  // namespace
 
 class Service::State {
@@ -58,7 +40,7 @@ class Service::State {
         tokenizer_(std::move(tokenizer)),
         engine_options_(KeepingEverything(engine)),
         options_(options),
-        plan_(std::make_shared<ServicePlan>(*checkpoint_, tokenizer_.get(), engine_options_)) {
+        plan_(std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), engine_options_)) {
     if (options.max_waiting < 0) {
       FailWrongCall("the queue's length must be 0 or more, but is {}", options.max_waiting);
     }
@@ -80,7 +62,7 @@ class Service::State {
 
   Ticket Submit(std::vector<Submission> submissions, bool is_sequel) {
     const auto cancelled = std::make_shared<std::atomic<bool>>(false);
-    const std::shared_ptr<ServicePlan> plan = CurrentPlan();
+    const std::shared_ptr<Plan> plan = CurrentPlan();
     std::vector<std::unique_ptr<Job>> jobs;
     try {
       for (Submission& submission : submissions) {
@@ -146,6 +128,24 @@ class Service::State {
     std::function<void(Reply)> on_done;
   };
 
+  // Where the model is to run, and within which limits.
+  struct Plan {
+    Plan(const Checkpoint& checkpoint, const Tokenizer* tokenizer, const EngineOptions& asked)
+        : options(asked), setup(MakeSetupThatFits(checkpoint, asked)), intake(setup, tokenizer) {
+      setup.speculation.reset();
+      options.memory_bytes = setup.footprint.budget_bytes;
+      const std::optional<DeviceFootprint>& gpu = setup.footprint.gpu;
+      options.device = gpu ? gpu->device.name : "cpu";
+      if (gpu) options.gpu_memory_bytes = gpu->budget_bytes;
+    }
+
+    bool is_for_gpu() const { return setup.footprint.gpu.has_value(); }
+
+    EngineOptions options;  // With these, every load has the limits that requests were measured by.
+    Setup setup;            // Never loaded: it only measures requests, on their callers' threads.
+    Intake intake;
+  };
+
   struct Arrival {
     std::unique_ptr<Job> job;
     bool measured_for_gpu = false;
@@ -175,7 +175,7 @@ class Service::State {
 
   enum class Task : uint8_t { kStep, kUnload, kEnd };
 
-  std::shared_ptr<ServicePlan> CurrentPlan() const {
+  std::shared_ptr<Plan> CurrentPlan() const {
     const std::lock_guard lock(mutex_);
     return plan_;
   }
@@ -264,7 +264,7 @@ class Service::State {
   }
 
   // Returns the options for the CPU instead, if the model fails on a GPU that `auto` chose.
-  std::optional<EngineOptions> LoadBy(const ServicePlan& plan) {
+  std::optional<EngineOptions> LoadBy(const Plan& plan) {
     bool opens_disk_cache = false;  // Which is no fault of a device.
     try {
       Setup setup = MakeSetupThatFits(*checkpoint_, plan.options);
@@ -285,7 +285,7 @@ class Service::State {
   // The plan changes only once the CPU has done better. Until then every load tries the GPU again.
   void Load() {
     if (const std::optional<EngineOptions> on_cpu = LoadBy(*plan_)) {
-      auto plan = std::make_shared<ServicePlan>(*checkpoint_, tokenizer_.get(), *on_cpu);
+      auto plan = std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), *on_cpu);
       LoadBy(*plan);
       const std::lock_guard lock(mutex_);
       plan_.swap(plan);
@@ -369,7 +369,7 @@ class Service::State {
 
   mutable std::mutex mutex_;
   // Only the engine's thread replaces it, and so reads it without the lock.
-  std::shared_ptr<ServicePlan> plan_;
+  std::shared_ptr<Plan> plan_;
   std::condition_variable changed_;
   std::map<Key, Accepted> accepted_;  // Until their replies are on their way.
   std::vector<Arrival> inbox_;

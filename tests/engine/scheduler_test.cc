@@ -469,6 +469,7 @@ std::vector<Request> RequestsOfEveryQuestion(const Tokenizer& tokenizer) {
 
 std::vector<double> AllScoresOf(const Reply& reply) {
   std::vector<double> scores;
+  scores.reserve(reply.prompt_scores.size());
   for (const TokenScore& score : reply.prompt_scores) scores.push_back(score.logprob);
   for (const std::vector<TokenLogprob>& top : reply.top_logprobs) {
     for (const TokenLogprob& token : top) scores.push_back(token.id + token.logprob);
