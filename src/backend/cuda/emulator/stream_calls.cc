@@ -1,0 +1,168 @@
+// The exported functions for streams, graphs and events.
+#include <chrono>
+
+#include "backend/cuda/emulator/driver.h"
+
+namespace culet::cuda::emulator {
+namespace {
+
+// A graph can be destroyed with no context current.
+template <class Handle>
+void DestroyGraph(Table<Handle, std::vector<Work>> Context::* table, Handle handle) {
+  for (auto& [device, context] : TheDriver().contexts) {
+    if ((context.*table).objects.erase(handle)) return;
+  }
+  throw Refusal{kInvalidValue, "the handle is not a living one"};
+}
+
+// An end that fails still ends the capture, so a planted failure must too.
+void AbandonCapture(api::Stream handle) {
+  const std::lock_guard lock(TheDriver().mutex);
+  for (auto& [device, context] : TheDriver().contexts) {
+    const auto found = context.streams.objects.find(handle);
+    if (found != context.streams.objects.end()) found->second.capture.reset();
+  }
+}
+
+// Null if the event has not been recorded.
+const Mark* MarkOf(Context& context, const Event& event) {
+  if (event.was_captured) {
+    const auto found = context.streams.objects.find(event.stream);
+    if (found != context.streams.objects.end() && found->second.capture) {
+      found->second.capture->is_invalid = true;
+    }
+    throw Refusal{kCapturedEvent, "the event was last recorded in a capture"};
+  }
+  return std::get_if<Mark>(event.mark.get());
+}
+
+std::chrono::steady_clock::time_point TimeOf(Context& context, api::Event handle) {
+  const Event& event = context.events[handle];
+  const Mark* mark = MarkOf(context, event);
+  if (!mark) throw Refusal{kInvalidHandle, "the event has not been recorded"};
+  Require(event.has_timing, kInvalidHandle, "the event has no timing");
+  Require(mark->reached.has_value(), kNotReady);
+  return *mark->reached;
+}
+
+}  // namespace
+
+extern "C" {
+
+api::Result cuStreamCreate(api::Stream* stream, unsigned flags) {
+  return CallInContext(__func__, [&](Context& context) {
+    Require(flags <= api::kStreamNonBlocking, kInvalidValue, "unknown flags");
+    api::Stream& result = Required(stream);
+    result = context.CreateStream(flags != api::kStreamNonBlocking);
+  });
+}
+
+api::Result cuStreamDestroy_v2(api::Stream stream) {
+  return CallInContext(__func__, [&](Context& context) { context.streams.Remove(stream); });
+}
+
+api::Result cuStreamSynchronize(api::Stream handle) {
+  return CallInContext(__func__, [&](Context& context) {
+    Stream& stream = context.StreamOf(handle);
+    RequireNotCapturing(stream, "the stream is capturing");
+    context.RequireNoCapture();
+    context.Run(*stream.queue);
+  });
+}
+
+api::Result cuStreamBeginCapture_v2(api::Stream handle, int mode) {
+  return CallInContext(__func__, [&](Context& context) {
+    Require(handle, kNotWhileCapturing, "the default stream cannot capture");
+    Require(mode >= 0 && mode <= 2, kInvalidValue, "unknown mode");
+    Stream& stream = context.streams[handle];
+    Require(!stream.capture, kIllegalState, "the stream is already capturing");
+    stream.capture = Capture{static_cast<Capture::Mode>(mode)};
+  });
+}
+
+api::Result cuStreamEndCapture(api::Stream handle, api::Graph* graph) {
+  if (graph) *graph = nullptr;
+  const api::Result result = CallInContext(__func__, [&](Context& context) {
+    Stream& stream = context.StreamOf(handle);
+    Require(stream.capture.has_value(), kIllegalState, "the stream is not capturing");
+    Capture capture = *std::exchange(stream.capture, std::nullopt);
+    Require(capture.mode == Capture::Mode::kRelaxed || capture.thread == std::this_thread::get_id(),
+            kCaptureOfAnotherThread, "another thread began the capture");
+    Require(!capture.is_invalid, kCaptureInvalidated);
+    api::Graph& captured = Required(graph);
+    captured = context.graphs.Add(std::move(capture.work));
+  });
+  if (result != api::kSuccess) AbandonCapture(handle);
+  return result;
+}
+
+api::Result cuGraphInstantiateWithFlags(api::GraphExec* executable, api::Graph graph,
+                                        unsigned long long flags) {
+  return CallInContext(__func__, [&](Context& context) {
+    Require(flags == 0, kInvalidValue, "flags are not emulated");
+    api::GraphExec& result = Required(executable);
+    result = context.executables.Add(context.graphs[graph]);
+  });
+}
+
+api::Result cuGraphLaunch(api::GraphExec executable, api::Stream handle) {
+  return CallInContext(__func__, [&](Context& context) {
+    Stream& stream = context.StreamOf(handle);
+    RequireNotCapturing(stream, "the stream is capturing");
+    const std::vector<Work>& graph = context.executables[executable];
+    // No kernel starts early across a graph's edge.
+    Submit(stream, MakeWork(Mark{}));
+    for (const Work& work : graph) Submit(stream, work);
+    Submit(stream, MakeWork(Mark{}));
+  });
+}
+
+api::Result cuGraphDestroy(api::Graph graph) {
+  return CallAfterInit(__func__, [&] { DestroyGraph(&Context::graphs, graph); });
+}
+
+api::Result cuGraphExecDestroy(api::GraphExec executable) {
+  return CallAfterInit(__func__, [&] { DestroyGraph(&Context::executables, executable); });
+}
+
+api::Result cuEventCreate(api::Event* event, unsigned flags) {
+  return CallInContext(__func__, [&](Context& context) {
+    Require(flags < 4, kInvalidValue, "those flags are not emulated");
+    api::Event& result = Required(event);
+    result = context.events.Add({.has_timing = !(flags & api::kEventWithoutTiming)});
+  });
+}
+
+api::Result cuEventRecord(api::Event event, api::Stream handle) {
+  return CallInContext(__func__, [&](Context& context) {
+    Stream& stream = context.StreamOf(handle);
+    Event& recorded = context.events[event];
+    const bool captures = stream.capture.has_value();
+    recorded = {recorded.has_timing, captures, handle, stream.queue, MakeWork(Mark{})};
+    if (!captures) Submit(stream, recorded.mark);
+  });
+}
+
+api::Result cuEventSynchronize(api::Event handle) {
+  return CallInContext(__func__, [&](Context& context) {
+    const Event& event = context.events[handle];
+    const Mark* mark = MarkOf(context, event);
+    context.RequireNoCapture();
+    if (mark && !mark->reached) context.Run(*event.queue, event.mark);
+  });
+}
+
+api::Result cuEventElapsedTime(float* milliseconds, api::Event start, api::Event end) {
+  return CallInContext(__func__, [&](Context& context) {
+    const auto began = TimeOf(context, start);
+    const std::chrono::duration<float, std::milli> elapsed = TimeOf(context, end) - began;
+    Required(milliseconds) = elapsed.count();
+  });
+}
+
+api::Result cuEventDestroy_v2(api::Event event) {
+  return CallInContext(__func__, [&](Context& context) { context.events.Remove(event); });
+}
+
+}  // extern "C"
+}  // namespace culet::cuda::emulator
