@@ -1,6 +1,6 @@
 """Which tests may be skipped in CI: those that lack something no package can supply."""
 
-ALLOWED_PREFIXES = ("needs hardware", "needs the trained sample", "slow")
+ALLOWED_PREFIXES = ("needs hardware", "needs the CUDA toolkit", "needs the trained sample", "slow")
 
 
 def is_allowed_in_ci(reason: str) -> bool:

@@ -19,7 +19,8 @@ target_compile_options(culet_cuda_emulator_core PUBLIC ${options})
 # culet_emulator(TARGET FOLDER): the emulator, with the kernels in FOLDER.
 function(culet_emulator target folder)
   file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cu)
-  # A misaligned access faults on a GPU.
+  # A misaligned access faults on a GPU. clang checks a struct only where a reference is bound to it
+  # or a member is used, so kernels should reach vectors through references.
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
                               "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
   add_library(${target} MODULE ${kernels})

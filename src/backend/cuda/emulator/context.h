@@ -41,10 +41,12 @@ struct Table {
 
 struct Module {
   std::map<std::string, api::Function> entries;  // Null until it is asked for.
+  bool can_wait = false;
 };
 
 struct Function {
   const Kernel* kernel;
+  bool can_wait;
   unsigned max_shared_bytes = kUsualSharedBytes;
 };
 

@@ -1,4 +1,4 @@
-// The exported functions for modules and launches. PTX is read only for its header and its names.
+// The exported functions for modules and launches. The PTX is searched, and never run.
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -23,6 +23,14 @@ int NumberAfter(const char* ptx, std::string_view directive) {
 // CUDA 11.8 brought PTX 7.8, 12.0 brought 8.0, and 13.0 brought 9.0.
 int NewestPtxVersion() { return (DriverVersion() / 1000 - 4) * 10 + DriverVersion() % 1000 / 10; }
 
+bool HasInstruction(std::string_view ptx, std::string_view name) {
+  for (size_t at = ptx.find(name); at != ptx.npos; at = ptx.find(name, at + 1)) {
+    const size_t line = ptx.rfind('\n', at) + 1;
+    if (ptx.substr(line, at - line).find("//") == ptx.npos) return true;
+  }
+  return false;
+}
+
 void WriteErrorLog(std::span<const int> options, void** values, const std::string& text) {
   const auto log = std::ranges::find(options, api::kJitErrorLog);
   const auto bytes = std::ranges::find(options, api::kJitErrorLogBytes);
@@ -42,7 +50,11 @@ Module ReadModule(const char* ptx, std::span<const int> options, void** values) 
     WriteErrorLog(options, values, "sm_" + std::to_string(target) + " is above the device's");
     throw Refusal{kInvalidPtx};
   }
-  Module module;
+  Module module = {.can_wait = HasInstruction(ptx, "griddepcontrol.wait")};
+  if (module.can_wait && (target < 90 || version < 78)) {
+    WriteErrorLog(options, values, "griddepcontrol needs sm_90 and PTX 7.8");
+    throw Refusal{kInvalidPtx};
+  }
   constexpr std::string_view kEntry = ".entry ";
   const std::string_view text = ptx;
   for (size_t at = text.find(kEntry); at != text.npos; at = text.find(kEntry, at)) {
@@ -52,13 +64,15 @@ Module ReadModule(const char* ptx, std::span<const int> options, void** values) 
   return module;
 }
 
-bool MayStartEarly(const api::LaunchConfig& config) {
+bool MayStartEarly(const api::LaunchConfig& config, const Function& function) {
   bool early = false;
   for (const auto& attribute : std::span(config.attributes, config.attribute_count)) {
     Require(attribute.id == api::kMayStartEarly, kInvalidValue, "that attribute is not emulated");
     early = attribute.value[0] != 0;
   }
   Require(!early || Architecture() >= 90, kNotSupported, "an early start needs sm_90");
+  Require(!early || function.can_wait, kNotSupported,
+          "an early start would race, since the module has no griddepcontrol.wait");
   return early;
 }
 
@@ -90,7 +104,7 @@ Launch CheckedLaunch(const api::LaunchConfig& config, const Function& function, 
           .grid_y = y,
           .threads = threads,
           .shared_bytes = config.shared_bytes,
-          .may_start_early = MayStartEarly(config),
+          .may_start_early = MayStartEarly(config, function),
           .multiplies_wrongly = MultipliesWrongly(),
           .arguments = {bytes, bytes + kernel.argument_bytes}};
 }
@@ -123,12 +137,12 @@ api::Result cuModuleUnload(api::Module module) {
 
 api::Result cuModuleGetFunction(api::Function* function, api::Module module, const char* name) {
   return CallInContext(__func__, [&](Context& context) {
-    auto& entries = context.modules[module].entries;
+    auto& [entries, can_wait] = context.modules[module];
     const auto entry = entries.find(&Required(name));
     Require(entry != entries.end(), kNotFound);
     const Kernel* kernel = FindKernel(name);
     if (!kernel) throw Refusal{kNotFound, std::string(name) + " is not built into the emulator"};
-    if (!entry->second) entry->second = context.functions.Add({kernel});
+    if (!entry->second) entry->second = context.functions.Add({kernel, can_wait});
     Required(function) = entry->second;
   });
 }

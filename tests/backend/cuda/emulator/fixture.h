@@ -33,12 +33,12 @@ inline void Ok(api::Result result) { EXPECT_EQ(result, api::kSuccess); }
 // A context, a stream and the module of kernels.cu.
 class Emulator : public testing::Test, public Library {
  protected:
-  static std::string Ptx(const std::string& header = ".version 7.8\n.target sm_75\n") {
-    std::string ptx = header;
+  static std::string Ptx(int target = 90, const std::string& body = "griddepcontrol.wait;") {
+    std::string ptx = ".version 7.8\n.target sm_" + std::to_string(target) + "\n";
     for (const char* name : {"Nothing", "Narrow", "TooManyArguments", "Add", "WaitUnevenly", "Swap",
                              "ListBlocks", "CountThreads", "CopyInGroups", "Product",
                              "TransposeTile", "SumLanes", "Scalars", "Misbehave"}) {
-      ptx += std::string(".visible .entry ") + name + "(\n)\n";
+      ptx += std::string(".visible .entry ") + name + "(\n)\n{\n" + body + "\n}\n";
     }
     return ptx;
   }

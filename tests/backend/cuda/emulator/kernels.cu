@@ -8,6 +8,12 @@ CULET_DEVICE int* Out(const Probe& p) { return static_cast<int*>(p.out); }
 CULET_DEVICE const int* In(const Probe& p) { return static_cast<const int*>(p.in); }
 CULET_DEVICE int* SharedInts() { return reinterpret_cast<int*>(SharedBytes()); }
 
+// clang checks a struct's alignment where a reference is bound, and not where it is copied whole.
+template <class T>
+CULET_DEVICE T& At(char* bytes) {
+  return *reinterpret_cast<T*>(bytes);
+}
+
 int Descend(int depth, const volatile int* above) {
   volatile int frame[64] = {*above};
   return depth == 0 ? 0 : Descend(depth - 1, frame) + frame[0];
@@ -29,7 +35,7 @@ CULET_KERNEL(Add, Probe, 1024, 1) {
   Out(p)[i] = value + p.count;
 }
 
-// Lanes wait on either side of a shuffle, and warps on either side of a barrier.
+// One lane waits before a shuffle and a barrier, and the others after them.
 CULET_KERNEL(WaitUnevenly, Probe, 64, 1) {
   const int i = ThreadIndex();
   if (i == 3) WaitForPrevious();
@@ -184,15 +190,15 @@ CULET_KERNEL(Misbehave, Probe, 64, 1) {
       Out(p)[0] = Descend(p.count << 20, Out(p));
       break;
     case kMisalignedLoad: {
-      const Word4 words = *reinterpret_cast<const Word4*>(bytes + p.count);
+      const Word4 words = At<Word4>(bytes + p.count);
       Out(p)[0] = words.at[1];
       break;
     }
     case kMisalignedStore:
-      *reinterpret_cast<Float4*>(bytes + p.count) = {{1, 2, 3, static_cast<float>(p.count)}};
+      At<Float4>(bytes + p.count) = {{1, 2, 3, static_cast<float>(p.count)}};
       break;
     case kMisalignedPair:
-      *reinterpret_cast<Word2*>(bytes) = *reinterpret_cast<const Word2*>(bytes + 16 + p.count);
+      At<Word2>(bytes) = At<Word2>(bytes + 16 + p.count);
       break;
     case kMisalignedCopy:
       Copy16(SharedBytes(), bytes + p.count);
