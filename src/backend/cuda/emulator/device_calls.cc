@@ -39,9 +39,7 @@ void NameError(api::Result code, const char** name) {
 
 }  // namespace
 
-extern "C" {
-
-api::Result cuInit(unsigned flags) {
+CULET_EXPORT api::Result cuInit(unsigned flags) {
   return CallAnyTime(__func__, [&] {
     Require(flags == 0, kInvalidValue, "the flags must be 0");
     Require(DeviceCount() > 0, api::kNoDevice);
@@ -49,16 +47,16 @@ api::Result cuInit(unsigned flags) {
   });
 }
 
-api::Result cuDriverGetVersion(int* version) {
+CULET_EXPORT api::Result cuDriverGetVersion(int* version) {
   return CallAnyTime(__func__, [&] { Required(version) = DriverVersion(); });
 }
 
-api::Result cuGetErrorName(api::Result code, const char** name) {
+CULET_EXPORT api::Result cuGetErrorName(api::Result code, const char** name) {
   if (name) *name = nullptr;
   return CallAnyTime(__func__, [&] { NameError(code, name); });
 }
 
-api::Result cuGetErrorString(api::Result code, const char** text) {
+CULET_EXPORT api::Result cuGetErrorString(api::Result code, const char** text) {
   if (text) *text = nullptr;
   return CallAnyTime(__func__, [&] {
     NameError(code, text);
@@ -66,18 +64,18 @@ api::Result cuGetErrorString(api::Result code, const char** text) {
   });
 }
 
-api::Result cuDeviceGetCount(int* count) {
+CULET_EXPORT api::Result cuDeviceGetCount(int* count) {
   return CallAfterInit(__func__, [&] { Required(count) = DeviceCount(); });
 }
 
-api::Result cuDeviceGet(int* device, int ordinal) {
+CULET_EXPORT api::Result cuDeviceGet(int* device, int ordinal) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(ordinal);
     Required(device) = ordinal;
   });
 }
 
-api::Result cuDeviceGetName(char* name, int bytes, int device) {
+CULET_EXPORT api::Result cuDeviceGetName(char* name, int bytes, int device) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(device);
     Require(bytes > 0, kInvalidValue, "there is no room for the name");
@@ -85,21 +83,21 @@ api::Result cuDeviceGetName(char* name, int bytes, int device) {
   });
 }
 
-api::Result cuDeviceGetAttribute(int* value, int attribute, int device) {
+CULET_EXPORT api::Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(device);
     Required(value) = AttributeValue(attribute);
   });
 }
 
-api::Result cuDeviceTotalMem_v2(size_t* bytes, int device) {
+CULET_EXPORT api::Result cuDeviceTotalMem_v2(size_t* bytes, int device) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(device);
     Required(bytes) = DeviceBytes();
   });
 }
 
-api::Result cuDevicePrimaryCtxRetain(api::Context* context, int device) {
+CULET_EXPORT api::Result cuDevicePrimaryCtxRetain(api::Context* context, int device) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(device);
     Required(context) = ContextHandle(device);
@@ -107,7 +105,7 @@ api::Result cuDevicePrimaryCtxRetain(api::Context* context, int device) {
   });
 }
 
-api::Result cuDevicePrimaryCtxRelease_v2(int device) {
+CULET_EXPORT api::Result cuDevicePrimaryCtxRelease_v2(int device) {
   return CallAfterInit(__func__, [&] {
     auto& contexts = TheDriver().contexts;
     const auto found = contexts.find(device);
@@ -116,7 +114,7 @@ api::Result cuDevicePrimaryCtxRelease_v2(int device) {
   });
 }
 
-api::Result cuCtxPushCurrent_v2(api::Context context) {
+CULET_EXPORT api::Result cuCtxPushCurrent_v2(api::Context context) {
   return CallAfterInit(__func__, [&] {
     const int device = reinterpret_cast<uintptr_t>(context) - kFirstContext;
     Require(TheDriver().contexts.contains(device), kInvalidContext, "the context is not retained");
@@ -126,7 +124,7 @@ api::Result cuCtxPushCurrent_v2(api::Context context) {
   });
 }
 
-api::Result cuCtxPopCurrent_v2(api::Context* context) {
+CULET_EXPORT api::Result cuCtxPopCurrent_v2(api::Context* context) {
   return CallAfterInit(__func__, [&] {
     auto& [devices, depth] = context_stack;
     Require(depth > 0, kInvalidContext, "this thread has no current context");
@@ -135,5 +133,4 @@ api::Result cuCtxPopCurrent_v2(api::Context* context) {
   });
 }
 
-}  // extern "C"
 }  // namespace culet::cuda::emulator

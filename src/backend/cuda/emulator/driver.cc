@@ -46,7 +46,7 @@ api::Result CallInContext(const char* function, const std::function<void(Context
   });
 }
 
-extern "C" long culet_emulator_count(const char* what) {
+CULET_EXPORT long culet_emulator_count(const char* what) {
   Driver& driver = TheDriver();
   const std::lock_guard lock(driver.mutex);
   driver.planted_failure.Refresh();

@@ -10,20 +10,19 @@
 #include "backend/cuda/emulator/context.h"
 #include "backend/cuda/emulator/planted_failure.h"
 
+#define CULET_EXPORT extern "C" __attribute__((visibility("default")))
+
 namespace culet::cuda::api {
 
-#pragma GCC visibility push(default)
-extern "C" {
+// These make a definition of another type an error.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): they are a name and a list of parameters.
-#define CULET_DECLARE(name, parameters) Result name parameters;
+#define CULET_DECLARE(name, parameters) CULET_EXPORT Result name parameters;
 CULET_CUDA_FUNCTIONS(CULET_DECLARE)
 #undef CULET_DECLARE
 
 // The calls so far of the function so named, or of "*" for all; the "device bytes" or "pinned
 // bytes" now allocated; or the living "handles". It is -1 for anything else.
-long culet_emulator_count(const char* what);
-}
-#pragma GCC visibility pop
+CULET_EXPORT long culet_emulator_count(const char* what);
 
 }  // namespace culet::cuda::api
 

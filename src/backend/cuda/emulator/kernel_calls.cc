@@ -111,10 +111,8 @@ Launch CheckedLaunch(const api::LaunchConfig& config, const Function& function, 
 
 }  // namespace
 
-extern "C" {
-
-api::Result cuModuleLoadDataEx(api::Module* module, const void* image, unsigned option_count,
-                               int* options, void** values) {
+CULET_EXPORT api::Result cuModuleLoadDataEx(api::Module* module, const void* image,
+                                            unsigned option_count, int* options, void** values) {
   return CallInContext(__func__, [&](Context& context) {
     context.RequireNoCapture();
     api::Module& result = Required(module);
@@ -124,7 +122,7 @@ api::Result cuModuleLoadDataEx(api::Module* module, const void* image, unsigned 
   });
 }
 
-api::Result cuModuleUnload(api::Module module) {
+CULET_EXPORT api::Result cuModuleUnload(api::Module module) {
   return CallInContext(__func__, [&](Context& context) {
     context.RequireNoCapture();
     context.RunAll();
@@ -135,7 +133,8 @@ api::Result cuModuleUnload(api::Module module) {
   });
 }
 
-api::Result cuModuleGetFunction(api::Function* function, api::Module module, const char* name) {
+CULET_EXPORT api::Result cuModuleGetFunction(api::Function* function, api::Module module,
+                                             const char* name) {
   return CallInContext(__func__, [&](Context& context) {
     auto& [entries, can_wait] = context.modules[module];
     const auto entry = entries.find(&Required(name));
@@ -147,7 +146,7 @@ api::Result cuModuleGetFunction(api::Function* function, api::Module module, con
   });
 }
 
-api::Result cuFuncSetAttribute(api::Function function, int attribute, int value) {
+CULET_EXPORT api::Result cuFuncSetAttribute(api::Function function, int attribute, int value) {
   return CallInContext(__func__, [&](Context& context) {
     Require(attribute == api::kMaxDynamicSharedBytes, kInvalidValue,
             "that attribute is not emulated");
@@ -157,8 +156,8 @@ api::Result cuFuncSetAttribute(api::Function function, int attribute, int value)
   });
 }
 
-api::Result cuLaunchKernelEx(const api::LaunchConfig* config, api::Function function,
-                             void** arguments, void** extra) {
+CULET_EXPORT api::Result cuLaunchKernelEx(const api::LaunchConfig* config, api::Function function,
+                                          void** arguments, void** extra) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(Required(config).stream);
     try {
@@ -171,5 +170,4 @@ api::Result cuLaunchKernelEx(const api::LaunchConfig* config, api::Function func
   });
 }
 
-}  // extern "C"
 }  // namespace culet::cuda::emulator

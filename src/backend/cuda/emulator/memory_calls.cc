@@ -40,16 +40,14 @@ void Free(Context& context, Heap& heap, const void* begin) {
 
 }  // namespace
 
-extern "C" {
-
-api::Result cuMemGetInfo_v2(size_t* free, size_t* total) {
+CULET_EXPORT api::Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return CallInContext(__func__, [&](Context& context) {
     Required(free) = FreeBytes(context);
     Required(total) = DeviceBytes();
   });
 }
 
-api::Result cuMemAlloc_v2(api::Address* address, size_t bytes) {
+CULET_EXPORT api::Result cuMemAlloc_v2(api::Address* address, size_t bytes) {
   return CallInContext(__func__, [&](Context& context) {
     context.RequireNoCapture();
     api::Address& result = Required(address);
@@ -60,13 +58,13 @@ api::Result cuMemAlloc_v2(api::Address* address, size_t bytes) {
   });
 }
 
-api::Result cuMemFree_v2(api::Address address) {
+CULET_EXPORT api::Result cuMemFree_v2(api::Address address) {
   return CallInContext(__func__, [&](Context& context) {
     Free(context, context.memory.device, std::bit_cast<void*>(address));
   });
 }
 
-api::Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+CULET_EXPORT api::Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
   return CallInContext(__func__, [&](Context& context) {
     context.RequireNoCapture();
     Require(flags < 8, kInvalidValue, "unknown flags");
@@ -75,13 +73,13 @@ api::Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
   });
 }
 
-api::Result cuMemFreeHost(void* pointer) {
+CULET_EXPORT api::Result cuMemFreeHost(void* pointer) {
   return CallInContext(__func__,
                        [&](Context& context) { Free(context, context.memory.pinned, pointer); });
 }
 
-api::Result cuMemcpyHtoDAsync_v2(api::Address to, const void* from, size_t bytes,
-                                 api::Stream handle) {
+CULET_EXPORT api::Result cuMemcpyHtoDAsync_v2(api::Address to, const void* from, size_t bytes,
+                                              api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     if (bytes == 0) return;
@@ -96,7 +94,8 @@ api::Result cuMemcpyHtoDAsync_v2(api::Address to, const void* from, size_t bytes
   });
 }
 
-api::Result cuMemcpyDtoHAsync_v2(void* to, api::Address from, size_t bytes, api::Stream handle) {
+CULET_EXPORT api::Result cuMemcpyDtoHAsync_v2(void* to, api::Address from, size_t bytes,
+                                              api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     if (bytes == 0) return;
@@ -107,8 +106,8 @@ api::Result cuMemcpyDtoHAsync_v2(void* to, api::Address from, size_t bytes, api:
   });
 }
 
-api::Result cuMemcpyDtoDAsync_v2(api::Address to, api::Address from, size_t bytes,
-                                 api::Stream handle) {
+CULET_EXPORT api::Result cuMemcpyDtoDAsync_v2(api::Address to, api::Address from, size_t bytes,
+                                              api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     if (bytes == 0) return;
@@ -118,5 +117,4 @@ api::Result cuMemcpyDtoDAsync_v2(api::Address to, api::Address from, size_t byte
   });
 }
 
-}  // extern "C"
 }  // namespace culet::cuda::emulator

@@ -47,9 +47,7 @@ std::chrono::steady_clock::time_point TimeOf(Context& context, api::Event handle
 
 }  // namespace
 
-extern "C" {
-
-api::Result cuStreamCreate(api::Stream* stream, unsigned flags) {
+CULET_EXPORT api::Result cuStreamCreate(api::Stream* stream, unsigned flags) {
   return CallInContext(__func__, [&](Context& context) {
     Require(flags <= api::kStreamNonBlocking, kInvalidValue, "unknown flags");
     api::Stream& result = Required(stream);
@@ -57,11 +55,11 @@ api::Result cuStreamCreate(api::Stream* stream, unsigned flags) {
   });
 }
 
-api::Result cuStreamDestroy_v2(api::Stream stream) {
+CULET_EXPORT api::Result cuStreamDestroy_v2(api::Stream stream) {
   return CallInContext(__func__, [&](Context& context) { context.streams.Remove(stream); });
 }
 
-api::Result cuStreamSynchronize(api::Stream handle) {
+CULET_EXPORT api::Result cuStreamSynchronize(api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     RequireNotCapturing(stream, "the stream is capturing");
@@ -70,7 +68,7 @@ api::Result cuStreamSynchronize(api::Stream handle) {
   });
 }
 
-api::Result cuStreamBeginCapture_v2(api::Stream handle, int mode) {
+CULET_EXPORT api::Result cuStreamBeginCapture_v2(api::Stream handle, int mode) {
   return CallInContext(__func__, [&](Context& context) {
     Require(handle, kNotWhileCapturing, "the default stream cannot capture");
     Require(mode >= 0 && mode <= 2, kInvalidValue, "unknown mode");
@@ -80,7 +78,7 @@ api::Result cuStreamBeginCapture_v2(api::Stream handle, int mode) {
   });
 }
 
-api::Result cuStreamEndCapture(api::Stream handle, api::Graph* graph) {
+CULET_EXPORT api::Result cuStreamEndCapture(api::Stream handle, api::Graph* graph) {
   if (graph) *graph = nullptr;
   const api::Result result = CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
@@ -96,8 +94,8 @@ api::Result cuStreamEndCapture(api::Stream handle, api::Graph* graph) {
   return result;
 }
 
-api::Result cuGraphInstantiateWithFlags(api::GraphExec* executable, api::Graph graph,
-                                        unsigned long long flags) {
+CULET_EXPORT api::Result cuGraphInstantiateWithFlags(api::GraphExec* executable, api::Graph graph,
+                                                     unsigned long long flags) {
   return CallInContext(__func__, [&](Context& context) {
     Require(flags == 0, kInvalidValue, "flags are not emulated");
     api::GraphExec& result = Required(executable);
@@ -105,7 +103,7 @@ api::Result cuGraphInstantiateWithFlags(api::GraphExec* executable, api::Graph g
   });
 }
 
-api::Result cuGraphLaunch(api::GraphExec executable, api::Stream handle) {
+CULET_EXPORT api::Result cuGraphLaunch(api::GraphExec executable, api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     RequireNotCapturing(stream, "the stream is capturing");
@@ -117,15 +115,15 @@ api::Result cuGraphLaunch(api::GraphExec executable, api::Stream handle) {
   });
 }
 
-api::Result cuGraphDestroy(api::Graph graph) {
+CULET_EXPORT api::Result cuGraphDestroy(api::Graph graph) {
   return CallAfterInit(__func__, [&] { DestroyGraph(&Context::graphs, graph); });
 }
 
-api::Result cuGraphExecDestroy(api::GraphExec executable) {
+CULET_EXPORT api::Result cuGraphExecDestroy(api::GraphExec executable) {
   return CallAfterInit(__func__, [&] { DestroyGraph(&Context::executables, executable); });
 }
 
-api::Result cuEventCreate(api::Event* event, unsigned flags) {
+CULET_EXPORT api::Result cuEventCreate(api::Event* event, unsigned flags) {
   return CallInContext(__func__, [&](Context& context) {
     Require(flags < 4, kInvalidValue, "those flags are not emulated");
     api::Event& result = Required(event);
@@ -133,7 +131,7 @@ api::Result cuEventCreate(api::Event* event, unsigned flags) {
   });
 }
 
-api::Result cuEventRecord(api::Event event, api::Stream handle) {
+CULET_EXPORT api::Result cuEventRecord(api::Event event, api::Stream handle) {
   return CallInContext(__func__, [&](Context& context) {
     Stream& stream = context.StreamOf(handle);
     Event& recorded = context.events[event];
@@ -143,7 +141,7 @@ api::Result cuEventRecord(api::Event event, api::Stream handle) {
   });
 }
 
-api::Result cuEventSynchronize(api::Event handle) {
+CULET_EXPORT api::Result cuEventSynchronize(api::Event handle) {
   return CallInContext(__func__, [&](Context& context) {
     const Event& event = context.events[handle];
     const Mark* mark = MarkOf(context, event);
@@ -152,7 +150,7 @@ api::Result cuEventSynchronize(api::Event handle) {
   });
 }
 
-api::Result cuEventElapsedTime(float* milliseconds, api::Event start, api::Event end) {
+CULET_EXPORT api::Result cuEventElapsedTime(float* milliseconds, api::Event start, api::Event end) {
   return CallInContext(__func__, [&](Context& context) {
     const auto began = TimeOf(context, start);
     const std::chrono::duration<float, std::milli> elapsed = TimeOf(context, end) - began;
@@ -160,9 +158,8 @@ api::Result cuEventElapsedTime(float* milliseconds, api::Event start, api::Event
   });
 }
 
-api::Result cuEventDestroy_v2(api::Event event) {
+CULET_EXPORT api::Result cuEventDestroy_v2(api::Event event) {
   return CallInContext(__func__, [&](Context& context) { context.events.Remove(event); });
 }
 
-}  // extern "C"
 }  // namespace culet::cuda::emulator
