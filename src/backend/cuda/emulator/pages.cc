@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 
 #include "backend/cuda/emulator/refusal.h"
@@ -30,7 +31,8 @@ int CreatePattern() {
 }  // namespace
 
 bool IsUnwritten(const char* begin, const char* end) {
-  return std::all_of(begin, end, [](char byte) { return byte == static_cast<char>(kUnwritten); });
+  if (begin == end) return true;
+  return *begin == static_cast<char>(kUnwritten) && !std::memcmp(begin, begin + 1, end - begin - 1);
 }
 
 Pages::Pages(size_t at_least) {
