@@ -35,6 +35,7 @@ add_subdirectory(src/media)
 culet_module(cache culet_base)
 culet_module(checkpoint culet_tensor culet_text)
 add_subdirectory(src/backend)
+add_subdirectory(src/backend/cuda)
 add_subdirectory(src/backend/device)
 culet_module(model culet_checkpoint culet_backend)
 culet_module(engine culet_model culet_media culet_cache culet_backend_device)
@@ -44,7 +45,7 @@ add_subdirectory(src/api)
 add_subdirectory(bench)
 
 if(CULET_SANITIZE) # These do little of the work, and instrumented code is slow to optimise.
-  foreach(target culet culet_api culet_backend_device culet_cache culet_checkpoint culet_hub
+  foreach(target culet culet_api culet_backend_cuda culet_backend_device culet_cache culet_checkpoint culet_hub
           culet_model culet_server)
     target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
   endforeach()

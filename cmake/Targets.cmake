@@ -13,6 +13,7 @@ endfunction()
 
 # culet_tests(FOLDER [LIBRARY...]): the program FOLDER_test, of the sources in tests/FOLDER, and
 # one program for each tests/FOLDER/drivers/*.cc, through which the Python tests reach a module.
+# CULET_TEST_PREFIX, if set, goes before the names that CTest shows.
 function(culet_tests folder)
   if(NOT CULET_BUILD_TESTS)
     return()
@@ -30,7 +31,8 @@ function(culet_tests folder)
       target_compile_options(${name}_test PRIVATE -O0 -U_FORTIFY_SOURCE)
     endif()
     target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-    gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+    gtest_discover_tests(${name}_test TEST_PREFIX "${CULET_TEST_PREFIX}"
+                         DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
   file(GLOB drivers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/drivers/*.cc)
   foreach(driver ${drivers})

@@ -65,7 +65,7 @@ def objection(folder: str, header: str, engine_interface: set[str]) -> str | Non
 def violations(source: Path) -> Iterator[str]:
     engine_interface = reachable(source, "engine/engine.h")
     for path in sorted(source.rglob("*")):
-        if path.suffix not in {".h", ".cc", ".inc"}:
+        if path.suffix not in {".h", ".cc", ".cu", ".inc"}:
             continue
         folder = path.relative_to(source).parts[0]
         if folder not in MAY_USE:

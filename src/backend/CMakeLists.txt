@@ -1,5 +1,6 @@
 culet_module(backend culet_tensor)
-culet_module(backend/cpu culet_backend)
+culet_module(backend/plan culet_backend)
+culet_module(backend/cpu culet_backend_plan)
 
 # culet_instruction_set(FOLDER [FLAG...]): only this one file may use the set's instructions.
 function(culet_instruction_set folder)

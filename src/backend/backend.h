@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -82,6 +83,14 @@ class Runner {
   // Ask() or Start().
   virtual const LogitAnswer& Ask(int row, const LogitQuestion& question) {
     return answerer_.Answer(Output(row), question);
+  }
+
+  // Whether it runs its Program::loop itself, and so has Guess().
+  virtual bool ChainsGuesses() const { return false; }
+  // Runs the step `passes` times, each on the input that the one before makes. `guesses` is
+  // [wanted row, pass]. It leaves no outputs.
+  virtual void Guess(const Step& /*step*/, int /*passes*/, std::span<TokenId> /*guesses*/) {
+    throw std::logic_error("this runner makes one guess at a time");
   }
 
  private:

@@ -15,7 +15,8 @@ struct DeviceInfo {
   size_t free_bytes = 0;
   size_t total_bytes = 0;
   bool shares_host_memory = false;
-  bool is_software = false;  // It runs on the CPU, and is of use only for tests.
+  bool is_software = false;      // It runs on the CPU, and is of use only for tests.
+  bool has_own_kernels = false;  // Culet's; else it runs ggml's graphs.
 };
 
 struct DeviceFootprint {
@@ -23,6 +24,7 @@ struct DeviceFootprint {
   int layers = 0;              // The last ones, which run on the device.
   int host_layers = 0;         // The first ones.
   int host_expert_layers = 0;  // Of the device's, those whose experts stay on the host.
+  bool holds_tables = false;   // The embedding tables are among its weights.
   size_t weight_bytes = 0;
   size_t scratch_bytes = 0;
   size_t kv_bytes = 0;

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -300,6 +301,22 @@ using Operation =
                  op::Activate, op::MaskedRelu, op::StridedConvolution, op::CausalConvolution,
                  op::BandedAttention>;
 
+// How one pass of a drafter leads to the next, for a back end that can make a round of guesses by
+// itself. The guess is the token of output 0's best logit, and the next `input` is that token's
+// embedding followed by `hidden`.
+struct DraftLoop {
+  Value input;
+  Value hidden;
+  Tensor embedding;  // The target's.
+  float embedding_scale = 1;
+  // With a centroid head, output 0 scores clusters instead. The logits are then head . head_input,
+  // for the tokens of the `active_clusters` best.
+  int active_clusters = 0;
+  std::vector<TokenId> cluster_tokens;  // [clusters, the tokens of one]
+  Tensor head;
+  Value head_input;
+};
+
 // Its tensors are views: the checkpoint must outlive it.
 struct Program {
   std::string name;  // For profiles; empty for the text tower.
@@ -308,7 +325,8 @@ struct Program {
   // By Kv::slot. A companion has none, or else its back end's, to which it stores nothing.
   std::vector<KvShape> kv;
   std::vector<Value> outputs;
-  std::vector<int> layer_ends;  // The count of operations after each layer, if it marks them.
+  std::vector<int> layer_ends;    // The count of operations after each layer, if it marks them.
+  std::optional<DraftLoop> loop;  // Its values other than `input` are outputs.
 
   const ValueShape& shape(Value value) const { return values[value.id]; }
 };

@@ -41,6 +41,12 @@ struct Step {
   // Empty, or beside `wanted`: what will be asked of that row's logits, if it is known already.
   // Their spans need last only through Runner::Start().
   std::vector<std::optional<LogitQuestion>> questions;
+
+  // Whether it has only streams' rows: for each, a token and perhaps the most drafts.
+  bool IsDecode() const {
+    constexpr size_t kMostStreamRows = 17;
+    return rows.size() == wanted.size() && rows.size() <= kMostStreamRows * page_tables.size();
+  }
 };
 
 // The most that a step may hold.

@@ -21,6 +21,7 @@ Json GpuFootprintJson(const DeviceFootprint& footprint) {
           {"layers", footprint.layers},
           {"host_layers", footprint.host_layers},
           {"host_expert_layers", footprint.host_expert_layers},
+          {"holds_tables", footprint.holds_tables},
           {"weight_bytes", footprint.weight_bytes},
           {"scratch_bytes", footprint.scratch_bytes},
           {"kv_bytes", footprint.kv_bytes},

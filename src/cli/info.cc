@@ -157,6 +157,7 @@ void PrintModel(const Checkpoint& checkpoint, const Footprint& footprint, Precis
 void PrintGpu(const DeviceFootprint& gpu) {
   Print("Memory on {}\n", gpu.device.name);
   Row("placement", "{}", DescribePlacement(gpu));
+  Row("embedding tables", "{}", gpu.holds_tables ? "on the GPU" : "read by the host");
   Row("attention", "{}", DescribeRoutes(gpu));
   Row("weights", "{}", HumanBytes(gpu.weight_bytes));
   Row("scratch", "{}", HumanBytes(gpu.scratch_bytes));
@@ -169,7 +170,7 @@ void PrintDevices(const device::DeviceList& list) {
   Print("\nDevices\n");
   Row("cpu", "Culet's own kernels");
   for (const DeviceInfo& info : list.devices) Row(info.name, "{}", DescribeDevice(info));
-  if (!list.problem.empty()) Row("no GPU", "{}", list.problem);
+  if (!list.problem.empty()) Row("more GPUs", "{}", list.problem);
 }
 
 void PrintMachine(const Footprint& footprint) {

@@ -102,7 +102,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
     if (backend_options.replay_cores > 0) FailWrongCall("--replay is for --device cpu");
     // Before the device is opened: on a full one, ggml's CUDA back end aborts.
     const size_t budget = GpuBudget(info, options, host_budget_bytes);
-    const auto opened = device::OpenDevice(info, backend_options.threads);
+    const device::Gpu opened = device::OpenGpu(info, backend_options.threads);
     if (must_earn_trust) RequireTrust(opened, checkpoint, backend_options, options.cache_folder);
     device::MemoryPlan plan = device::PlanMemory(
         opened, BuildTextTower(checkpoint), backend_options,
@@ -134,7 +134,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
          list.problem.empty() ? "`auto` finds none; `culet info` lists the devices" : list.problem);
   }
   if (!best) {
-    if (list.has_plugin && !list.problem.empty()) WarnOnce("running on the CPU: " + list.problem);
+    if (list.is_fault) WarnOnce("running on the CPU: " + list.problem);
     return std::nullopt;
   }
   try {

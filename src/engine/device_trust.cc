@@ -8,6 +8,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/device/device_backend.h"
+#include "backend/device/devices.h"
 #include "backend/device/plugin.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -46,9 +47,9 @@ ModelConfig MiniatureOf(const ModelConfig& full) {
   return config;
 }
 
-// Formats that keep their scales apart reach the device as GGUF's.
-Format FormatOnDevice(const Tensor& matrix) {
-  return matrix.format < Format::kMlxAffine ? matrix.format : Format::kQ4_1;
+// Formats that keep their scales apart reach ggml as GGUF's.
+Format FormatOn(const DeviceInfo& info, const Tensor& matrix) {
+  return info.has_own_kernels || matrix.format < Format::kMlxAffine ? matrix.format : Format::kQ4_1;
 }
 
 std::string TrustRecord(const DeviceInfo& info, const ModelConfig& config, Format matrices,
@@ -64,7 +65,7 @@ std::string TrustRecord(const DeviceInfo& info, const ModelConfig& config, Forma
   return record;
 }
 
-void CompareOnMiniature(const std::shared_ptr<device::Device>& device, const Checkpoint& miniature,
+void CompareOnMiniature(const device::Gpu& gpu, const Checkpoint& miniature,
                         const BackendOptions& user_options) {
   std::vector<TokenId> tokens(kMiniatureTokens);
   for (int i = 0; i < kMiniatureTokens; ++i) tokens[i] = (i * i + 7 * i) / 2 % kMiniatureWidth;
@@ -77,29 +78,29 @@ void CompareOnMiniature(const std::shared_ptr<device::Device>& device, const Che
   for (const StageVerdict& stage :
        Judge(exercise.Run(*MakeCpuBackend(program, exact)),
              exercise.Run(*MakeCpuBackend(program, fast)),
-             exercise.Run(*device::MakeDeviceBackend(device, program, {}, fast)))) {
+             exercise.Run(*device::MakeDeviceBackend(gpu, program, {}, fast)))) {
     if (stage.passed()) continue;
     Fail(
         "{0} disagrees with the CPU: in the {1} of a quick check its mean KL divergence is "
         "{2:.3g}, "
         "above {3:.3g}; `culet verify --device {0}` makes a full report",
-        device->info().name, stage.name, stage.device.mean_kl, stage.gate);
+        gpu.info.name, stage.name, stage.device.mean_kl, stage.gate);
   }
 }
 
 }  // namespace
 
-void RequireTrust(const std::shared_ptr<device::Device>& device, const Checkpoint& checkpoint,
+void RequireTrust(const device::Gpu& gpu, const Checkpoint& checkpoint,
                   const BackendOptions& options, const std::filesystem::path& cache_folder) {
   const ModelConfig config = MiniatureOf(checkpoint.config);
-  const Format matrices = FormatOnDevice(checkpoint.Get("layers.0.mlp.gate_proj"));
-  const Format head = FormatOnDevice(checkpoint.Get("embed_tokens"));
-  const std::string record = TrustRecord(device->info(), config, matrices, head, options);
+  const Format matrices = FormatOn(gpu.info, checkpoint.Get("layers.0.mlp.gate_proj"));
+  const Format head = FormatOn(gpu.info, checkpoint.Get("embed_tokens"));
+  const std::string record = TrustRecord(gpu.info, config, matrices, head, options);
   const std::filesystem::path file = cache_folder / "devices" / Hasher().Add(record).FinishAsHex();
   std::error_code ignored;
   if (!cache_folder.empty() && std::filesystem::exists(file, ignored)) return;
 
-  CompareOnMiniature(device, SyntheticCheckpoint(config, matrices, head, /*seed=*/1), options);
+  CompareOnMiniature(gpu, SyntheticCheckpoint(config, matrices, head, /*seed=*/1), options);
   if (cache_folder.empty()) return;
   // Its name is all that is read. If it cannot be written, the check is only made again.
   std::filesystem::create_directories(file.parent_path(), ignored);

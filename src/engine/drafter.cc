@@ -25,9 +25,10 @@ Drafter::Drafter(const DrafterCheckpoint& checkpoint, const Checkpoint& target, 
   const int chains = std::min({kMaxChains, options.max_rows, options.max_wanted});
   size_ = {.rows = chains, .wanted = chains, .sequences = chains};
   if (options.precision == Precision::kFast) QuantiseDrafter(checkpoint_);
-  if (checkpoint_.geometry.clusters > 0) centroid_head_.emplace(checkpoint_, options.precision);
-  runner_ = backend.MakeCompanion(BuildDrafter(checkpoint_, BuildTextTower(target).kv),
-                                  checkpoint_.stack.identity);
+  runner_ = backend.MakeCompanion(BuildDrafter(checkpoint_, target), checkpoint_.stack.identity);
+  if (checkpoint_.geometry.clusters > 0 && !guesses_rounds()) {
+    centroid_head_.emplace(checkpoint_, options.precision);
+  }
 }
 
 size_t Drafter::WeightBytes() const {
@@ -42,7 +43,7 @@ void Drafter::Load() {
 
 // Every guess of a round stands at the same position and sees the same keys: those that the
 // target's next row will see, less its own.
-void Drafter::Advance(std::span<DraftChain> chains) {
+void Drafter::WriteStep(std::span<const DraftChain> chains) {
   const ModelConfig& config = target_.config;
   const auto width = static_cast<size_t>(config.hidden);
   inputs_.resize(chains.size() * 2 * width);
@@ -63,6 +64,17 @@ void Drafter::Advance(std::span<DraftChain> chains) {
     step_.wanted.push_back(i);
   }
   step_.inputs.assign(1, inputs_);
+}
+
+std::span<const TokenId> Drafter::GuessRound(std::span<const DraftChain> chains, int passes) {
+  WriteStep(chains);
+  guesses_.resize(chains.size() * passes);
+  runner_->Guess(step_, passes, guesses_);
+  return guesses_;
+}
+
+void Drafter::Advance(std::span<DraftChain> chains) {
+  WriteStep(chains);
   runner_->Run(step_);
   for (int i = 0; i < std::ssize(chains); ++i) {
     std::ranges::copy(runner_->Output(i, kHiddenOutput), chains[i].hidden.begin());

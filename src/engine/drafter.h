@@ -33,12 +33,19 @@ class Drafter {
   // After the back end's.
   void Load();
 
+  // Whether its back end makes a round of guesses by itself. Then that is the only way to run it.
+  bool guesses_rounds() const { return runner_->ChainsGuesses(); }
+  // [chain, pass], until the next call.
+  std::span<const TokenId> GuessRound(std::span<const DraftChain> chains, int passes);
+
   // Gives each chain its next guess as `token`, and the hidden row that goes with it.
   void Advance(std::span<DraftChain> chains);
   // The highest logits behind a chain's latest guess, until the next call of either.
   std::span<const Candidate> Best(int chain, int count);
 
  private:
+  void WriteStep(std::span<const DraftChain> chains);
+
   DrafterCheckpoint checkpoint_;  // With its matrices as they are run.
   const Checkpoint& target_;
   int threads_;
@@ -48,6 +55,7 @@ class Drafter {
   Step step_;
   std::vector<float> inputs_;
   std::vector<Candidate> best_;
+  std::vector<TokenId> guesses_;
 };
 
 }  // namespace culet

@@ -143,13 +143,11 @@ void Speculation::RunDrafter(std::span<const DraftStream> streams) {
                        static_cast<int>(stream.tokens.size()) - 1, stream.pages});
     chain_streams_.push_back(i);
   }
+  if (drafter_->guesses_rounds()) return GuessRound(streams);
   for (int pass = 1; !chains_.empty(); ++pass) {
     const Clock::time_point start = Clock::now();
     drafter_->Advance(chains_);
-    const double seconds = SecondsSince(start);
-    planner_.costs().RecordDraftPass(static_cast<int>(chains_.size()), seconds);
-    ++counters_.drafter_passes;
-    counters_.drafter_seconds += seconds;
+    CountPasses(1, SecondsSince(start));
 
     size_t going = 0;
     for (size_t i = 0; i < chains_.size(); ++i) {
@@ -163,6 +161,30 @@ void Speculation::RunDrafter(std::span<const DraftStream> streams) {
     chains_.resize(going);
     chain_streams_.resize(going);
   }
+}
+
+// Every chain takes part in every pass: on a GPU, further rows cost next to nothing.
+void Speculation::GuessRound(std::span<const DraftStream> streams) {
+  int passes = 0;
+  for (const int stream : chain_streams_) passes = std::max(passes, offers_[stream].width);
+  if (passes == 0) return;
+  const Clock::time_point start = Clock::now();
+  const std::span<const TokenId> guesses = drafter_->GuessRound(chains_, passes);
+  CountPasses(passes, SecondsSince(start));
+  for (size_t i = 0; i < chains_.size(); ++i) {
+    const int stream = chain_streams_[i];
+    for (int pass = 0; pass < offers_[stream].width; ++pass) {
+      TokenId token = guesses[i * passes + pass];
+      if (options_.script) token = options_.script(chains_[i].length + pass + 1, token);
+      if (!AddDraft(*streams[stream].state, token)) break;
+    }
+  }
+}
+
+void Speculation::CountPasses(int passes, double seconds) {
+  planner_.costs().RecordDraftPass(static_cast<int>(chains_.size()), seconds / passes);
+  counters_.drafter_passes += passes;
+  counters_.drafter_seconds += seconds;
 }
 
 void Speculation::AfterStep(const Step& step) {

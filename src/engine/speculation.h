@@ -90,6 +90,8 @@ class Speculation {
   DraftOffer Offer(const DraftStream& stream);
   static void FollowMatches(DraftState& state, std::span<const TokenId> tokens);
   void RunDrafter(std::span<const DraftStream> streams);
+  void GuessRound(std::span<const DraftStream> streams);
+  void CountPasses(int passes, double seconds);
   // Returns false, and adds nothing, for a token that the model cannot take, or that would end the
   // reply: the row before it tells.
   bool AddDraft(DraftState& state, TokenId token) const;

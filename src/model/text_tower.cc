@@ -34,15 +34,26 @@ class TextTower {
     return std::move(ops_).Finish({ops_.Linear(h, head), h});
   }
 
-  Program BuildAsDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv) && {
-    ops_.BorrowKv(std::move(target_kv));
+  Program BuildAsDrafter(const DrafterCheckpoint& drafter, const Checkpoint& target) && {
+    ops_.BorrowKv(BuildTextTower(target).kv);
     const Value joined = ops_.Input(RowSet::kWanted, 2 * drafter.target.hidden);
     Value x = ops_.Linear(joined, checkpoint_.Get("pre_projection"));
     for (layer_ = 0; layer_ < std::ssize(config_.layers); ++layer_) x = Layer(x);
     const Value z = ops_.Norm(x, checkpoint_.NormGain("norm"));
     const Value scores = ops_.Linear(
         z, drafter.geometry.clusters > 0 ? checkpoint_.Get("centroids") : drafter.head());
-    return std::move(ops_).Finish({scores, ops_.Linear(z, checkpoint_.Get("post_projection")), z});
+    const Value hidden = ops_.Linear(z, checkpoint_.Get("post_projection"));
+    Program program = std::move(ops_).Finish({scores, hidden, z});
+    program.loop = {
+        .input = joined,
+        .hidden = hidden,
+        .embedding = target.Get("embed_tokens"),
+        .embedding_scale = target.config.embedding_scale,
+        .active_clusters = drafter.geometry.clusters > 0 ? drafter.geometry.active_clusters : 0,
+        .cluster_tokens = drafter.cluster_tokens,
+        .head = drafter.head(),
+        .head_input = z};
+    return program;
   }
 
  private:
@@ -154,8 +165,8 @@ class TextTower {
 
 Program BuildTextTower(const Checkpoint& checkpoint) { return TextTower(checkpoint).Build(); }
 
-Program BuildDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv) {
-  return TextTower(drafter.stack, "drafter").BuildAsDrafter(drafter, std::move(target_kv));
+Program BuildDrafter(const DrafterCheckpoint& drafter, const Checkpoint& target) {
+  return TextTower(drafter.stack, "drafter").BuildAsDrafter(drafter, target);
 }
 
 }  // namespace culet

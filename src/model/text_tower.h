@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "backend/program.h"
 #include "checkpoint/checkpoint.h"
 
@@ -23,7 +21,7 @@ inline constexpr int kHeadInputOutput = 2;
 
 // One guess. Its input is a token's embedding and then a hidden row, both the target's; its hidden
 // output takes that row's place in the next guess. With a centroid head, its "logits" are the
-// scores of the clusters. `target_kv` is the Program::kv of the target.
-Program BuildDrafter(const DrafterCheckpoint& drafter, std::vector<KvShape> target_kv);
+// scores of the clusters.
+Program BuildDrafter(const DrafterCheckpoint& drafter, const Checkpoint& target);
 
 }  // namespace culet

@@ -20,14 +20,6 @@ size_t SumBytes(const HeadLayout& layout) {
   return sizeof(PartialSum) + layout.value_lanes * sizeof(float);
 }
 
-// A token and the most drafts that may follow it.
-constexpr size_t kMaxDecodeRows = 17;
-
-bool IsDecode(const Step& step) {
-  return step.rows.size() == step.wanted.size() &&
-         step.rows.size() <= kMaxDecodeRows * step.page_tables.size();
-}
-
 }  // namespace
 
 // One thread's work on one tile.
@@ -188,7 +180,7 @@ void AttentionRunner::CutIntoTiles(const Call& call, int max_rows) {
 }
 
 bool AttentionRunner::ChooseSplit(const Call& call) {
-  if (!split_enabled_ || !IsDecode(call.step)) return false;
+  if (!split_enabled_ || !call.step.IsDecode()) return false;
   const KvPages::Layer& layer = pages_.layer(call.kv);
   const int group = call.query_heads / layer.shape.heads;
   const size_t capacity = SharedScratchBytes(call.kv, call.query_heads);

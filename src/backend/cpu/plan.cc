@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/plan/dataflow.h"
+
 namespace culet::cpu {
 namespace {
 
@@ -23,34 +25,27 @@ class Planner {
   }
 
   Plan Finish() && {
-    for (const Operation& operation : program_.operations) std::visit(*this, operation);
+    for (const Operation& operation : program_.operations) {
+      operands_ = Operands(operation);
+      std::visit(*this, operation);
+    }
     for (const Value output : program_.outputs) Use(Floats(output), output, Current() + 1);
     return std::move(plan_);
   }
 
-  void operator()(const op::Input& op) { AddRowOp(&op, {}, op.out); }
-  void operator()(const op::Lookup& op) { AddRowOp(&op, {}, op.out); }
-  void operator()(const op::Angles& op) { AddRowOp(&op, {}, op.out); }
-  void operator()(const op::Norm& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::Affine& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::Clamp& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::GeluGate& op) { AddRowOp(&op, {op.gate, op.x}, op.out); }
-  void operator()(const op::Add& op) { AddRowOp(&op, {op.a, op.b}, op.out); }
-  void operator()(const op::Rotate& op) { AddRowOp(&op, {op.x, op.angles}, op.out); }
-  void operator()(const op::SelectRows& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::PoolRows& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::Activate& op) { AddRowOp(&op, {op.x}, op.out); }
-  void operator()(const op::MaskedRelu& op) { AddRowOp(&op, {op.x, op.mask}, op.out); }
-  void operator()(const op::StridedConvolution& op) { AddLookingBack(&op, {op.x}, op.out); }
-  void operator()(const op::CausalConvolution& op) { AddLookingBack(&op, {op.x}, op.out); }
-
-  void operator()(const op::BandedAttention& op) {
-    AddLookingBack(&op, {op.q, op.k, op.v, op.relative}, op.out);
+  // All that have no overload below work within a row.
+  template <typename Op>
+  void operator()(const Op& op) {
+    AddRowOp(&op, op.out);
   }
+
+  void operator()(const op::StridedConvolution& op) { AddLookingBack(&op, op.out); }
+  void operator()(const op::CausalConvolution& op) { AddLookingBack(&op, op.out); }
+  void operator()(const op::BandedAttention& op) { AddLookingBack(&op, op.out); }
 
   void operator()(const op::StoreKv& op) {
     Continue<RowPhase>(RowSet::kAll).ops.emplace_back(&op);
-    UseFloats({op.k, op.v});
+    UseFloats(operands_);
   }
 
   void operator()(const op::Linear& op) {
@@ -77,7 +72,7 @@ class Planner {
 
   void operator()(const op::Call& op) {
     plan_.phases.push_back({RowSet::kAll, CallPhase{&op}});
-    for (const Value input : op.inputs) UseFloats({input});
+    UseFloats(operands_);
     for (const Value output : op.outputs) {
       Define(output);
       UseFloats({output});
@@ -122,24 +117,24 @@ class Planner {
   void Use(Buffer& buffer, Value value, int phase) {
     const int width = program_.shape(value).width;
     buffer.stride = &buffer == &Floats(value) ? FloatStride(width) : BlockStride(width);
-    buffer.last_phase = std::max(buffer.last_phase, phase);
+    buffer.Reach(phase);
   }
 
-  void UseFloats(std::initializer_list<Value> values) {
+  void UseFloats(const std::vector<Value>& values) {
     for (const Value value : values) Use(Floats(value), value, Current());
   }
 
-  void AddRowOp(RowPhase::Op op, std::initializer_list<Value> inputs, Value out) {
+  void AddRowOp(RowPhase::Op op, Value out) {
     Continue<RowPhase>(RowsOf(out)).ops.push_back(op);
     Define(out);
-    UseFloats(inputs);
+    UseFloats(operands_);
     UseFloats({out});
   }
 
   // For an operation that reads earlier rows too, which must all be done.
-  void AddLookingBack(RowPhase::Op op, std::initializer_list<Value> inputs, Value out) {
+  void AddLookingBack(RowPhase::Op op, Value out) {
     plan_.phases.push_back({RowsOf(out), RowPhase{}});
-    AddRowOp(op, inputs, out);
+    AddRowOp(op, out);
   }
 
   // Has a value's blocks made where the value is, if that phase can, and else in a row phase now.
@@ -179,33 +174,7 @@ class Planner {
   const KernelTable& kernels_;
   Weights& weights_;
   Plan plan_;
-};
-
-// Gives each buffer, taken in the order they are born, the lowest place that is free while it
-// lives.
-class Arena {
- public:
-  void Place(Buffer& buffer, size_t bytes) {
-    std::erase_if(living_,
-                  [&](const Claim& claim) { return claim.last_phase < buffer.first_phase; });
-    auto next = living_.begin();
-    for (buffer.offset = 0; next != living_.end() && next->begin < buffer.offset + bytes; ++next) {
-      buffer.offset = next->end;
-    }
-    living_.insert(next, {buffer.offset, buffer.offset + bytes, buffer.last_phase});
-    bytes_ = std::max(bytes_, buffer.offset + bytes);
-  }
-
-  size_t bytes() const { return bytes_; }
-
- private:
-  struct Claim {
-    size_t begin;
-    size_t end;
-    int last_phase;
-  };
-  std::vector<Claim> living_;  // By address.
-  size_t bytes_ = 0;
+  std::vector<Value> operands_;  // Of the operation being added.
 };
 
 double Size(const PackedMatrix* matrix) {
@@ -221,29 +190,20 @@ Plan MakePlan(const Program& program, Precision precision, const KernelTable& ke
 
 Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size) {
   Placement placed{plan.buffers};
-  std::vector<std::pair<Buffer*, int>> buffers;  // With their rows.
+  Arena shared;
+  Arena per_thread;
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const int rows = program.values[id].rows == RowSet::kAll ? size.rows : size.wanted;
     for (Buffer* buffer : {&placed.buffers[id].floats, &placed.buffers[id].blocks}) {
-      if (buffer->stride != 0) buffers.emplace_back(buffer, rows);
+      if (buffer->stride == 0) continue;
+      buffer->per_thread = buffer->first_phase == buffer->last_phase &&
+                           std::holds_alternative<RowPhase>(plan.phases[buffer->first_phase].work);
+      (buffer->per_thread ? per_thread : shared)
+          .Add(*buffer, buffer->stride * (buffer->per_thread ? 1 : rows), buffer->offset);
     }
   }
-  std::ranges::sort(buffers, {}, [](const auto& entry) {
-    return std::pair(entry.first->first_phase, entry.first);
-  });
-  Arena shared;
-  Arena per_thread;
-  for (const auto& [buffer, rows] : buffers) {
-    buffer->per_thread = buffer->first_phase == buffer->last_phase &&
-                         std::holds_alternative<RowPhase>(plan.phases[buffer->first_phase].work);
-    if (buffer->per_thread) {
-      per_thread.Place(*buffer, buffer->stride);
-    } else {
-      shared.Place(*buffer, buffer->stride * rows);
-    }
-  }
-  placed.shared_bytes = shared.bytes();
-  placed.thread_bytes = per_thread.bytes();
+  placed.shared_bytes = shared.Place();
+  placed.thread_bytes = per_thread.Place();
   return placed;
 }
 

@@ -9,18 +9,17 @@
 #include "backend/backend.h"
 #include "backend/cpu/experts.h"
 #include "backend/cpu/weights.h"
+#include "backend/plan/arena.h"
 #include "backend/program.h"
 
 namespace culet::cpu {
 
 // Where one form of a value lies.
-struct Buffer {
+struct Buffer : Lifetime {
   size_t stride = 0;  // 0: nothing needs this form.
   size_t offset = 0;
   // Made and used up within one task, so each thread has one row of it, which stays in its cache.
   bool per_thread = false;
-  int first_phase = -1;
-  int last_phase = -1;
 };
 
 struct ValueBuffers {

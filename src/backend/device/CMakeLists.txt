@@ -1,7 +1,7 @@
-# The part of the GPU back end that needs no ggml. It finds the plug-in relative to the program, so
-# that an installed tree can be moved.
+# Choosing a GPU, splitting a model, and the host's side of the ggml plug-in. It finds the plug-in
+# relative to the program, so that an installed tree can be moved.
 include(${PROJECT_SOURCE_DIR}/cmake/Ggml.cmake)
-culet_library(culet_backend_device backend/device culet_backend_cpu ${CMAKE_DL_LIBS})
+culet_library(culet_backend_device backend/device culet_backend_cpu culet_backend_cuda ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH installed_plugins ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/culet)
 target_compile_definitions(culet_backend_device PRIVATE CULET_PLUGIN_FILE="${CULET_PLUGIN_FILE}"
                            CULET_INSTALLED_PLUGINS="${installed_plugins}"
@@ -10,6 +10,26 @@ if(TARGET culet_ggml)
   add_dependencies(culet_backend_device culet_ggml)
   culet_tests(backend/ggml culet_engine)
 endif()
+if(TARGET culet_cuda_emulator)
+  set(CULET_TEST_PREFIX Cuda.)
+  culet_tests(backend/cuda culet_engine)
+  add_dependencies(backend_cuda_test culet_cuda_emulator)
+endif()
+
+# The tests that every kind of GPU must pass are part of each one's program.
+if(TARGET backend_ggml_test OR TARGET backend_cuda_test)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/backend/device/*.cc)
+  add_library(backend_device_tests OBJECT ${sources})
+  target_include_directories(backend_device_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(backend_device_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+  target_link_libraries(backend_device_tests PRIVATE culet_engine GTest::gtest)
+  foreach(program backend_ggml_test backend_cuda_test)
+    if(TARGET ${program})
+      target_link_libraries(${program} PRIVATE backend_device_tests)
+    endif()
+  endforeach()
+endif()
+
 if(TARGET backend_ggml_test)
   add_library(pretend_gpu MODULE ${PROJECT_SOURCE_DIR}/tests/backend/ggml/pretend_gpu/plugin.cc)
   set_target_properties(pretend_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

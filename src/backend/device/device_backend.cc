@@ -12,29 +12,77 @@ namespace {
 
 constexpr int kPageFormatVersion = 1;
 
-// A companion with parts on the device. The host's runs it, unless the device has the whole.
-class DeviceCompanion final : public Companion {
+// Passes a runner's calls on to the one that drives its steps, and to the one that has the results.
+template <typename Base>
+class Forwarding : public Base {
  public:
-  DeviceCompanion(Session& session, std::unique_ptr<DeviceParts> parts,
+  void Start(const Step& step) override { driver_->Start(step); }
+  bool Continue(Deadline deadline) override { return driver_->Continue(deadline); }
+  void Wait() override { results_->Wait(); }
+  const LogitAnswer* Foreseen(int row) override { return results_->Foreseen(row); }
+  const LogitAnswer& Ask(int row, const LogitQuestion& question) override {
+    return results_->Ask(row, question);
+  }
+  bool ChainsGuesses() const override { return driver_->ChainsGuesses(); }
+  void Guess(const Step& step, int passes, std::span<TokenId> guesses) override {
+    driver_->Guess(step, passes, guesses);
+  }
+
+ protected:
+  // `host` runs the host's part, and may be null if there is none.
+  void ForwardTo(const DeviceParts& parts, Runner* host) {
+    driver_ = parts.whole() != nullptr ? parts.whole() : host;
+    results_ = parts.results() != nullptr ? parts.results() : host;
+  }
+
+ private:
+  std::span<float> OutputRow(int row, int output) override { return results_->Output(row, output); }
+
+  Runner* driver_ = nullptr;
+  Runner* results_ = nullptr;
+};
+
+// The twin of a split model. It calls the same parts, each of which is done before anything else
+// runs, and whose scratch grows if it must.
+class SplitTwin final : public Forwarding<Companion> {
+ public:
+  SplitTwin(const DeviceParts& parts, std::unique_ptr<Companion> host) : host_(std::move(host)) {
+    ForwardTo(parts, host_.get());
+  }
+
+  size_t WeightBytes() const override { return 0; }
+  size_t ScratchBytes(StepSize size) const override { return host_->ScratchBytes(size); }
+  bool ContinueLoading(Deadline /*deadline*/) override { return true; }
+  void Reserve(StepSize size) override { host_->Reserve(size); }
+
+ private:
+  const std::unique_ptr<Companion> host_;
+};
+
+// A companion with parts on the device. The host's runs it, unless the device has the whole.
+class DeviceCompanion final : public Forwarding<Companion> {
+ public:
+  DeviceCompanion(GpuSession& session, std::unique_ptr<DeviceParts> parts,
                   std::unique_ptr<Companion> host, bool owns_weights, size_t spare_bytes)
-      : device_name_(session.device->info().name),
+      : device_name_(session.info.name),
         spare_bytes_(spare_bytes),
-        shares_memory_(session.device->info().shares_host_memory),
+        shares_memory_(session.info.shares_host_memory),
         owns_weights_(owns_weights),
         weights_(session),
         parts_(std::move(parts)),
-        host_(std::move(host)),
-        runner_(host_ != nullptr ? *host_ : *parts_->whole()) {}
+        host_(std::move(host)) {
+    ForwardTo(*parts_, host_.get());
+  }
 
   size_t WeightBytes() const override {
     return (host_ != nullptr ? host_->WeightBytes() : 0) +
-           (shares_memory_ && owns_weights_ ? parts_->WeightBytes() : 0);
+           (shares_memory_ && owns_weights_ ? parts_->gpu().WeightBytes() : 0);
   }
 
   // Admission asks this, and so learns in time if the device could never run the step.
   size_t ScratchBytes(StepSize size) const override {
-    const StepNeeds needs = parts_->Measure(size);
-    const size_t bytes = needs.scratch_bytes + (owns_weights_ ? parts_->WeightBytes() : 0);
+    const StepNeeds needs = parts_->gpu().Measure(size);
+    const size_t bytes = needs.scratch_bytes + (owns_weights_ ? parts_->gpu().WeightBytes() : 0);
     if (bytes > spare_bytes_) {
       Fail(
           "{} rows through the {} need {} on {}, which has {} to spare; lower --image-tokens, "
@@ -47,23 +95,18 @@ class DeviceCompanion final : public Companion {
 
   bool ContinueLoading(Deadline deadline) override {
     if (!owns_weights_) return true;
-    weights_.Resize(parts_->WeightBytes(), "the " + Name());
-    return parts_->Load(deadline) && (host_ == nullptr || host_->ContinueLoading(deadline));
+    weights_.Resize(parts_->gpu().WeightBytes(), "the " + Name());
+    return parts_->gpu().Load(deadline) && (host_ == nullptr || host_->ContinueLoading(deadline));
   }
 
   void Reserve(StepSize size) override {
     if (host_ != nullptr) host_->Reserve(size);
-    parts_->Reserve(size);
+    parts_->gpu().Reserve(size);
   }
 
-  void Start(const Step& step) override { runner_.Start(step); }
-  bool Continue(Deadline deadline) override { return runner_.Continue(deadline); }
-
  private:
-  std::span<float> OutputRow(int row, int output) override { return runner_.Output(row, output); }
-
   std::string Name() const {
-    const Program& program = parts_->programs().front().program();
+    const Program& program = parts_->gpu().program(0);
     if (program.name.empty()) return "model";
     return program.kv.empty() ? program.name + " encoder" : program.name;
   }
@@ -75,32 +118,27 @@ class DeviceCompanion final : public Companion {
   Claim weights_;
   const std::unique_ptr<DeviceParts> parts_;
   const std::unique_ptr<Companion> host_;
-  Runner& runner_;
 };
 
-const char* RouteName(AttentionRoute route) {
-  constexpr const char* kNames[] = {"paged", "gathered", "unfused"};
-  return kNames[static_cast<int>(route)];
-}
-
-class SplitBackend final : public DeviceBackend {
+class SplitBackend final : public Forwarding<DeviceBackend> {
  public:
-  SplitBackend(std::shared_ptr<Device> device, Program program, Placement placement,
-               BackendOptions options)
+  SplitBackend(const Gpu& gpu, Program program, Placement placement, BackendOptions options)
       : placement_(placement),
         layers_(static_cast<int>(program.layer_ends.size())),
         slot_on_device_(PlaceSlots(program, placement)),
-        session_(std::move(device), options, SlotsOn(/*device=*/true, program.kv, slot_on_device_)),
+        session_(gpu.start(options, SlotsOn(/*device=*/true, program.kv, slot_on_device_))),
         size_{options.max_rows, options.max_wanted, options.max_sequences} {
     Partition partition = Cut(std::move(program), placement, slot_on_device_);
-    parts_ = std::make_unique<DeviceParts>(session_, partition, /*is_text_tower=*/true);
-    needs_ = parts_->Measure(size_);
-    parts_->stage().SetPlannedBytes(needs_.scratch_bytes);
+    parts_ = std::make_unique<DeviceParts>(
+        *session_, partition,
+        ProgramUse{.is_text_tower = true, .host_tables = placement.host_tables});
+    needs_ = parts_->gpu().Measure(size_);
+    parts_->gpu().SetPlannedBytes(needs_.scratch_bytes);
     // The host's share changes with the device's free memory, and each would be another copy.
     options.packed_copy.source_identity.clear();
     host_ = MakeCpuBackend(std::move(partition.host), options);
     host_page_bytes_ = host_->Measure().page_bytes;
-    runner_ = parts_->whole() != nullptr ? parts_->whole() : host_.get();
+    ForwardTo(*parts_, host_.get());
   }
 
   std::string Name() const override { return info().name; }
@@ -109,7 +147,7 @@ class SplitBackend final : public DeviceBackend {
     Requirements needs = host_->Measure();
     needs.scratch_bytes += needs_.host_bytes;
     if (info().shares_host_memory) {
-      needs.weight_bytes += parts_->WeightBytes();
+      needs.weight_bytes += parts_->gpu().WeightBytes();
       needs.scratch_bytes += needs_.scratch_bytes;
     }
     for (const KvKind kind : kKvKinds) needs.page_bytes[kind] += DevicePageBytes()[kind];
@@ -117,63 +155,58 @@ class SplitBackend final : public DeviceBackend {
   }
 
   DeviceFootprint Footprint() const override {
-    DeviceFootprint footprint = {
+    return {
         .device = info(),
         .layers = layers_ - placement_.host_layers,
         .host_layers = placement_.host_layers,
         .host_expert_layers = std::max(placement_.host_expert_layers - placement_.host_layers, 0),
-        .weight_bytes = parts_->WeightBytes(),
-        .scratch_bytes = needs_.scratch_bytes};
-    for (const DeviceProgram& part : parts_->programs()) {
-      for (const KvKind kind : kKvKinds) {
-        if (part.attention_layers()[kind] == 0) continue;
-        footprint.attention[kind] = RouteName(part.routes()[kind]);
-      }
-    }
-    return footprint;
+        .holds_tables = info().has_own_kernels && !placement_.host_tables,
+        .weight_bytes = parts_->gpu().WeightBytes(),
+        .scratch_bytes = needs_.scratch_bytes,
+        .attention = parts_->gpu().Routes()};
   }
 
-  PerKind<size_t> DevicePageBytes() const override { return session_.pages.page_bytes(); }
-  size_t KvBytes(PerKind<int> pages) const override { return session_.pages.Bytes(pages); }
-  PerKind<int> MostPages() const override { return session_.pages.MostPages(); }
-  void SetSpareBytes(size_t bytes) override { session_.spare_bytes = planned_spare_bytes_ = bytes; }
-  void SetOverlap(bool overlap) override { session_.overlap = overlap; }
+  PerKind<size_t> DevicePageBytes() const override { return session_->Pages().page_bytes(); }
+  size_t KvBytes(PerKind<int> pages) const override { return session_->Pages().Bytes(pages); }
+  PerKind<int> MostPages() const override { return session_->Pages().MostPages(); }
+  void SetSpareBytes(size_t bytes) override {
+    session_->spare_bytes = planned_spare_bytes_ = bytes;
+  }
+  void SetOverlap(bool overlap) override { session_->overlap = overlap; }
 
   void Load(PerKind<int> page_capacity) override {
-    session_.pool.emplace(session_.options.threads);
-    session_.pages.Load(page_capacity);
-    parts_->Load();
-    parts_->Reserve(size_);
+    session_->pool.emplace(session_->options.threads);
+    session_->Pages().Load(page_capacity);
+    parts_->gpu().Load(kNoDeadline);
+    parts_->gpu().Reserve(size_);
     host_->Load(page_capacity);
   }
-
-  void Start(const Step& step) override { runner_->Start(step); }
-  bool Continue(Deadline deadline) override { return runner_->Continue(deadline); }
 
   std::unique_ptr<Companion> MakeCompanion(Program program, std::string source_identity) override {
     if (HasOperationsForHostAlone(program)) {
       return host_->MakeCompanion(std::move(program), std::move(source_identity));
     }
     Partition partition = Cut(program, {}, slot_on_device_);
-    auto parts = std::make_unique<DeviceParts>(session_, partition, /*is_text_tower=*/false);
+    auto parts = std::make_unique<DeviceParts>(*session_, partition, ProgramUse{});
     // The other half is for its scratch, which is not known yet.
-    if (program.kv.empty() && parts->WeightBytes() > planned_spare_bytes_ / 2) {
+    if (program.kv.empty() && parts->gpu().WeightBytes() > planned_spare_bytes_ / 2) {
       Notice("{} has no room for the {} encoder, which runs on the CPU", info().name, program.name);
       return host_->MakeCompanion(std::move(program), std::move(source_identity));
     }
     const size_t spare_bytes = planned_spare_bytes_;
-    if (!program.kv.empty()) planned_spare_bytes_ -= std::min(spare_bytes, parts->WeightBytes());
+    if (!program.kv.empty())
+      planned_spare_bytes_ -= std::min(spare_bytes, parts->gpu().WeightBytes());
     std::unique_ptr<Companion> host;
     if (parts->whole() == nullptr) host = host_->MakeCompanion(std::move(partition.host), {});
-    return std::make_unique<DeviceCompanion>(session_, std::move(parts), std::move(host),
+    return std::make_unique<DeviceCompanion>(*session_, std::move(parts), std::move(host),
                                              /*owns_weights=*/true, spare_bytes);
   }
 
-  // The host's twin calls the same parts, each of which is done before anything else runs.
   std::unique_ptr<Companion> MakeTwin() override {
-    if (parts_->whole() == nullptr) return host_->MakeTwin();
-    return std::make_unique<DeviceCompanion>(session_, DeviceParts::Twin(*parts_), nullptr,
-                                             /*owns_weights=*/false, planned_spare_bytes_);
+    if (parts_->whole() == nullptr) return std::make_unique<SplitTwin>(*parts_, host_->MakeTwin());
+    return std::make_unique<DeviceCompanion>(
+        *session_, std::make_unique<DeviceParts>(parts_->gpu().MakeTwin()), nullptr,
+        /*owns_weights=*/false, planned_spare_bytes_);
   }
 
   void ProvidePage(KvKind kind, PageId page) override {
@@ -187,35 +220,35 @@ class SplitBackend final : public DeviceBackend {
 
   void CopyPage(KvKind kind, PageId from, PageId to) override {
     if (host_page_bytes_[kind] > 0) host_->CopyPage(kind, from, to);
-    session_.pages.Copy(kind, from, to);
+    session_->Pages().Copy(kind, from, to);
   }
 
   void ReadPage(KvKind kind, PageId page, std::span<std::byte> bytes) override {
     if (host_page_bytes_[kind] > 0)
       host_->ReadPage(kind, page, bytes.first(host_page_bytes_[kind]));
-    session_.pages.Read(kind, page, bytes.subspan(host_page_bytes_[kind]));
+    session_->Pages().Read(kind, page, bytes.subspan(host_page_bytes_[kind]));
   }
 
   void WritePage(KvKind kind, PageId page, std::span<const std::byte> bytes) override {
     if (host_page_bytes_[kind] > 0)
       host_->WritePage(kind, page, bytes.first(host_page_bytes_[kind]));
-    session_.pages.Write(kind, page, bytes.subspan(host_page_bytes_[kind]));
+    session_->Pages().Write(kind, page, bytes.subspan(host_page_bytes_[kind]));
   }
 
   std::string PageFormat() const override {
     return fmt::format(
-        "device pages {} in {} by {} on {}, after {} layers and the experts of {} in {}",
-        kPageFormatVersion, session_.exact() ? "float32" : "float16", info().library,
+        "device pages {} in {} by {} on {}, after {} layers and the experts of {}{} in {}",
+        kPageFormatVersion, session_->exact() ? "float32" : "float16", info().library,
         info().description, placement_.host_layers, placement_.host_expert_layers,
-        host_->PageFormat());
+        placement_.host_tables ? " and the tables" : "", host_->PageFormat());
   }
 
   AttentionCounters attention_counters() const override {
     AttentionCounters counters = host_->attention_counters();
-    counters.split_dispatches += session_.counters.split_dispatches;
-    counters.split_fallbacks += session_.counters.split_fallbacks;
-    if (session_.counters.split_fallbacks > 0) {
-      counters.fallback_reason = session_.counters.fallback_reason;
+    counters.split_dispatches += session_->counters.split_dispatches;
+    counters.split_fallbacks += session_->counters.split_fallbacks;
+    if (session_->counters.split_fallbacks > 0) {
+      counters.fallback_reason = session_->counters.fallback_reason;
     }
     return counters;
   }
@@ -223,38 +256,36 @@ class SplitBackend final : public DeviceBackend {
   // Where the host runs the program, the device's time is in that of its calls.
   std::vector<ProfileEntry> TakeProfile() override {
     std::vector<ProfileEntry> entries = host_->TakeProfile();
-    for (auto& [name, entry] : std::exchange(session_.profile, {})) {
-      if (!name.empty() || parts_->whole() != nullptr) entries.push_back(std::move(entry));
+    for (auto& [key, entry] : std::exchange(session_->profile, {})) {
+      if (!key.first.empty() || parts_->whole() != nullptr) entries.push_back(std::move(entry));
     }
     return entries;
   }
 
  private:
-  const DeviceInfo& info() const { return session_.device->info(); }
-  std::span<float> OutputRow(int row, int output) override { return runner_->Output(row, output); }
+  const DeviceInfo& info() const { return session_->info; }
 
   const Placement placement_;
   const int layers_;
   const std::vector<bool> slot_on_device_;
-  Session session_;
+  const std::unique_ptr<GpuSession> session_;
   const StepSize size_;
   std::unique_ptr<DeviceParts> parts_;
   StepNeeds needs_;
   size_t planned_spare_bytes_ = 0;  // Less the drafter's weights.
   std::unique_ptr<Backend> host_;   // With no operations, if the device has them all.
   PerKind<size_t> host_page_bytes_;
-  Runner* runner_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<DeviceBackend> MakeDeviceBackend(std::shared_ptr<Device> device, Program program,
+std::unique_ptr<DeviceBackend> MakeDeviceBackend(const Gpu& gpu, Program program,
                                                  Placement placement,
                                                  const BackendOptions& options) {
   if (options.eight_bit_kv) {
     FailWrongCall("--kv-bits 8 is for the CPU; a GPU keeps its KV cache in float16");
   }
-  return std::make_unique<SplitBackend>(std::move(device), std::move(program), placement, options);
+  return std::make_unique<SplitBackend>(gpu, std::move(program), placement, options);
 }
 
 }  // namespace culet::device

@@ -4,12 +4,10 @@
 #include <memory>
 
 #include "backend/backend.h"
+#include "backend/device/gpu.h"
 #include "backend/device/partition.h"
-#include "backend/device_info.h"
 
 namespace culet::device {
-
-class Device;
 
 // Measure() tells what it takes of the host's memory, with the device's weights and scratch if that
 // is the same memory. A page's bytes there are those of both sides, as ReadPage() gives them.
@@ -24,13 +22,14 @@ class DeviceBackend : public Backend {
 
   // What companions, and steps that outgrow the plan, may take on the device. It is 0 at first.
   virtual void SetSpareBytes(size_t bytes) = 0;
-  // Off, the host waits for each step before it prepares the next. The results are the same bits.
+  // Off, the host waits for each step before it prepares the next, and each kernel for the one
+  // before. The results are the same bits.
   virtual void SetOverlap(bool overlap) = 0;
 };
 
 // Throws if the device lacks something that the largest steps need. Load() takes all the pages'
 // memory at once.
-std::unique_ptr<DeviceBackend> MakeDeviceBackend(std::shared_ptr<Device> device, Program program,
+std::unique_ptr<DeviceBackend> MakeDeviceBackend(const Gpu& gpu, Program program,
                                                  Placement placement,
                                                  const BackendOptions& options);
 

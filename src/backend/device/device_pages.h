@@ -5,29 +5,27 @@
 #include <span>
 #include <vector>
 
+#include "backend/device/gpu.h"
 #include "backend/device/plugin.h"
 
 namespace culet::device {
 
-class DevicePages {
+class DevicePages final : public GpuPages {
  public:
   // Slots with no heads are elsewhere.
   DevicePages(Device& device, std::vector<KvShape> slots, Format format);
 
-  const PerKind<size_t>& page_bytes() const { return page_bytes_; }
-  // The most that the device can address.
-  PerKind<int> MostPages() const;
-  size_t Bytes(PerKind<int> capacity) const;
+  const PerKind<size_t>& page_bytes() const override { return page_bytes_; }
+  PerKind<int> MostPages() const override;
+  size_t Bytes(PerKind<int> capacity) const override;
 
-  // Pages are not cleared, since only rows that were written are ever read.
-  void Load(PerKind<int> capacity);
+  void Load(PerKind<int> capacity) override;
+  void Copy(KvKind kind, PageId from, PageId to) override;
+  void Read(KvKind kind, PageId page, std::span<std::byte> bytes) override;
+  void Write(KvKind kind, PageId page, std::span<const std::byte> bytes) override;
+
   const Arrays& arrays() const { return *arrays_; }
   const PerKind<int>& capacity() const { return capacity_; }
-
-  void Copy(KvKind kind, PageId from, PageId to);
-  // `bytes` has page_bytes()[kind].
-  void Read(KvKind kind, PageId page, std::span<std::byte> bytes);
-  void Write(KvKind kind, PageId page, std::span<const std::byte> bytes);
 
  private:
   size_t RowBytes(const KvShape& slot) const;

@@ -5,19 +5,12 @@
 
 namespace culet::device {
 
-using Role = DeviceRunner::Role;
-
-DeviceParts::DeviceParts(Session& session, std::shared_ptr<std::deque<DeviceProgram>> programs)
-    : programs_(std::move(programs)), stage_(session) {}
-
-DeviceParts::DeviceParts(Session& session, Partition& partition, bool is_text_tower)
-    : DeviceParts(session, std::make_shared<std::deque<DeviceProgram>>()) {
-  is_whole_ = partition.host.operations.empty();
-  const Role role_of_whole = is_text_tower ? Role::kWhole : Role::kCompanion;
-  for (Program& part : partition.parts) {
-    runners_.emplace_back(programs_->emplace_back(session, std::move(part)), stage_,
-                          is_whole_ ? role_of_whole : Role::kPart, is_text_tower);
-  }
+DeviceParts::DeviceParts(GpuSession& session, Partition& partition, ProgramUse use)
+    : count_(static_cast<int>(partition.parts.size())),
+      is_whole_(partition.host.operations.empty()),
+      has_outputs_(partition.host.outputs.empty()) {
+  use.is_whole = is_whole_;
+  parts_ = session.MakeParts(std::move(partition.parts), use);
   int part = 0;
   for (Operation& operation : partition.host.operations) {
     if (auto* call = std::get_if<op::Call>(&operation)) {
@@ -29,48 +22,9 @@ DeviceParts::DeviceParts(Session& session, Partition& partition, bool is_text_to
   }
 }
 
-std::unique_ptr<DeviceParts> DeviceParts::Twin(const DeviceParts& whole) {
-  const DeviceProgram& program = whole.programs_->front();
-  std::unique_ptr<DeviceParts> twin(new DeviceParts(program.session(), whole.programs_));
-  twin->runners_.emplace_back(program, twin->stage_, Role::kCompanion, /*counts_attention=*/true);
-  return twin;
-}
-
-size_t DeviceParts::WeightBytes() const {
-  size_t bytes = 0;
-  for (const DeviceProgram& program : *programs_) bytes += program.weight_bytes();
-  return bytes;
-}
-
-StepNeeds DeviceParts::Measure(StepSize size) const {
-  StepNeeds most;
-  for (const DeviceProgram& program : *programs_) {
-    const StepNeeds needs = program.Measure(size);
-    most = {std::max(most.scratch_bytes, needs.scratch_bytes),
-            std::max(most.host_bytes, needs.host_bytes)};
-  }
-  return most;
-}
-
-bool DeviceParts::Load(Deadline deadline) {
-  for (DeviceProgram& program : *programs_) {
-    if (!program.Load(deadline)) return false;
-  }
-  return true;
-}
-
-void DeviceParts::Reserve(StepSize size) {
-  for (DeviceRunner& runner : runners_) runner.Start({});
-  stage_.Release();
-  if (size.rows == 0) return;
-  for (const DeviceProgram& program : *programs_) {
-    stage_.Reserve(*program.RecordLargest(stage_.workspace(), size));
-  }
-}
-
 void DeviceParts::RunPart(int part, const Step& step, std::span<const FloatRows> inputs,
                           std::span<const FloatRows> outputs) {
-  const Program& program = (*programs_)[part].program();
+  const Program& program = parts_->program(part);
   const auto rows_of = [&](const ValueShape& shape) {
     return shape.rows == RowSet::kAll ? step.rows.size() : step.wanted.size();
   };
@@ -89,7 +43,7 @@ void DeviceParts::RunPart(int part, const Step& step, std::span<const FloatRows>
     }
     part_step_.inputs[input->index] = packed;
   }
-  DeviceRunner& runner = runners_[part];
+  Runner& runner = parts_->runner(part);
   runner.Run(part_step_);
   for (int output = 0; output < std::ssize(outputs); ++output) {
     const auto rows = static_cast<int>(rows_of(program.shape(program.outputs[output])));

@@ -1,11 +1,10 @@
-// The parts of one program that are on a device, and running them.
+// Joins the parts of one program that are on a GPU to the host's part, which calls them.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <vector>
 
-#include "backend/device/device_runner.h"
+#include "backend/device/gpu.h"
 #include "backend/device/partition.h"
 
 namespace culet::device {
@@ -13,34 +12,27 @@ namespace culet::device {
 class DeviceParts {
  public:
   // Takes the partition's parts, and gives the calls in its host program their bodies, which this
-  // must outlive. `is_text_tower` is for the session's counters.
-  DeviceParts(Session& session, Partition& partition, bool is_text_tower);
-  // Shares the weights of a program that is all on the device.
-  static std::unique_ptr<DeviceParts> Twin(const DeviceParts& whole);
+  // must outlive.
+  DeviceParts(GpuSession& session, Partition& partition, ProgramUse use);
+  // For a program that is all on the GPU.
+  explicit DeviceParts(std::unique_ptr<GpuParts> whole) : parts_(std::move(whole)) {}
+  DeviceParts(const DeviceParts&) = delete;
+  DeviceParts& operator=(const DeviceParts&) = delete;
 
-  // The runner of a program that is all on the device; else null.
-  Runner* whole() { return is_whole_ ? &runners_.front() : nullptr; }
-  const std::deque<DeviceProgram>& programs() const { return *programs_; }
-  Stage& stage() { return stage_; }
-
-  size_t WeightBytes() const;
-  StepNeeds Measure(StepSize size) const;
-
-  // Stops as Companion::ContinueLoading() does.
-  bool Load(Deadline deadline = kNoDeadline);
-  // Replaces the scratch with that for steps of up to `size`.
-  void Reserve(StepSize size);
+  GpuParts& gpu() const { return *parts_; }
+  // The runner of a program that is all on the GPU; else null.
+  Runner* whole() const { return is_whole_ ? results() : nullptr; }
+  // The runner that has the program's outputs, unless the host does.
+  Runner* results() const { return has_outputs_ ? &parts_->runner(count_ - 1) : nullptr; }
 
  private:
-  DeviceParts(Session& session, std::shared_ptr<std::deque<DeviceProgram>> programs);
-
   void RunPart(int part, const Step& step, std::span<const FloatRows> inputs,
                std::span<const FloatRows> outputs);
 
-  std::shared_ptr<std::deque<DeviceProgram>> programs_;
-  bool is_whole_ = true;
-  Stage stage_;
-  std::deque<DeviceRunner> runners_;
+  const int count_ = 1;
+  const bool is_whole_ = true;
+  const bool has_outputs_ = true;
+  std::unique_ptr<GpuParts> parts_;
   Step part_step_;
   std::vector<std::vector<float>> part_inputs_;
 };

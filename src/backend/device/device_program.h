@@ -10,11 +10,6 @@
 
 namespace culet::device {
 
-struct StepNeeds {
-  size_t scratch_bytes = 0;  // On the device.
-  size_t host_bytes = 0;     // For its inputs and outputs.
-};
-
 class DeviceProgram {
  public:
   // Reads no weights.

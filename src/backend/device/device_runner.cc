@@ -199,13 +199,8 @@ void DeviceRunner::Finish() {
     always_guards_ = OutputsAreFinite();  // Else the cause lay elsewhere.
   }
   if (!session_.options.profile) return;
-  const std::string& name = program_.program().name;
-  ProfileEntry& entry = session_.profile[name];
-  entry.operation =
-      fmt::format("{} on {}", name.empty() ? "text" : name, session_.device->info().name);
-  ++entry.calls;
-  entry.seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started_;
+  session_.Profile(program_.program().name, {.seconds = elapsed.count()});
 }
 
 std::span<float> DeviceRunner::OutputRow(int row, int output) {

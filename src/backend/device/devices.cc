@@ -11,7 +11,10 @@
 #include <set>
 #include <tuple>
 
-#include "backend/device/plugin.h"
+#include "backend/cuda/driver.h"
+#include "backend/cuda/kernel_code.h"
+#include "backend/cuda/open_card.h"
+#include "backend/device/session.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/executable.h"
@@ -21,6 +24,12 @@ namespace culet::device {
 namespace {
 
 constexpr std::string_view kKinds[] = {"cuda", "metal", "vulkan", "ggml-cpu"};
+
+#ifdef __linux__
+constexpr bool kCanHaveCuda = true;
+#else
+constexpr bool kCanHaveCuda = false;
+#endif
 
 struct LoadedPlugin {
   const Plugin* plugin = nullptr;
@@ -45,7 +54,8 @@ LoadedPlugin LoadPlugin() {
   const std::filesystem::path path = PluginPath();
   if (path.empty()) {
     return {.problem =
-                "this build has no GPU plug-in, for want of ggml; docs/gpu.md says how to "
+                "this build has no GPU plug-in for Metal and Vulkan, for want of ggml; docs/gpu.md "
+                "says how to "
                 "install it"};
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -77,34 +87,57 @@ bool IsWellFormed(std::string_view name) {
          (colon + 1 < name.size() && name.find_first_not_of("0123456789", colon + 1) == name.npos);
 }
 
-}  // namespace
+bool IsNamed(const DeviceInfo& info, std::string_view name) {
+  return info.name == name || info.name == fmt::format("{}:0", name);
+}
 
-DeviceList ListDevices() {
+// ggml numbers NVIDIA's cards as the driver does, and gets those that Culet's kernels leave.
+DeviceList WithGgmlDevices(const cuda::CardList& cards) {
+  DeviceList list = {.devices = cards.devices};
   const LoadedPlugin& loaded = ThePlugin();
-  if (loaded.plugin == nullptr) {
-    return {.problem = loaded.problem, .has_plugin = !PluginPath().empty()};
+  if (loaded.plugin != nullptr) {
+    for (const DeviceInfo& info : loaded.plugin->Devices()) {
+      const bool is_own = std::ranges::count(cards.devices, info.name, &DeviceInfo::name) > 0;
+      if (IsWellFormed(info.name) && !is_own) list.devices.push_back(info);
+    }
   }
-  DeviceList list = {.devices = loaded.plugin->Devices()};
-  std::erase_if(list.devices, [](const DeviceInfo& info) { return !IsWellFormed(info.name); });
+  const auto add_problem = [&list](const std::string& problem, bool is_fault) {
+    list.problem += (list.problem.empty() ? "" : "; and ") + problem;
+    list.is_fault |= is_fault;
+  };
+  const bool ggml_has_cards =
+      std::any_of(list.devices.begin() + std::ssize(cards.devices), list.devices.end(),
+                  [](const DeviceInfo& info) { return info.name.starts_with("cuda"); });
+  if (!cards.is_absent && !cards.problem.empty() && !ggml_has_cards) {
+    add_problem(cards.problem, /*is_fault=*/true);
+  } else if (!cuda::HasKernels() && kCanHaveCuda) {
+    add_problem(cuda::kHowToGetKernels, /*is_fault=*/false);
+  }
+  if (loaded.plugin == nullptr && cards.devices.empty()) {
+    add_problem(loaded.problem, /*is_fault=*/!PluginPath().empty());
+  }
   return list;
 }
 
+}  // namespace
+
+DeviceList ListDevices() { return WithGgmlDevices(cuda::ListCards()); }
+
 bool MayHaveGpu() {
-  if (!Environment("CULET_GGML_PLUGIN").empty()) return true;
-#ifdef __linux__
+  if (!kCanHaveCuda || !Environment("CULET_GGML_PLUGIN").empty() ||
+      !Environment("CULET_CUDA_DRIVER").empty()) {
+    return true;
+  }
   return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/dxg"},
                              [](const char* path) {
                                std::error_code ignored;
                                return std::filesystem::exists(path, ignored);
                              });
-#else
-  return true;
-#endif
 }
 
 std::optional<DeviceInfo> BestGpu(const std::vector<DeviceInfo>& devices) {
   const auto rank = [](const DeviceInfo& info) {
-    return std::tuple(!info.name.starts_with("vulkan"), info.free_bytes);
+    return std::tuple(info.has_own_kernels, !info.name.starts_with("vulkan"), info.free_bytes);
   };
   std::optional<DeviceInfo> best;
   for (const DeviceInfo& info : devices) {
@@ -124,14 +157,24 @@ DeviceInfo FindDevice(std::string_view name) {
         "number after a colon",
         name);
   }
-  const DeviceList list = ListDevices();
-  if (!list.problem.empty()) Fail("there is no device '{}': {}", name, list.problem);
+  const cuda::CardList cards = cuda::ListCards();
+  for (const DeviceInfo& info : cards.devices) {
+    if (IsNamed(info, name)) return info;  // ggml is then never loaded.
+  }
+  const DeviceList list = WithGgmlDevices(cards);
   std::string names = "cpu";
   for (const DeviceInfo& info : list.devices) {
-    if (info.name == name || info.name == fmt::format("{}:0", name)) return info;
+    if (IsNamed(info, name)) return info;
     names += ", " + info.name;
   }
-  Fail("there is no device '{}'; with its ggml and drivers, this machine has: {}", name, names);
+  const bool is_cuda = name.starts_with("cuda");
+  const std::string& problem = is_cuda ? cards.problem : ThePlugin().problem;
+  Fail("there is no device '{}'{}{}; this machine has: {}", name, problem.empty() ? "" : ": ",
+       problem, names);
+}
+
+Gpu OpenGpu(const DeviceInfo& info, int threads) {
+  return info.has_own_kernels ? cuda::OpenCard(info) : ThroughGgml(OpenDevice(info, threads));
 }
 
 std::shared_ptr<Device> OpenDevice(const DeviceInfo& info, int threads) {

@@ -6,7 +6,6 @@
 #include <variant>
 #include <vector>
 
-#include "backend/device/plugin.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -14,7 +13,7 @@ namespace culet::device {
 namespace {
 
 // From the most on the device to the least.
-std::vector<Placement> Placements(const Program& program, int device_layers) {
+std::vector<Placement> Placements(const Program& program, int device_layers, bool takes_tables) {
   const auto layers = static_cast<int>(program.layer_ends.size());
   if (device_layers > layers) {
     FailWrongCall("--gpu-layers must be 0 to {}, the model's layers, but is {}", layers,
@@ -31,19 +30,22 @@ std::vector<Placement> Placements(const Program& program, int device_layers) {
   for (int host = 1; device_layers < 0 && host <= layers; ++host) {
     placements.push_back({host, has_experts ? layers : host});
   }
+  if (!takes_tables) return placements;
+  for (Placement& placement : placements) placement.host_tables = true;
+  if (least == 0) placements.insert(placements.begin(), Placement{});
   return placements;
 }
 
 class Planner {
  public:
-  Planner(const std::shared_ptr<Device>& device, const Program& program,
-          const BackendOptions& options, const Demand& demand)
-      : device_(device), program_(program), options_(options), demand_(demand) {}
+  Planner(const Gpu& gpu, const Program& program, const BackendOptions& options,
+          const Demand& demand)
+      : gpu_(gpu), program_(program), options_(options), demand_(demand) {}
 
   MemoryPlan Plan() {
     Place();
     // Where the memory is the host's too, other programs have a use for it.
-    const size_t share = device_->info().shares_host_memory ? 2 : 1;
+    const size_t share = gpu_.info.shares_host_memory ? 2 : 1;
     // Windows come before length: without them a server runs one request at a time.
     further_.sliding = Affordable(KvKind::kSliding, Left() / 2 / share);
     best_.pages.sliding += further_.sliding;
@@ -70,7 +72,7 @@ class Planner {
     // A sequence may be as long as its pages allow.
     options.max_positions = static_cast<int>(
         std::min<int64_t>(options.max_positions, int64_t{pages.global} * kPagePositions));
-    return {MakeDeviceBackend(device_, program_, placement, options), placement, positions, pages};
+    return {MakeDeviceBackend(gpu_, program_, placement, options), placement, positions, pages};
   }
 
   size_t Bytes(const Trial& trial) const {
@@ -97,7 +99,8 @@ class Planner {
   }
 
   void Place() {
-    const std::vector<Placement> placements = Placements(program_, demand_.layers);
+    const std::vector<Placement> placements =
+        Placements(program_, demand_.layers, gpu_.info.has_own_kernels);
     best_ = Try(placements.front(), demand_.least_positions);
     if (Fits(best_)) return;
     best_ = Try(placements.back(), demand_.least_positions);
@@ -158,7 +161,7 @@ class Planner {
     return {std::move(best_.backend), best_.pages, host, std::move(footprint)};
   }
 
-  const std::shared_ptr<Device>& device_;
+  const Gpu& gpu_;
   const Program& program_;
   const BackendOptions& options_;
   const Demand& demand_;
@@ -169,7 +172,7 @@ class Planner {
 }  // namespace
 
 size_t DefaultBudget(const DeviceInfo& info) {
-  // ggml's CUDA and Vulkan back ends keep pools for converted operands, which no graph tells of.
+  // Drivers keep code and graphs there, and ggml pools for converted operands.
   constexpr size_t kLeastMargin = size_t{512} << 20;
   const size_t margin = std::max(kLeastMargin, info.total_bytes / 16);
   if (info.free_bytes <= margin) {
@@ -179,9 +182,9 @@ size_t DefaultBudget(const DeviceInfo& info) {
   return info.free_bytes - margin;
 }
 
-MemoryPlan PlanMemory(const std::shared_ptr<Device>& device, const Program& program,
-                      const BackendOptions& options, const Demand& demand) {
-  return Planner(device, program, options, demand).Plan();
+MemoryPlan PlanMemory(const Gpu& gpu, const Program& program, const BackendOptions& options,
+                      const Demand& demand) {
+  return Planner(gpu, program, options, demand).Plan();
 }
 
 }  // namespace culet::device

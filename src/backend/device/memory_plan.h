@@ -32,8 +32,9 @@ struct MemoryPlan {
 // What the device has free, less a margin for its driver's own buffers. Throws if it has no more.
 size_t DefaultBudget(const DeviceInfo& info);
 
-// Routed experts stay on the host first, and then whole layers. Throws if nothing fits.
-MemoryPlan PlanMemory(const std::shared_ptr<Device>& device, const Program& program,
-                      const BackendOptions& options, const Demand& demand);
+// Embedding tables stay on the host first, then routed experts, and then whole layers. Throws if
+// nothing fits.
+MemoryPlan PlanMemory(const Gpu& gpu, const Program& program, const BackendOptions& options,
+                      const Demand& demand);
 
 }  // namespace culet::device

@@ -3,44 +3,15 @@
 #include <algorithm>
 #include <optional>
 #include <set>
-#include <type_traits>
 #include <utility>
+
+#include "backend/plan/dataflow.h"
 
 namespace culet::device {
 namespace {
 
 // Lookups and angles cost little, so each side that needs one makes its own.
 enum class Side : uint8_t { kHost, kDevice, kEither };
-
-template <typename... Ops>
-bool IsAnyOf(const Operation& operation) {
-  return (std::holds_alternative<Ops>(operation) || ...);
-}
-
-std::vector<Value> Operands(const Operation& operation) {
-  return std::visit(
-      []<typename Op>(const Op& op) {
-        std::vector<Value> values;
-        if constexpr (requires { op.x; }) values.push_back(op.x);
-        if constexpr (requires { op.q; }) values.push_back(op.q);
-        if constexpr (requires { op.k; }) values.insert(values.end(), {op.k, op.v});
-        if constexpr (std::is_same_v<Op, op::Add>) values = {op.a, op.b};
-        if constexpr (std::is_same_v<Op, op::GeluGate>) values.push_back(op.gate);
-        if constexpr (std::is_same_v<Op, op::Rotate>) values.push_back(op.angles);
-        if constexpr (std::is_same_v<Op, op::RoutedExperts>) values.push_back(op.scores);
-        return values;
-      },
-      operation);
-}
-
-std::optional<Value> Result(const Operation& operation) {
-  return std::visit(
-      [](const auto& op) -> std::optional<Value> {
-        if constexpr (requires { op.out; }) return op.out;
-        return std::nullopt;
-      },
-      operation);
-}
 
 // The operations of the first `layers` layers.
 int OperationsOf(const Program& program, int layers) {
@@ -71,16 +42,8 @@ class Cutter {
       : program_(program),
         sides_(std::move(sides)),
         slot_on_device_(slot_on_device),
-        maker_(program.values.size(), -1),
-        last_reader_(program.values.size(), -1),
-        result_{.host = Empty(/*device=*/false)} {
-    const int count = static_cast<int>(sides_.size());
-    for (int i = 0; i < count; ++i) {
-      if (const std::optional<Value> out = Result(program.operations[i])) maker_[out->id] = i;
-      for (const Value value : Operands(program.operations[i])) last_reader_[value.id] = i;
-    }
-    for (const Value value : program.outputs) last_reader_[value.id] = count;
-  }
+        flow_(program),
+        result_{.host = Empty(/*device=*/false)} {}
 
   Partition Finish() && {
     const int count = static_cast<int>(sides_.size());
@@ -96,6 +59,12 @@ class Cutter {
       }
       ++i;
     }
+    const auto is_late = [&](Value value) { return flow_.maker[value.id] >= last_part_; };
+    if (sides_.back() == Side::kDevice && std::ranges::all_of(program_.outputs, is_late)) {
+      result_.parts.back().outputs = program_.outputs;
+      std::get<op::Call>(result_.host.operations.back()).outputs.clear();
+      return std::move(result_);
+    }
     for (const Value value : program_.outputs) ProvideOnHost(value);
     result_.host.outputs = program_.outputs;
     return std::move(result_);
@@ -110,7 +79,7 @@ class Cutter {
   }
 
   void ProvideOnHost(Value value) {
-    const int maker = maker_[value.id];
+    const int maker = flow_.maker[value.id];
     if (sides_[maker] == Side::kEither && on_host_.insert(value.id).second) {
       result_.host.operations.push_back(program_.operations[maker]);
     }
@@ -118,13 +87,14 @@ class Cutter {
 
   void AddPart(int first, int end) {
     Program part = Empty(/*device=*/true);
+    last_part_ = first;
     op::Call call;
     std::set<int> present;
     for (int i = first; i < end; ++i) {
       if (sides_[i] != Side::kDevice) continue;
       for (const Value value : Operands(program_.operations[i])) {
         if (!present.insert(value.id).second) continue;
-        const Operation& maker = program_.operations[maker_[value.id]];
+        const Operation& maker = program_.operations[flow_.maker[value.id]];
         if (IsAnyOf<op::Lookup, op::Angles>(maker)) {
           part.operations.push_back(maker);
           continue;
@@ -136,7 +106,8 @@ class Cutter {
       part.operations.push_back(program_.operations[i]);
       if (const std::optional<Value> out = Result(program_.operations[i])) {
         present.insert(out->id);
-        if (last_reader_[out->id] >= end) call.outputs.push_back(*out);
+        const std::vector<int>& readers = flow_.readers[out->id];
+        if (!readers.empty() && readers.back() >= end) call.outputs.push_back(*out);
       }
     }
     part.outputs = call.outputs;
@@ -147,8 +118,8 @@ class Cutter {
   const Program& program_;
   const std::vector<Side> sides_;  // By operation.
   const std::vector<bool>& slot_on_device_;
-  std::vector<int> maker_;  // These two are operations, by Value::id.
-  std::vector<int> last_reader_;
+  const Dataflow flow_;
+  int last_part_ = 0;  // Its first operation.
   std::set<int> on_host_;
   Partition result_;
 };

@@ -12,6 +12,7 @@ namespace culet::device {
 struct Placement {
   int host_layers = 0;
   int host_expert_layers = 0;  // Those whose routed experts stay on the host. It may be the less.
+  bool host_tables = false;    // As in ProgramUse.
 };
 
 // Whether each KV slot of the text tower is on the device: it is where its layer is.
@@ -26,7 +27,8 @@ bool HasOperationsForHostAlone(const Program& program);
 struct Partition {
   // Has an op::Call for each part, in order, with no body yet. Empty if there is no work for it.
   Program host;
-  // Their inputs and outputs are those of their calls; without a host, those of the whole.
+  // Their inputs and outputs are those of their calls; without a host, those of the whole. If the
+  // last part makes all the program's outputs, it keeps them: then the host has none.
   std::vector<Program> parts;
 };
 

@@ -115,7 +115,7 @@ class Plugin {
 };
 
 // Raise it with any change to this file or to the types that it uses.
-inline constexpr int kPluginVersion = 1;
+inline constexpr int kPluginVersion = 2;
 
 // Catches most changes for which nobody raised it.
 inline constexpr uint64_t kPluginSignature =

@@ -8,6 +8,7 @@
 
 #define CULET_DEVICE inline
 #define CULET_UNROLL
+#define CULET_UNROLL_BY(count)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `Arguments` is a type.
 #define CULET_KERNEL(name, Arguments, threads, blocks)                                         \

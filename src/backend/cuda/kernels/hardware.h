@@ -26,7 +26,9 @@ struct alignas(16) Float4 {
 #else
 
 #define CULET_DEVICE __attribute__((device, always_inline)) inline
-#define CULET_UNROLL _Pragma("unroll")
+#define CULET_PRAGMA(text) _Pragma(#text)
+#define CULET_UNROLL CULET_PRAGMA(unroll)
+#define CULET_UNROLL_BY(count) CULET_PRAGMA(unroll count)
 
 // Defines a kernel, whose body follows and reads its one argument as `p`. A block has at most
 // `threads`, and `blocks` of that size must fit a processor's registers together.
@@ -60,16 +62,9 @@ CULET_DEVICE int AtomicAdd(int* at, int value) { return __nvvm_atom_add_gen_i(at
 
 // From sm_90 on, a kernel may start while those before it still run. Until it waits, it may touch
 // only memory that no kernel writes. Every thread of every kernel waits.
-CULET_DEVICE void LetNextStart() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-CULET_DEVICE void WaitForPrevious() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
+// These are comments in the PTX, which the host turns into instructions for such a GPU.
+CULET_DEVICE void LetNextStart() { asm volatile("//sm_90 griddepcontrol.launch_dependents;"); }
+CULET_DEVICE void WaitForPrevious() { asm volatile("//sm_90 griddepcontrol.wait;" ::: "memory"); }
 
 // Starts the 128 bytes around a valid address on their way to the second-level cache.
 CULET_DEVICE void Prefetch(const void* global) { asm volatile("prefetch.L2 [%0];" ::"l"(global)); }

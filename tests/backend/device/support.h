@@ -18,9 +18,8 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/device/device_backend.h"
 #include "backend/device/devices.h"
-#include "backend/device/plugin.h"
-#include "backend/ggml/faulty_device.h"
 #include "base/environment.h"
+#include "base/error.h"
 #include "engine/device_comparison.h"
 #include "engine/tiny_models.h"
 #include "model/text_tower.h"
@@ -29,15 +28,40 @@ namespace culet {
 
 inline constexpr double kMeanKlBound = 0.015;
 
+// Each test program names the device on which it runs without a GPU, and readies it.
+std::string StandInDevice();
+
 // CULET_TEST_DEVICE puts these tests on a GPU.
 inline std::string TestDeviceName() {
   const std::string_view name = Environment("CULET_TEST_DEVICE");
-  return std::string(name.empty() ? "ggml-cpu" : name);
+  return name.empty() ? StandInDevice() : std::string(name);
 }
 
-inline std::shared_ptr<device::Device> OpenTestDevice() {
-  return device::OpenDevice(device::FindDevice(TestDeviceName()), /*threads=*/1);
+// It is kept open, since opening a real one takes a good part of a second.
+inline const device::Gpu& TestGpu() {
+  static const auto* const gpu =
+      new device::Gpu(device::OpenGpu(device::FindDevice(TestDeviceName()), /*threads=*/1));
+  return *gpu;
 }
+
+inline std::string MessageOf(const auto& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+inline size_t BytesOn(const DeviceFootprint& gpu) {
+  return gpu.weight_bytes + gpu.scratch_bytes + gpu.kv_bytes;
+}
+
+inline EngineOptions OnDevice() {
+  return {.threads = 1, .context = 512, .chunk = 32, .logit_rows = 24, .device = TestDeviceName()};
+}
+
+#define EXPECT_MENTIONS(text, part) EXPECT_NE((text).find(part), std::string::npos) << (text)
 
 // Makes a tensor float32, and returns its values to be changed.
 inline std::span<float> Editable(Checkpoint& model, const std::string& name) {
@@ -152,10 +176,9 @@ class BackendPair {
   static constexpr PerKind<int> kCapacity = {.sliding = 7, .global = 10};
 
   explicit BackendPair(std::shared_ptr<const Checkpoint> model, device::Placement placement = {},
-                       BackendOptions options = PairOptions(),
-                       std::shared_ptr<device::Device> device = OpenTestDevice())
+                       BackendOptions options = PairOptions(), const device::Gpu& gpu = TestGpu())
       : model_(std::move(model)),
-        device_(MakeDeviceBackend(std::move(device), BuildTextTower(*model_), placement, options)) {
+        device_(MakeDeviceBackend(gpu, BuildTextTower(*model_), placement, options)) {
     options.precision = Precision::kExact;
     cpu_ = MakeCpuBackend(BuildTextTower(*model_), options);
     device_->SetSpareBytes(size_t{256} << 20);

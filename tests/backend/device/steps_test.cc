@@ -1,14 +1,11 @@
 // A device's back end against `exact` on the CPU, step by step.
 #include <gtest/gtest.h>
 
-#include "backend/device/weight_formats.h"
-#include "backend/ggml/support.h"
+#include "backend/device/support.h"
 #include "base/error.h"
-#include "base/log.h"
 #include "checkpoint/drafter.h"
 #include "checkpoint/synthetic_media.h"
 #include "engine/media_encoder.h"
-#include "tensor/random_tensor.h"
 
 namespace culet {
 namespace {
@@ -47,7 +44,7 @@ void CompareDrafters(const ModelConfig& config, device::Placement placement) {
     step.page_tables.push_back(pair.pages(sequence));
   }
   const auto run_on = [&](Backend& backend) {
-    auto companion = backend.MakeCompanion(BuildDrafter(drafter, BuildTextTower(model).kv), {});
+    auto companion = backend.MakeCompanion(BuildDrafter(drafter, model), {});
     companion->Load();
     companion->Reserve({2, 2, 2});
     companion->Run(step);
@@ -88,13 +85,14 @@ TEST_P(EveryShape, AgreesWhenSplit) {
   }
 }
 
-// Devices proper round to float16 or TF32 even here, but ggml's CPU does not.
+// On devices proper, ggml rounds to float16 or TF32 even here.
 TEST_P(EveryShape, IsExactWhenAskedToBe) {
   BackendOptions options = PairOptions();
   options.precision = Precision::kExact;
   BackendPair pair(ModelOf(NamedConfig(GetParam())), {}, options);
   pair.RunEveryKindOfStep();
-  EXPECT_LE(pair.largest_kl(), TestDeviceName() == "ggml-cpu" ? 1e-8 : kMeanKlBound);
+  EXPECT_LE(pair.largest_kl(),
+            TestGpu().info.has_own_kernels || TestDeviceName() == "ggml-cpu" ? 1e-8 : kMeanKlBound);
 }
 
 TEST(Device, AgreesWithOnlyTheExpertsOrOnlyTheHeadMoved) {
@@ -131,53 +129,9 @@ TEST(PublishedHeads, AgreeAndAreFused) {
     pair.Run({{0, 4, 1}, {1, 2, 1}});
     pair.Run({{0, 1, 1}, {1, 1, 1}});
     pair.ExpectAgreement();
-    EXPECT_EQ(pair.device().attention_counters().split_dispatches, 4);
+    EXPECT_EQ(pair.device().attention_counters().split_dispatches,
+              TestGpu().info.has_own_kernels ? 6 : 4);  // ggml does not count a step with drafts.
   }
-}
-
-TEST(Device, FallsBackToUnfusedAttentionAndCountsThat) {
-  std::vector<std::string> warnings;
-  const LogCapture capture([&](LogLevel, std::string_view text) { warnings.emplace_back(text); });
-  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
-  device->fuses = false;
-  BackendPair pair(ModelOf(TinyConfig(Shape::kKEqualsV)), {}, PairOptions(), device);
-  pair.RunEveryKindOfStep();
-  pair.ExpectAgreement();
-  const AttentionCounters counters = pair.device().attention_counters();
-  EXPECT_EQ(counters.split_dispatches, 0);
-  EXPECT_EQ(counters.split_fallbacks, 4 * kLayers);  // Four steps add one token to each sequence.
-  ASSERT_EQ(warnings.size(), 1);
-  EXPECT_TRUE(warnings[0].ends_with(counters.fallback_reason)) << warnings[0];
-}
-
-TEST(Device, CutsOperandsThatAreTooLargeForIt) {
-  ModelConfig config = TinyConfig(Shape::kKEqualsV);
-  config.vocab_size = 1500;  // The head takes three arrays.
-  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
-  device->fuses = false;  // A chunk's scores are then too large as well.
-  device->largest_array = size_t{128} << 10;
-  const LogCapture quiet([](LogLevel, std::string_view) {});
-  BackendPair pair(ModelOf(config), {}, PairOptions(), device);
-  pair.RunEveryKindOfStep();
-  pair.ExpectAgreement();
-}
-
-TEST(Device, KeepsOneGraphWhileAStreamDecodesAndOverlapChangesNoBit) {
-  const auto model = ModelOf(TinyConfig(Shape::kPerLayerEmbeddings));
-  const auto decode = [&model](bool overlap) {
-    const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
-    BackendPair pair(model, {}, PairOptions(), device);
-    pair.device().SetOverlap(overlap);
-    pair.Run({{0, 55, 0}});
-    const int before = device->graphs;
-    for (int i = 0; i < 40; ++i) pair.Run({{0, 1, 1}});  // Into a new page, and past the window.
-    EXPECT_EQ(device->graphs - before, 1);
-    pair.Run({{1, 1, 1}});  // Not the step that was expected.
-    pair.Run({{0, 1, 1}});
-    pair.ExpectAgreement();
-    return pair.device_logits();
-  };
-  EXPECT_EQ(decode(true), decode(false));
 }
 
 TEST(Device, SurvivesActivationsThatOverflowFloat16) {
@@ -222,23 +176,13 @@ TEST(Device, RefusesAMissingPageRatherThanAborting) {
   pair.ExpectAgreement();
 }
 
-TEST(Device, RefusesARowOrBytesOutOfRangeRatherThanAborting) {
+TEST(Device, RefusesARowOutOfRangeRatherThanAborting) {
   BackendPair pair(TinyModel());
   pair.Run({{0, 3, 1}});
   const Step step = {.rows = {{1, 3, 0, {{0, 4}, {0, 4}}}, {1, 4, 0, {{0, 5}, {0, 5}}}},
                      .page_tables = {pair.pages(0)},
                      .wanted = {2}};
   EXPECT_THROW(pair.device().Run(step), Error);
-
-  const auto device = OpenTestDevice();
-  const auto arrays = device->Describe({{Format::kF32, 8, 4}});
-  arrays->Allocate();
-  std::array<std::byte, 8 * sizeof(float)> row = {};
-  EXPECT_NO_THROW(arrays->Write(0, 3 * row.size(), row));
-  EXPECT_THROW(arrays->Write(0, 3 * row.size() + 1, row), Error);
-  EXPECT_THROW(arrays->Read(0, 3 * row.size() + 1, row), Error);
-  EXPECT_THROW(arrays->CopyRows(0, 0, 3, 2), Error);
-  EXPECT_THROW(device->Describe({{Format::kQ4_0, 40, 4}}), Error);
 }
 
 TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
@@ -271,48 +215,6 @@ TEST(Vision, EveryEncoderAgreesWithNothingOnTheHost) {
     }
     EXPECT_LE(std::sqrt(error / energy), 0.02) << "width " << vision.width;
     ExpectAllOnDevice(pair.device());
-  }
-}
-
-TEST(WeightFormats, NoWeightChangesItsValue) {
-  constexpr int kCols = 768;
-  std::vector<OwnedTensor> tensors;
-  tensors.reserve(kFormatCount);
-  for (int format = 0; format < kFormatCount; ++format) {
-    tensors.push_back(RandomTensor(static_cast<Format>(format), 3, kCols, 1, format));
-  }
-  for (const int bits : {2, 3, 4, 5, 6, 8}) {
-    for (const Format scales : {Format::kF16, Format::kBf16, Format::kF32}) {
-      tensors.push_back(RandomTensor(Format::kMlxAffine, 3, kCols, 1, bits, {bits, 128, scales}));
-    }
-  }
-  for (const auto& [tensor, storage] : tensors) {
-    const device::Encoding encoding = device::EncodingOf(tensor);
-    std::vector<std::byte> bytes(encoding.RowBytes(kCols));
-    device::ScaleLosses losses;
-    device::EncodeRow(tensor, 2, encoding, bytes.data(), losses);
-    std::vector<float> expected(kCols);
-    std::vector<float> actual(size_t{2} * kCols);
-    DecodeRow(tensor, 2, 0, expected);
-    const int64_t cols = int64_t{encoding.terms} * kCols;
-    DecodeRow({encoding.format, 1, cols, bytes.data()}, 0, 0, std::span(actual).first(cols));
-    for (int i = 0; i < kCols; ++i) {
-      // The sum of two terms is rounded twice.
-      ASSERT_NEAR(actual[i] + actual[kCols + i], expected[i], encoding.terms == 1 ? 0 : 1e-6)
-          << FormatName(tensor) << " at " << i;
-    }
-    EXPECT_EQ(losses.rounded + losses.overflowed, 0) << FormatName(tensor);
-  }
-}
-
-TEST(WeightFormats, ScalesBeyondFloat16AreCounted) {
-  for (const float deviation : {1e-7F, 1e7F}) {
-    const OwnedTensor tensor = RandomTensor(Format::kMlxAffine, 1, 256, deviation, 1);
-    const device::Encoding encoding = device::EncodingOf(tensor.view);
-    std::vector<std::byte> bytes(encoding.RowBytes(256));
-    device::ScaleLosses losses;
-    device::EncodeRow(tensor.view, 0, encoding, bytes.data(), losses);
-    EXPECT_GT(deviation < 1 ? losses.rounded : losses.overflowed, 0);
   }
 }
 

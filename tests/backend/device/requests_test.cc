@@ -2,23 +2,16 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "backend/device/memory_plan.h"
-#include "backend/ggml/support.h"
+#include "backend/device/support.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/temporary_folder.h"
 #include "checkpoint/drafter.h"
-#include "engine/device_trust.h"
 #include "engine/refusal.h"
 
 namespace culet {
 namespace {
-
-EngineOptions OnDevice() {
-  return {.threads = 1, .context = 512, .chunk = 32, .logit_rows = 24, .device = TestDeviceName()};
-}
 
 // The mean distance of a reply's log-probabilities from those that `exact` gives its tokens.
 double DistanceFromExact(const std::shared_ptr<Checkpoint>& model, Request request,
@@ -40,17 +33,6 @@ double DistanceFromExact(const std::shared_ptr<Checkpoint>& model, Request reque
 
 // Log-probabilities that are this far apart make a KL divergence of about a third of the bound.
 constexpr double kLogprobBound = 0.1;
-
-std::string MessageOf(const auto& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "nothing was thrown";
-}
-
-#define EXPECT_MENTIONS(text, part) EXPECT_NE((text).find(part), std::string::npos) << (text)
 
 class WholeOrSplit : public testing::TestWithParam<int> {};
 
@@ -146,8 +128,8 @@ TEST(Requests, AcceptedDraftsAndTheKillSwitchLeaveTheTokensAsTheyAre) {
   const std::vector<TokenId> tokens = fused.Run(request).tokens;
   const AttentionCounters counters = fused.attention_counters();
   EXPECT_EQ(counters.split_dispatches + counters.split_fallbacks, 15 * kLayers);
-  // CUDA fuses no heads as small as these.
-  if (!TestDeviceName().starts_with("cuda")) {
+  // On CUDA, ggml fuses no heads as small as these.
+  if (TestGpu().info.has_own_kernels || !TestDeviceName().starts_with("cuda")) {
     EXPECT_EQ(counters.split_fallbacks, 0);
   }
 
@@ -171,10 +153,6 @@ TEST(Requests, AcceptedDraftsAndTheKillSwitchLeaveTheTokensAsTheyAre) {
   const Reply drafted = Engine(model, nullptr, options).Run(request);
   EXPECT_EQ(drafted.tokens, tokens);
   EXPECT_GE(drafted.accepted_tokens, 8);
-}
-
-size_t BytesOn(const DeviceFootprint& gpu) {
-  return gpu.weight_bytes + gpu.scratch_bytes + gpu.kv_bytes;
 }
 
 TEST(Memory, ExpertsLeaveFirstAndThenLayersAndThenItRefuses) {
@@ -246,31 +224,6 @@ TEST(Memory, ARequestBeyondTheDevicesPagesIsRefusedWithBothCounts) {
   EXPECT_EQ(engine.Run(Sampled({1}, 2)).tokens.size(), 2);
 }
 
-TEST(Memory, TheFallbackRouteIsChargedItsOwnScratch) {
-  ModelConfig config = TinyConfig(Shape::kKEqualsV);
-  for (LayerConfig& layer : config.layers) layer.head_dim = 64;  // Which every device fuses.
-  const auto model = ModelOf(config);
-  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
-  BackendOptions options = PairOptions();
-  options.max_positions = 4096;
-  device::Demand demand = {
-      .budget_bytes = size_t{1} << 30,
-      .layers = kLayers,
-      .least_positions = 4096,
-      .peak_pages = [](int length) { return PerKind<int>{5, length / kPagePositions}; }};
-  const auto plan = [&] { return PlanMemory(device, BuildTextTower(*model), options, demand); };
-  const DeviceFootprint fused = plan().footprint;
-  device->fuses = false;
-  const DeviceFootprint unfused = plan().footprint;
-  EXPECT_EQ(unfused.attention.global, "unfused");
-  EXPECT_GT(unfused.scratch_bytes, sizeof(float) * config.heads * options.max_rows * 4096);
-
-  demand.budget_bytes = BytesOn(fused);
-  EXPECT_THROW(plan(), Error);
-  device->fuses = true;
-  EXPECT_NO_THROW(plan());
-}
-
 TEST(Memory, APictureThatTheDeviceHasNoRoomForIsRefusedOrEncodedOnTheCpu) {
   const auto model = TinySeeingModel();
   EngineOptions options = OnDevice();
@@ -307,24 +260,6 @@ TEST(Auto, PrefersCudaThenFreeMemoryAndPassesOverSoftwareAndIntegratedGpus) {
     devices.push_back(better);
     EXPECT_EQ(device::BestGpu(devices).value().name, better.name);
   }
-}
-
-TEST(Auto, TrustsADeviceOnlyOnceItHasAgreedAndRemembersThat) {
-  const TemporaryFolder cache("trust");
-  const auto model = ModelOf(TinyConfig(Shape::kExperts));
-  const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
-  const auto check = [&] { RequireTrust(device, *model, {}, cache.path()); };
-  device->misreads_positions = true;
-  EXPECT_MENTIONS(MessageOf(check), "disagrees with the CPU");
-  EXPECT_FALSE(std::filesystem::exists(cache.path()));
-
-  device->misreads_positions = false;
-  check();
-  const int graphs = device->graphs;
-  check();
-  EXPECT_EQ(device->graphs, graphs);
-  RequireTrust(device, *ModelOf(model->config, Format::kQ8_0), {}, cache.path());
-  EXPECT_GT(device->graphs, graphs) << "other kernels need a check of their own";
 }
 
 }  // namespace

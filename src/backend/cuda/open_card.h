@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/device/gpu.h"
+
+namespace culet::cuda {
+
+// `info` is one of ListCards().
+device::Gpu OpenCard(const DeviceInfo& info);
+
+}  // namespace culet::cuda
