@@ -171,13 +171,13 @@ Graph Context::Record(std::span<const Launch> launches, bool overlap) {
   CULET_CALL(cuStreamBeginCapture_v2, Stream(), api::kCaptureThreadLocal);
   try {
     Run(launches, overlap);
-    CULET_CALL(cuStreamEndCapture, Stream(), &recorded);
   } catch (const std::exception&) {  // The stream would take no more work.
     if (Driver().cuStreamEndCapture(Stream(), &recorded) == api::kSuccess) {
       Driver().cuGraphDestroy(recorded);
     }
     throw;
   }
+  CULET_CALL(cuStreamEndCapture, Stream(), &recorded);
   api::GraphExec graph = nullptr;
   const api::Result result = Driver().cuGraphInstantiateWithFlags(&graph, recorded, 0);
   Driver().cuGraphDestroy(recorded);

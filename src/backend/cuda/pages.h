@@ -17,7 +17,7 @@ struct HeadLayout {
   int key_bands = 0;
   int band_bytes = 0;
 
-  int bytes() const { return (value_bands + key_bands) * band_bytes; }
+  int bytes() const { return (value_bands + key_bands) * band_bytes + kFlawBytes; }
   int first_scored_band() const { return turned_pairs > 0 ? 0 : value_bands; }
   int scored_bands() const { return value_bands + key_bands - first_scored_band(); }
 };

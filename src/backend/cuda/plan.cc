@@ -53,7 +53,9 @@ class Planner {
   void Add(const op::Input& op) { writer_.Give(op.out.id, *operation_); }
 
   void Add(const op::Lookup& op) {
-    if (!IsTable(op.table) || op.first_col % 4 != 0) return writer_.Give(op.out.id, *operation_);
+    const bool by_token = op.key == LookupKey::kToken || op.key == LookupKey::kEmbedding;
+    if (!by_token || !IsTable(op.table) || op.first_col % 4 != 0)
+      return writer_.Give(op.out.id, *operation_);
     const bool takes_soft = op.key == LookupKey::kEmbedding;
     writer_.BeginChain({{Verb::kLookUp, takes_soft ? 1 : 0, op.first_col, 0, op.scale}}, op.out.id);
     writer_.ChainOf(op.out.id).table = weights_.Add(Stack{{op.table}});
@@ -85,7 +87,9 @@ class Planner {
   }
 
   void Add(const op::Norm& op) {
-    const int x = op.centred ? Apply(op.x.id, {{Verb::kCentre}}, op.width) : op.x.id;
+    int x = op.x.id;
+    // The second pass takes out what rounding left of a mean that is far from 0.
+    for (int pass = 0; op.centred && pass < 2; ++pass) x = Apply(x, {{Verb::kCentre}}, op.width);
     Link link = {.instruction = {.verb = Verb::kNorm, .x = op.epsilon}, .result = op.out.id};
     if (!op.gain.empty()) link.constants = weights_.Add(op.gain);
     writer_.Extend(x, link, op.width);
@@ -292,10 +296,15 @@ class Planner {
   // Returns the first phase that writes.
   int Store(Value k, Value v, int store) {
     const int head_dim = plan_.stores[store].shape.head_dim;
-    const Instruction write = {options_.exact ? Verb::kStoreFloatHead : Verb::kStoreHalfHead};
-    const int keys =
-        writer_.Extend(k.id, {.instruction = write, .store = store, .is_keys = true}, head_dim);
-    return std::min(keys, writer_.Extend(v.id, {.instruction = write, .store = store}, head_dim));
+    const auto write = [&](Value x, Verb in_halves) {
+      return writer_.Extend(x.id,
+                            {.instruction = {options_.exact ? Verb::kStoreFloatHead : in_halves},
+                             .store = store,
+                             .is_keys = in_halves == Verb::kStoreHalfKeys},
+                            head_dim);
+    };
+    const int keys = write(k, Verb::kStoreHalfKeys);
+    return std::min(keys, write(v, Verb::kStoreHalfValues));
   }
 
   void Attend(Value q, Value out, int store, float scale) {

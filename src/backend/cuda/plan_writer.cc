@@ -95,6 +95,7 @@ int PlanWriter::BeginChain(Link source, int out, int after_phase) {
 bool PlanWriter::CanExtend(int x, const Link& link, int run, bool or_multiple) {
   if (!holders_.contains(x) || !holders_[x].is_last) return false;
   const PlannedChain& chain = ChainOf(x);
+  if (chain.table && run % 4 != 0) return false;  // A table is read four columns at a time.
   return chain.links.size() < kMaxLinks &&
          (link.operand == kNone || value(link.operand).phase < value(x).phase) &&
          (run == 0 || chain.run == 0 || chain.run == run || (or_multiple && chain.run % run == 0));

@@ -27,7 +27,8 @@ target_compile_definitions(culet_base PUBLIC FMT_HEADER_ONLY)
 culet_library(culet_tensor tensor culet_base)
 add_subdirectory(${src}/backend backend)
 
-file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/backend/cpu/*.cc)
+file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/backend/cpu/*.cc
+     ${PROJECT_SOURCE_DIR}/tests/backend/operations/*.cc)
 add_executable(backend_cpu_test ${tests})
 target_include_directories(backend_cpu_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(backend_cpu_test PRIVATE -O1)

@@ -3,13 +3,13 @@
 #include <tuple>
 #include <vector>
 
-#include "backend/cpu/harness.h"
+#include "backend/operations/harness.h"
 
 namespace culet {
 namespace {
 
-using AudioOperations = EachIsa;
-CULET_FOR_EACH_ISA(AudioOperations);
+using AudioOperations = EachBackend;
+CULET_FOR_EACH_BACKEND(AudioOperations);
 
 constexpr int kSteps = 200;  // An interrupted run looks back across a cut.
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "backend/cpu/harness.h"
 #include "backend/cpu/weights.h"
+#include "backend/operations/harness.h"
 #include "base/log.h"
 #include "tensor/quantise.h"
 #include "tensor/random_tensor.h"
@@ -13,8 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using PackedCopies = EachIsa;
-CULET_FOR_EACH_ISA(PackedCopies);
+using PackedCopies = EachBackend;
+CULET_FOR_EACH_BACKEND(PackedCopies);
 
 TEST_P(PackedCopies, AreMappedInPlaceOfTheSourceUntilItsIdentityChanges) {
   const fs::path folder = fs::path(testing::TempDir()) / ("packed" + std::to_string(getpid()));

@@ -5,7 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "backend/cpu/harness.h"
+#include "backend/cpu/cpu_backend.h"
+#include "backend/operations/harness.h"
 #include "base/error.h"
 
 namespace culet {

@@ -57,7 +57,8 @@ enum class Verb : unsigned char {
   kStoreBytes,
   kStoreBf16,
   // The run is a head, of `b` bytes in a page of kind `a`. Only `c` turned pairs, if c > 0.
-  kStoreHalfHead,
+  kStoreHalfKeys,
+  kStoreHalfValues,
   kStoreFloatHead,
 };
 

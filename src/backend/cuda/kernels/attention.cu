@@ -150,7 +150,7 @@ CULET_DEVICE void ScorePage(const AttentionArguments& p, const char* head, int g
 }
 
 // Eight threads take a query. `begin` and `end` count from the page's first position.
-CULET_DEVICE void WeighPage(int begin, int end, Softmax& run) {
+CULET_DEVICE void WeighPage(const Word4& flaws, int begin, int end, Softmax& run) {
   const int query = ThreadIndex() / 8;
   const int first = ThreadIndex() % 8 * 8;
   const Eight even = ReadEight(Shared().scores[0][query], first, 8);
@@ -159,7 +159,8 @@ CULET_DEVICE void WeighPage(int begin, int end, Softmax& run) {
   float largest = kNoScore;
   CULET_UNROLL
   for (int i = 0; i < 8; ++i) {
-    v.at[i] = first + i >= begin && first + i < end ? even.at[i] + odd.at[i] : -kInfinity;
+    const float score = even.at[i] + odd.at[i] + HalfToFloat(flaws.at[i / 2] >> i % 2 * 16);
+    v.at[i] = first + i >= begin && first + i < end ? score : -kInfinity;
     largest = Max(largest, v.at[i]);
   }
   const float rescale = run.Raise(MaxOfLanes<8>(largest));
@@ -248,9 +249,10 @@ CULET_DEVICE void AttendToTile(const AttentionArguments& p, const Tile& tile) {
     const int origin = page * kPageSlots;
     const bool ends_run = tile.EndsRun(page);
     if (page + 1 < tile.end_page()) expect(next = tile.Head(page + 1));
+    const auto flaws = At<Word4>(head, p.head_bytes - kFlawBytes + ThreadIndex() % 8 * 16);
     ScorePage(p, head, groups);
     SyncBlock();
-    if (weighs) WeighPage(own_begin - origin, own_end - origin, run);
+    if (weighs) WeighPage(flaws, own_begin - origin, own_end - origin, run);
     if (ends_run) {
       const Shares shares = all.Add(run);
       run = {};

@@ -78,7 +78,8 @@ class ChainThread {
       case Verb::kNorm: {
         const Eight gain = constants != nullptr ? ReadEight(constants, own_, count_)
                                                 : Eight{{1, 1, 1, 1, 1, 1, 1, 1}};
-        const float factor = 1 / Sqrt(Mean(v, [](float x) { return x * x; }) + op.x);
+        const float mean = Mean(v, [](float x) { return x * x; });
+        const float factor = 1 / Sqrt(mean + op.x) + mean * 0;  // An overflow gives NaN, not zeros.
         return each(gain, [&](float x, float y) { return x * factor * y; });
       }
       case Verb::kShift:
@@ -206,21 +207,32 @@ class ChainThread {
     }
   }
 
-  CULET_DEVICE void StoreHead(const Instruction& op, const Eight& v) const {
+  CULET_DEVICE void StoreHead(const Instruction& op, Eight v) const {
+    const RowPlace& row = place();
+    char* head = static_cast<char*>(op.rows) + row.page[op.a] * op.stride + run_index_ * op.b;
+    const int slot = row.position % kPageSlots;
+    const bool in_floats = op.verb == Verb::kStoreFloatHead;
+    const bool is_half_values = op.verb == Verb::kStoreHalfValues;
+    // 0, or NaN if the head is not finite as it would be stored.
+    const float flaw =
+        Mean(v, [&](float x) { return (in_floats ? x : HalfToFloat(PackHalves(x, 0))) * 0; });
+    CULET_UNROLL
+    for (float& x : v.at) x = flaw == 0 ? x : is_half_values ? 0 : flaw;
+    if (is_half_values && own_ == 0) {
+      Place<unsigned short>(head, op.b - kFlawBytes + 2 * slot) = PackHalves(flaw, 0);
+    }
     if (own_ >= PartsOf(run_, kBandChannels) * kBandChannels) return;
     int channel = own_;
     if (op.c > 0) {
       if (own_ % (run_ / 2) >= op.c) return;
       channel = own_ % (run_ / 2) + own_ / (run_ / 2) * op.c;
     }
-    const RowPlace& row = place();
-    char* head = static_cast<char*>(op.rows) + row.page[op.a] * op.stride + run_index_ * op.b;
-    const int at = channel / kBandChannels * kBandNumbers +
-                   row.position % kPageSlots * kBandChannels + channel % kBandChannels;
-    if (op.verb == Verb::kStoreHalfHead) {
-      Place<Word4>(head, 2L * at) = AsHalves(v);
-    } else {
+    const int at =
+        channel / kBandChannels * kBandNumbers + slot * kBandChannels + channel % kBandChannels;
+    if (in_floats) {
       WriteEight(v, reinterpret_cast<float*>(head), at, kThreadColumns);
+    } else {
+      Place<Word4>(head, 2L * at) = AsHalves(v);
     }
   }
 

@@ -109,6 +109,10 @@ struct Forms {
 inline constexpr int kPageSlots = 64;
 inline constexpr int kBandChannels = 32;
 inline constexpr int kBandNumbers = kPageSlots * kBandChannels;
+// A float16 head ends with a number for each position, which is added to its scores: NaN if its
+// values were not finite, and else 0. They are then stored as zeros, since rows that do not see
+// them multiply them too.
+inline constexpr int kFlawBytes = 2 * kPageSlots;
 inline constexpr int kMaxHeadChannels = 512;
 
 // Pages are summed in runs, which their place in the sequence alone decides, and then the runs are.

@@ -1,13 +1,13 @@
 #include <cmath>
 
-#include "backend/cpu/harness.h"
+#include "backend/operations/harness.h"
 #include "base/error.h"
 
 namespace culet {
 namespace {
 
-using RowOperations = EachIsa;
-CULET_FOR_EACH_ISA(RowOperations);
+using RowOperations = EachBackend;
+CULET_FOR_EACH_BACKEND(RowOperations);
 
 TEST_P(RowOperations, NormsEachRunByItself) {
   for (const int width : {3, 16, 100, 1536}) {
@@ -47,8 +47,6 @@ TEST_P(RowOperations, AGlobalHeadTurns64PairsWithAnglesOfFloat64) {
     }
   }
 }
-
-TEST(InstructionSets, AnImpossibleOneIsAnError) { EXPECT_THROW(cpu::KernelsFor("mmx"), Error); }
 
 TEST(ProgramBuilder, RefusesShapesThatDoNotFit) {
   const Inputs narrow(1, 8, 1);

@@ -1,18 +1,18 @@
-// Runs small programs on the CPU back end, with inputs that come from a table by token id.
+// Runs small programs on a back end, with inputs that come from a table by token id.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/isa.h"
+#include "backend/backend.h"
 #include "backend/program_builder.h"
 #include "base/arithmetic.h"
 
@@ -58,6 +58,7 @@ struct RunOptions {
   bool interrupted = false;  // Stops as often as it can.
   int pooled = 1;            // Rows for each wanted one.
   Interval block;            // Positions that see one another on a sliding layer, in one chunk.
+  bool profile = false;
 };
 
 // Row i is also the patch at (i % this, i / this).
@@ -71,25 +72,31 @@ inline int RunInterrupted(Runner& runner, const Step& step) {
   return stops;
 }
 
-// One test for each instruction set that this CPU runs.
-class EachIsa : public testing::TestWithParam<std::string> {
+// Each test program defines these: for the instruction sets that this CPU runs, or for "cuda".
+std::vector<std::string> TestedBackends();
+std::unique_ptr<Backend> MakeTestedBackend(const std::string& name, Program program,
+                                           BackendOptions options);
+
+class EachBackend : public testing::TestWithParam<std::string> {
  protected:
+  static bool OnGpu() { return GetParam() == "cuda"; }
+
   // The outputs for tokens 0, 1, ... as one sequence, whose pages are in reverse order.
   Rows Run(const std::function<Value(ProgramBuilder&)>& write, int tokens,
            const RunOptions& options) {
     ProgramBuilder ops(kEpsilon);
     const Value output = write(ops);
     const int end = options.first_position + tokens;
-    const auto backend =
-        MakeCpuBackend(std::move(ops).Finish(output), {.precision = options.precision,
-                                                       .threads = options.threads,
-                                                       .max_rows = options.chunk,
-                                                       .max_wanted = options.chunk,
-                                                       .max_positions = end,
-                                                       .split_attention = options.split_attention,
-                                                       .eight_bit_kv = options.eight_bit_kv,
-                                                       .isa = GetParam(),
-                                                       .packed_copy = options.packed_copy});
+    const auto backend = MakeTestedBackend(GetParam(), std::move(ops).Finish(output),
+                                           {.precision = options.precision,
+                                            .threads = options.threads,
+                                            .max_rows = options.chunk,
+                                            .max_wanted = options.chunk,
+                                            .max_positions = end,
+                                            .split_attention = options.split_attention,
+                                            .eight_bit_kv = options.eight_bit_kv,
+                                            .profile = options.profile,
+                                            .packed_copy = options.packed_copy});
     const int page_count = DivideUp(end, kPagePositions);
     backend->Load({page_count, page_count});
     std::vector<PageId> pages(page_count);
@@ -121,6 +128,7 @@ class EachIsa : public testing::TestWithParam<std::string> {
       }
     }
     counters_ = backend->attention_counters();
+    profile_ = backend->TakeProfile();
     requirements_ = backend->Measure();
     return outputs;
   }
@@ -141,10 +149,11 @@ class EachIsa : public testing::TestWithParam<std::string> {
   int stops_ = 0;
   AttentionCounters counters_;
   Requirements requirements_;
+  std::vector<ProfileEntry> profile_;
 };
 
-#define CULET_FOR_EACH_ISA(Suite)                                                  \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(cpu::SupportedIsaNames()), \
+#define CULET_FOR_EACH_BACKEND(Suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(TestedBackends()), \
                            [](const auto& test) { return test.param; })
 
 }  // namespace culet

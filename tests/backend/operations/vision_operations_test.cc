@@ -5,13 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "backend/cpu/harness.h"
+#include "backend/operations/harness.h"
 
 namespace culet {
 namespace {
 
-using VisionOperations = EachIsa;
-CULET_FOR_EACH_ISA(VisionOperations);
+using VisionOperations = EachBackend;
+CULET_FOR_EACH_BACKEND(VisionOperations);
 
 // Two heads, whose scores have a deviation of `sharpness`.
 struct Patches {
@@ -60,7 +60,7 @@ TEST_P(VisionOperations, PatchesAttendToOneAnotherAtEverySize) {
     patches.Check(RunWhole(patches, count, {.precision = Precision::kExact}), kExactPatchTolerance);
     patches.Check(RunWhole(patches, count), kFastPatchTolerance);
   }
-  EXPECT_EQ(stops_, 5) << "three phases of two slices";
+  EXPECT_EQ(stops_, OnGpu() ? 0 : 5) << "three phases of two slices";
 }
 
 TEST_P(VisionOperations, ScoresFarApartNeitherOverflowNorVanish) {
@@ -198,7 +198,7 @@ TEST_P(VisionOperations, AClippedGatedProductEqualsItsParts) {
 }
 
 // Products whose weights `fast` may round.
-class RoundedProducts : public EachIsa {
+class RoundedProducts : public EachBackend {
  protected:
   static auto Rounded(const Inputs& x, const Inputs& weight) {
     return [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight.View(), true); };
@@ -208,7 +208,7 @@ class RoundedProducts : public EachIsa {
     return std::inner_product(x[token], x[token] + x.width, weight[row], 0.0);
   }
 };
-CULET_FOR_EACH_ISA(RoundedProducts);
+CULET_FOR_EACH_BACKEND(RoundedProducts);
 
 TEST_P(RoundedProducts, LoseUnderOneInAHundredAtAnyShapeAndOnlyAtFast) {
   for (const int cols : {48, 768, 1000}) {

@@ -1,13 +1,14 @@
 #include <cmath>
 #include <complex>
 
-#include "backend/cpu/harness.h"
+#include "backend/operations/harness.h"
+#include "base/error.h"
 
 namespace culet {
 namespace {
 
-using Attention = EachIsa;
-CULET_FOR_EACH_ISA(Attention);
+using Attention = EachBackend;
+CULET_FOR_EACH_BACKEND(Attention);
 
 struct Problem {
   Problem(int tokens, int query_heads, int kv_heads, int size, KvKind layer_kind)
@@ -100,6 +101,7 @@ TEST_P(Attention, MatchesTheFormulaAtEveryHeadSizeAndGrouping) {
     problem.Check(Run(problem, tokens, {.precision = Precision::kExact, .window = 100}), 100,
                   kExactTolerance);
     problem.Check(Run(problem, tokens, {.window = 100}), 100, kFastTolerance);
+    if (OnGpu()) continue;  // It has no 8-bit cache.
     problem.Check(Run(problem, tokens, {.window = 100, .eight_bit_kv = true}), 100,
                   kEightBitTolerance);
   }
@@ -111,9 +113,11 @@ TEST_P(Attention, KEqualsVLayersStoreOnlyTheTurnedKeys) {
        {std::tuple{RunOptions{.precision = Precision::kExact}, kExactTolerance, 4},
         {RunOptions{}, kFastTolerance, 2},
         {RunOptions{.eight_bit_kv = true}, kEightBitTolerance, 1}}) {
+    if (OnGpu() && options.eight_bit_kv) continue;
     const Rows tiled = Run(problem, 140, options);
     problem.Check(tiled, 0, tolerance);
-    EXPECT_EQ(requirements_.page_bytes.global, 2 * kPagePositions * (640 * number_bytes + 8));
+    EXPECT_EQ(requirements_.page_bytes.global,
+              2 * kPagePositions * (640 * number_bytes + (OnGpu() ? 2 : 8)));
     RunOptions decoding = options;
     decoding.chunk = 1;
     EXPECT_EQ(Run(problem, 140, decoding), tiled);
@@ -164,6 +168,10 @@ TEST_P(Attention, ABlockLongerThanTheWindowSeesAllOfItsFutureAndAWindowOfItsPast
 
 TEST_P(Attention, AShapeThatCannotSplitFallsBackAndSaysWhy) {
   const Problem problem(70, 100, 1, 8, KvKind::kGlobal);
+  if (OnGpu()) {  // It is refused, and so `auto` takes the CPU.
+    EXPECT_THROW(Run(problem, 70, {.chunk = 1}), Error);
+    return;
+  }
   problem.Check(Run(problem, 70, {.chunk = 1}), 0, kFastTolerance);
   EXPECT_EQ(counters_.split_dispatches, 0);
   EXPECT_EQ(counters_.split_fallbacks, 70);
