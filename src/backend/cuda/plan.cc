@@ -286,9 +286,10 @@ class Planner {
     AddGated({.x = op.x.id, .out = inner, .routing = routing}, std::move(pairs));
     AddProduct(
         {.matrix = weights_.Add(std::move(downs)), .x = inner, .out = outs, .routing = routing});
-    plan_.buffers[route.weights].life.Reach(writer_.BeginChain(
+    const int mixing = writer_.BeginChain(
         {.instruction = {Verb::kMixExperts, op.active}, .operand = outs, .routing = routing},
-        op.out.id));
+        op.out.id);
+    plan_.buffers[route.weights].life.Reach(mixing);
   }
 
   // ---- Attention
