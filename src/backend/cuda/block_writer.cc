@@ -75,9 +75,8 @@ void BlockWriter::WriteRows(const Step& step) {
 }
 
 void BlockWriter::WriteGiven(const Step& step, const BlockLayout& layout, ThreadPool& pool) {
-  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+  for (const int i : plan_.given) {
     const Buffer& buffer = plan_.buffers[i];
-    if (buffer.given == nullptr) continue;
     const bool all = buffer.rows == RowSet::kAll;
     const auto* input = std::get_if<op::Input>(buffer.given);
     const auto* lookup = std::get_if<op::Lookup>(buffer.given);

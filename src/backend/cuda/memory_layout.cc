@@ -38,9 +38,8 @@ void BlockLayout::Set(const Plan& plan, const StepShape& shape) {
   questions = Append(heap, plan.ranking ? sizeof(Question) * 2 * shape.wanted : 0);
   guesses = Append(heap, plan.drafting ? shape.wanted * sizeof(Guesses) : 0);
   given.resize(plan.buffers.size());
-  for (size_t i = 0; i < given.size(); ++i) {
+  for (const int i : plan.given) {
     const Buffer& buffer = plan.buffers[i];
-    if (buffer.given == nullptr) continue;
     given[i] = Append(heap, buffer.row_bytes * shape.RowsOf(buffer.rows));
   }
 }

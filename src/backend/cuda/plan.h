@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -142,11 +143,12 @@ struct Drafting {
   Ranking ranking;
 };
 
-// It points into its program.
+// It points into its program. While it is written, its lists grow without moving their items.
 struct Plan {
-  std::vector<Phase> phases;
-  std::vector<PlannedValue> values;  // From the program's on.
-  std::vector<Buffer> buffers;
+  std::deque<Phase> phases;
+  std::deque<PlannedValue> values;  // From the program's on.
+  std::deque<Buffer> buffers;
+  std::vector<int> given;  // The buffers that the host writes.
   std::vector<HeadStore> stores;
   std::vector<Sight> sights;
   PerKind<bool> writes_pages;

@@ -36,6 +36,7 @@ int PlanWriter::AddBuffer(Buffer buffer) {
 void PlanWriter::Give(int id, const Operation& operation) {
   Read(id, Form::kFloats, kNone);
   plan_.buffers.back().given = &operation;
+  plan_.given.push_back(value(id).buffer(Form::kFloats));
 }
 
 PlannedChain& PlanWriter::ChainOf(int id) {

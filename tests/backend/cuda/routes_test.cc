@@ -84,6 +84,35 @@ TEST_P(EveryRoute, GivesTheSameReply) {
   EXPECT_GT(cached.cached_tokens, kPagePositions);
 }
 
+// The published patterns of layers, narrow. How buffers share memory depends on the whole list.
+TEST(Depth, EveryVariantsLayersAreExactWhenAskedToBe) {
+  for (const char* variant : {"E2B", "E4B", "12B", "26B-A4B", "31B"}) {
+    ModelConfig config = VariantConfig(variant);
+    config.vocab_size = config.per_layer_vocab_size = kVocabulary;
+    config.hidden = 64;
+    config.window = kWindow;
+    config.per_layer_width = std::min(config.per_layer_width, 32);
+    config.experts = std::min(config.experts, 16);
+    config.expert_width = std::min(config.expert_width, 32);
+    for (LayerConfig& layer : config.layers) {
+      layer.head_dim /= 32;
+      layer.rope.rotated_pairs /= 32;
+      layer.ffn_width = 32;
+    }
+    BackendOptions options = PairOptions();
+    options.precision = Precision::kExact;
+    const auto model = ModelOf(config);
+    // With a residual that shrinks, so many random layers would magnify the last bit 10,000 times.
+    for (size_t layer = 0; layer < config.layers.size(); ++layer) {
+      Editable(*model, fmt::format("layers.{}.layer_scalar", layer)).front() = 1;
+    }
+    BackendPair pair(model, {}, options);
+    pair.Run({{0, 5, 2}});
+    pair.Run({{0, 1, 1}, {1, 1, 1}});
+    EXPECT_LE(pair.largest_kl(), 1e-8) << variant;
+  }
+}
+
 TEST(Tables, OnTheHostOrOnTheGpuTheyGiveTheSameBits) {
   const auto model = std::make_shared<Checkpoint>(SyntheticCheckpoint(
       TinyConfig(Shape::kPerLayerEmbeddings), Format::kQ4_0, Format::kQ5_1, /*seed=*/1));

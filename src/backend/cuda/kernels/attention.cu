@@ -237,6 +237,7 @@ CULET_DEVICE void AttendToTile(const AttentionArguments& p, const Tile& tile) {
   };
   const char* next = tile.Head(tile.first_page());
   expect(next);
+  WaitForPrevious();  // All before this read only the step's block.
   StageQueries(p, tile, groups);
   SyncBlock();
 
@@ -294,10 +295,10 @@ CULET_DEVICE void AttendToTile(const AttentionArguments& p, const Tile& tile) {
 template <int kAcross, int kBands>
 CULET_DEVICE void Attend(const AttentionArguments& p) {
   LetNextStart();
-  WaitForPrevious();
   for (int index = BlockX(); index < p.list->count * p.kv_heads; index += GridX()) {
     AttendToTile<kAcross, kBands>(p, Tile(p, index));
   }
+  WaitForPrevious();  // For a block with no task.
 }
 
 // In float32 throughout. `own` is the warp's shared memory: a page's chances, then the query.
@@ -389,8 +390,8 @@ CULET_KERNEL(AttendInFloats, AttentionArguments, kAttentionThreads, 1) {
 CULET_KERNEL(FoldSums, AttentionArguments, kAttentionThreads, 2) {
   constexpr int kBatch = 16;  // Whose loads are under way together.
   LetNextStart();
-  WaitForPrevious();
   const SumList list = (&At<SumList>(p.step.start, p.list->sums))[BlockX()];
+  WaitForPrevious();
   const int column = Least(BlockY() * kAttentionThreads + ThreadIndex(), p.out.width - 1);
   const int heads = p.kv_heads * p.group;
   Softmax all;
