@@ -174,6 +174,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--history", type=positive, default=8000, metavar="N", help="default: 8000")
     add("--stall-prompt", type=positive, default=2048, metavar="N", help="default: 2048")
     add("--image", type=existing_path, metavar="FILE", help="Culet's stall beside it too")
+    add("--json", type=Path, metavar="FILE", help="all samples, saved after every server")
     add_culet_options(parser)
     options = parser.parse_args()
     if options.isa:
@@ -191,6 +192,8 @@ def main() -> int:
             for name, value in _measure(engine, row, culet, options).items():
                 samples[name][engine].append(value)
                 print(f"{engine}: {name} = {figure([value])}", file=sys.stderr)
+            if options.json:
+                options.json.write_text(json.dumps(samples) + "\n")
     finally:
         rows = [[name, *(figure(found[e]) for e in engines)] for name, found in samples.items()]
         print(f"{options.model.name}, {culet.info['isa']}, {culet.threads} threads\n")

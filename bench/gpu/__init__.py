@@ -1,0 +1,1 @@
+"""The benchmark of scripts/check_gpu: what needs more than a shell."""

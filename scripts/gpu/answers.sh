@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# The checks of a GPU's answers. They need no Python, other than to write the references.
+
+describe_device() { "${culet:?}" info -m sample --device "${device:?}" --json; }
+
+# device_field DESCRIPTION NAME: of the device that was chosen, since the others are listed too.
+device_field() {
+  sed -nE 's/.*"gpu":\{"device":\{[^}]*"'"$2"'":("([^"]*)"|([^,}]*)).*/\2\3/p' <<<"$1"
+}
+
+test_program_for() {
+  case $(device_field "$1" library) in
+    "Culet's kernels"*) echo backend_cuda_test ;;
+    *) echo backend_ggml_test ;;
+  esac
+}
+
+saved_description() { cat "${results:?}/device.json" 2>/dev/null || true; }
+
+save_description() {
+  describe_device >"$results/device.json"
+  "$culet" info --device "$device"
+}
+
+# answer CASE OPTION...: the reply must be that of this case in the sample's expected.json.
+answer() {
+  local expected reply
+  expected=$(sed -n '/^  "'"$1"'": {/,/"answer"/s/^ *"answer": "\(.*\)",$/\1/p' \
+    "${root:?}/sample/expected.json")
+  shift
+  reply=$("$culet" generate -m sample --device "$device" --temperature 0 -n 100 "$@")
+  echo "$reply"
+  [ -n "$expected" ] && [ "$reply" = "$expected" ] && return
+  echo "expected: $expected"
+  return 1
+}
+
+# describe CASE FILE. An archive has its media as requests that need no FFmpeg.
+describe() {
+  if [ -d "$root/packed" ]; then
+    answer "$1" --request "$root/packed/$1.json"
+  else
+    answer "$1" "--$1" "$root/sample/$2" -p "Describe this $1."
+  fi
+}
+
+verify() { "$culet" verify --device "$device" "$@"; }
+
+verify_references() {
+  local folder=$root/packed/references record status=0
+  if [ ! -d "$folder" ]; then
+    need_python scripts.gpu.references
+    folder=${scratch:?}/references
+    run_python -m scripts.gpu.references "$folder"
+  fi
+  for record in "$folder"/*.json; do
+    verify -m "${record%.json}.gguf" --reference "$record" --precision exact || status=1
+  done
+  return "$status"
+}
+
+# The first checks that run a kernel have the longest limits: the driver compiles it then.
+check_sample() {
+  wanted_names='' check "device" 5 save_description
+  check "sample: question" 15 answer off_topic -p "Why is the sky blue?"
+  check "sample: verify" 8 verify -m sample
+  check "sample: picture" 8 describe image picture.png
+  check "sample: clip" 8 describe video clip.mp4
+  check "sample: long prompt" 8 answer recall -f "$root/sample/long-prompt.txt"
+  check "sample: verify, exact" 8 verify -m sample --precision exact
+  check "references" 15 verify_references
+}
+
+# list_tests PROGRAM: a line for each suite, with its name and a filter for its tests.
+list_tests() {
+  local line suite='' filter=''
+  "$1" --gtest_list_tests >"$scratch/listing"
+  while IFS= read -r line; do
+    line=${line%%  #*}
+    case $line in
+      "  "*) filter+=:$suite${line#  } ;;
+      *.)
+        if [ -n "$filter" ]; then echo "${suite%.} ${filter#:}"; fi
+        suite=$line filter=''
+        ;;
+    esac
+  done <"$scratch/listing" >"$scratch/suites"
+  if [ -z "$filter" ]; then die "$1 lists no tests"; fi
+  echo "${suite%.} ${filter#:}" >>"$scratch/suites"
+}
+
+# run_tests PROGRAM FILTER
+run_tests() {
+  CULET_TEST_DEVICE=$device "$1" --gtest_brief=1 "--gtest_filter=$2" | tee "$scratch/tests"
+  if grep -q '^\[  PASSED  \] 0 tests' "$scratch/tests"; then skip "none is for this device"; fi
+}
+
+# A process for each suite: after a kernel's fault, the driver fails every call of that process.
+check_back_end() {
+  local program suite filter
+  program=${programs:?}/$(test_program_for "$(saved_description)")
+  wanted_names='' check "list of tests" 3 list_tests "$program"
+  if [ "${outcome:?}" != passed ]; then return; fi
+  while read -r suite filter; do
+    check "tests: $suite" 15 run_tests "$program" "$filter"
+  done <"$scratch/suites"
+}
+
+# Most of the time is the CPU's, which computes what the GPU is compared with.
+check_models() {
+  local model
+  for model in "$@"; do check "$model: verify" 30 verify -m "$model"; done
+  for model in "$@"; do check "$model: verify, exact" 30 verify -m "$model" --precision exact; done
+}

@@ -1,0 +1,183 @@
+# shellcheck shell=bash
+# The measurements. Each leaves a file in speed/MODEL/, from which bench.gpu.table makes the table.
+
+# One of each design comes first, in case the time runs out.
+readonly variants='E2B 12B 26B-A4B E4B 31B'
+readonly peer_batches=512,1024,2048
+
+is_variant() { [[ " $variants " = *" $1 "* ]]; }
+
+# Its weights at Q4_0, and the cache and scratch of a long prompt.
+gibibytes_for() {
+  case $1 in
+    E2B) echo 3 ;;
+    E4B) echo 5 ;;
+    12B) echo 9 ;;
+    26B-A4B) echo 16 ;;
+    31B) echo 20 ;;
+    *) echo 0 ;;
+  esac
+}
+
+# The host makes up a variant's weights before they go to the GPU, so it needs the room too.
+has_room() {
+  local needed=$(($(gibibytes_for "$1") << 30)) on_gpu on_host
+  on_gpu=$(device_field "$(saved_description)" free_bytes)
+  on_host=$(saved_description | sed -nE 's/.*"budget_bytes":([0-9]+),"devices".*/\1/p')
+  [ "${on_gpu:-$needed}" -ge "$needed" ] && [ "${on_host:-$needed}" -ge "$needed" ]
+}
+
+skip_for_room() { skip "needs $(gibibytes_for "$model") GiB free on the GPU, and on the host"; }
+
+# choose MODEL: the subject of the next measurements. `file` stays empty while a variant has none.
+choose() {
+  model=$1 name=$(basename -- "$1") file=
+  figures=${results:?}/speed/$name
+  mkdir -p "$figures"
+  if [ "$model" = sample ]; then
+    file=${root:?}/sample/model
+  elif ! is_variant "$model"; then
+    file=$(absolute "$model")
+  fi
+}
+
+write_variant() {
+  need_python bench.synthetic.gguf_file
+  run_python -m bench.synthetic "$model" Q4_0 "$1"
+}
+
+need_file() { [ -n "$file" ] || skip "needs the model as a file, which was not written"; }
+
+need_gguf() {
+  need_file
+  [[ $file = *.gguf ]] || skip "llama.cpp needs a GGUF file"
+}
+
+# bench RUN OPTION...: saves RUN.json, unless the run fails or part of it was the CPU's.
+bench() {
+  local run=$1 source=(--synthetic "$model") status=0
+  shift
+  if [ -n "$file" ]; then source=(-m "$file"); fi
+  "${culet:?}" bench "${source[@]}" --device "${device:?}" --json "$@" \
+    >"${scratch:?}/run.json" 2>"$scratch/notices" || status=$?
+  cat "$scratch/notices"
+  if [ "$status" != 0 ]; then return "$status"; fi
+  if grep -q 'the model is split' "$scratch/notices"; then skip "does not fit on the GPU"; fi
+  mv "$scratch/run.json" "$figures/$run.json"
+  grep -oE '"(prefill|decode)_tps":[0-9.e+-]*' "$figures/$run.json" | grep -v ':0\.0$'
+}
+
+time_decode() { bench "$@" --prompt 0 --decode "$output"; }
+
+time_long_prompt() {
+  bench long-prompt --prompt "$long" --context $((long + 1)) --decode 0 --repeat 2
+}
+
+time_steps() { CULET_CUDA_PROFILE=steps time_decode "$@" --profile; }
+
+time_without_overlap() { CULET_GPU_OVERLAP=0 time_decode no-overlap; }
+
+# A step that checks three drafts has four rows.
+time_four_rows() {
+  local drafter=synthetic
+  if [ "$model" = sample ]; then
+    drafter=$root/sample/drafter
+  elif ! is_variant "$model"; then
+    skip "needs a drafter, which only the variants and the sample have"
+  fi
+  CULET_DRAFT_ADAPT=0 time_steps four-rows --draft "$drafter" --draft-width 3
+}
+
+time_llama_bench() {
+  need_gguf
+  "${llama_bench:?}" -m "$file" -ngl 999 -fa 1 -ub "$peer_batches" -p "$short,$long" -n "$output" \
+    -r 3 -o json >"$scratch/run.json"
+  mv "$scratch/run.json" "$figures/llama-bench.json"
+}
+
+# time_clients [UBATCH]: with one, llama-server takes its turn too.
+time_clients() {
+  local peer=()
+  need_file
+  need_python bench.serving
+  if [ $# -gt 0 ]; then
+    need_gguf
+    peer=(--peer "$(printf %q "$llama_server") -ngl 999 -ub $1")
+  fi
+  run_python -m bench.serving "$file" --rows clients --clients "$clients" --prompt "$short" \
+    --output "$output" --culet "$culet" --culet-flags "--device $device" \
+    --json "$figures/clients${1+-$1}.json" ${peer[@]+"${peer[@]}"}
+}
+
+time_copies() {
+  local found
+  found=$(device_field "$(saved_description)" name)
+  [[ $found = cuda:* ]] || skip "needs a CUDA device"
+  need_python bench.gpu.bandwidth
+  run_python -m bench.gpu.bandwidth "${found#cuda:}" "$copy_mebibytes" "$results/bandwidth.json"
+}
+
+# A file costs time and disk, so it is written only for a peer or a server, and kept only for them.
+measure_against_peers() {
+  local serves=$1 written=$scratch/$name.gguf batch
+  if [ -z "$file" ] && [ -n "$llama_bench$serves" ]; then
+    check "$name: write" 15 write_variant "$written"
+    if [ "${outcome:?}" = passed ]; then file=$written; fi
+  fi
+  check "$name: speed" 15 bench speed --prompt "$short" --decode "$output"
+  check "$name: kernels" 15 bench kernels --prompt "$short" --decode 16 --repeat 1 --profile
+  check "$name: long prompt" 15 time_long_prompt
+  if [ -n "$llama_bench" ]; then check "$name: llama-bench" 25 time_llama_bench; fi
+  if [ -n "$serves" ]; then
+    measure_steps
+    if [ -z "${llama_server?}" ]; then check "$name: clients" 15 time_clients; fi
+    for batch in ${llama_server:+512 2048}; do
+      check "$name: clients, -ub $batch" 15 time_clients "$batch"
+    done
+  fi
+  rm -f "$written"
+}
+
+# Culet against itself. A variant is made up in memory for all of these, since only then does it come
+# with a drafter, and a file's formats differ a little.
+measure_steps() {
+  if is_variant "$model"; then local file=; fi
+  check "$name: one row" 15 time_decode one-row
+  check "$name: steps" 15 time_steps steps
+  check "$name: four rows" 15 time_four_rows
+  check "$name: eight sequences" 15 time_decode eight-sequences --batch 8
+  check "$name: no overlap" 15 time_without_overlap
+}
+
+# The first model gets every measurement. The others get those against a peer, and then the rest.
+measure_models() {
+  local subjects=("$@") others=() subject serves=yes
+  if [ $# = 0 ]; then read -ra subjects <<<"$variants"; fi
+  short=512 long=8192 output=128 clients=64 copy_mebibytes=1024
+  if [ -n "${small?}" ]; then short=16 long=48 output=8 clients=3 copy_mebibytes=1; fi
+  unset CULET_GPU_OVERLAP CULET_CUDA_PROFILE
+  export CULET_CACHE=off # A packed copy of a file that is about to be removed is of no use.
+  check "bandwidth" 5 time_copies
+  for subject in "${subjects[@]}"; do
+    choose "$subject"
+    if ! has_room "$subject"; then
+      check "$name: all" 1 skip_for_room
+      continue
+    fi
+    echo "$name" >>"$results/models.txt"
+    measure_against_peers "$serves"
+    if [ -z "$serves" ]; then others+=("$subject"); fi
+    serves=
+  done
+  for subject in ${others[@]+"${others[@]}"}; do
+    choose "$subject"
+    measure_steps
+  done
+}
+
+make_table() {
+  need_python bench.gpu.table
+  run_python -m bench.gpu.table "$results"
+}
+
+print_table() { wanted_names='' check "table" 2 make_table; }
