@@ -46,16 +46,27 @@ describe() {
 
 verify() { "$culet" verify --device "$device" "$@"; }
 
+# The gates of `verify` leave room for rounding. In float32 on both sides, far less is needed.
+verify_reference() {
+  verify -m "${1%.json}.gguf" --reference "$1" --precision exact --json >"${scratch:?}/verdict" ||
+    return
+  grep -oE '"largest_difference":[^,]*,"gates"' "$scratch/verdict" |
+    awk -F '[:,]' -v name="${1##*/}" -v bound=2e-3 '
+      $2 + 0 > largest { largest = $2 + 0 }
+      END {
+        printf "%s: log-probabilities differ by %.2g; the bound is %g\n", name, largest, bound
+        exit largest > bound + 0
+      }'
+}
+
 verify_references() {
   local folder=$root/packed/references record status=0
   if [ ! -d "$folder" ]; then
     need_python scripts.gpu.references
-    folder=${scratch:?}/references
+    folder=$scratch/references
     run_python -m scripts.gpu.references "$folder"
   fi
-  for record in "$folder"/*.json; do
-    verify -m "${record%.json}.gguf" --reference "$record" --precision exact || status=1
-  done
+  for record in "$folder"/*.json; do verify_reference "$record" || status=1; done
   return "$status"
 }
 

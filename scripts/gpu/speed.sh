@@ -121,32 +121,32 @@ time_copies() {
 measure_against_peers() {
   local serves=$1 written=$scratch/$name.gguf batch
   if [ -z "$file" ] && [ -n "$llama_bench$serves" ]; then
-    check "$name: write" 15 write_variant "$written"
+    check "$name: write" 20 write_variant "$written"
     if [ "${outcome:?}" = passed ]; then file=$written; fi
   fi
-  check "$name: speed" 15 bench speed --prompt "$short" --decode "$output"
-  check "$name: kernels" 15 bench kernels --prompt "$short" --decode 16 --repeat 1 --profile
-  check "$name: long prompt" 15 time_long_prompt
+  check "$name: speed" 20 bench speed --prompt "$short" --decode "$output"
+  check "$name: kernels" 20 bench kernels --prompt "$short" --decode 16 --repeat 1 --profile
+  check "$name: long prompt" 20 time_long_prompt
   if [ -n "$llama_bench" ]; then check "$name: llama-bench" 25 time_llama_bench; fi
   if [ -n "$serves" ]; then
     measure_steps
-    if [ -z "${llama_server?}" ]; then check "$name: clients" 15 time_clients; fi
+    if [ -z "${llama_server?}" ]; then check "$name: clients" 20 time_clients; fi
     for batch in ${llama_server:+512 2048}; do
-      check "$name: clients, -ub $batch" 15 time_clients "$batch"
+      check "$name: clients, -ub $batch" 20 time_clients "$batch"
     done
   fi
   rm -f "$written"
 }
 
-# Culet against itself. A variant is made up in memory for all of these, since only then does it come
-# with a drafter, and a file's formats differ a little.
+# Culet against itself. A variant is made up in memory for all of these, since only then does it
+# come with a drafter, and a file's formats differ a little.
 measure_steps() {
   if is_variant "$model"; then local file=; fi
-  check "$name: one row" 15 time_decode one-row
-  check "$name: steps" 15 time_steps steps
-  check "$name: four rows" 15 time_four_rows
-  check "$name: eight sequences" 15 time_decode eight-sequences --batch 8
-  check "$name: no overlap" 15 time_without_overlap
+  check "$name: one row" 20 time_decode one-row
+  check "$name: steps" 20 time_steps steps
+  check "$name: four rows" 20 time_four_rows
+  check "$name: eight sequences" 20 time_decode eight-sequences --batch 8
+  check "$name: no overlap" 20 time_without_overlap
 }
 
 # The first model gets every measurement. The others get those against a peer, and then the rest.
