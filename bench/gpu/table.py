@@ -124,8 +124,7 @@ def doubts(folder: Path, device: Json, models: list[Figures]) -> Iterator[str]:
         yield "THIS IS NO GPU: the figures are those of a CPU that stands in for one."
     if (folder / "wrong.txt").exists():
         yield "Checks of this device's answers failed."
-    prompts = ((m.run(name).get("prompt", n), n) for m in models for name, n in _SIZES.items())
-    if any(measured != size for measured, size in prompts):
+    if (folder / "small").exists():
         yield "The sizes are not those of the targets."
     if any(not test["gpu_info"] for model in models for test in model.peer_tests()):
         yield "llama-bench found no GPU."

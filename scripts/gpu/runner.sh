@@ -31,7 +31,7 @@ skip() {
 # The whole process group, since a check may have started servers. It is not waited for: a process
 # that is stuck in a driver may never end.
 stop_check() {
-  if [ -z "$running" ]; then return; fi
+  if [ -z "$running" ]; then return 0; fi # In a trap, a bare return has the script's status.
   disown "$running" 2>/dev/null || true
   kill -KILL -- "-$running" 2>/dev/null || true
   running=

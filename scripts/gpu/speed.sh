@@ -154,7 +154,10 @@ measure_models() {
   local subjects=("$@") others=() subject serves=yes
   if [ $# = 0 ]; then read -ra subjects <<<"$variants"; fi
   short=512 long=8192 output=128 clients=64 copy_mebibytes=1024
-  if [ -n "${small?}" ]; then short=16 long=48 output=8 clients=3 copy_mebibytes=1; fi
+  if [ -n "${small?}" ]; then
+    short=16 long=48 output=8 clients=3 copy_mebibytes=1
+    : >"$results/small" # For the table.
+  fi
   unset CULET_GPU_OVERLAP CULET_CUDA_PROFILE
   export CULET_CACHE=off # A packed copy of a file that is about to be removed is of no use.
   check "bandwidth" 5 time_copies

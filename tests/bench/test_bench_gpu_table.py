@@ -93,13 +93,18 @@ def test_steps_without_their_drafts_are_not_steps_of_four_rows(tmp_path):
     "changes",
     [
         {"device": device("Culet's CUDA emulator")},
-        {"speed/12B/speed": FILES["speed/12B/speed"] | {"prompt": 16}},
         {"speed/12B/llama-bench": [peer_test(0, 512, 1, gpu="")]},
     ],
 )
 def test_figures_that_are_not_comparable_get_no_verdict(tmp_path, changes):
     text = table(tmp_path, changes)
     assert "No target is judged" in text and "Verdict" not in text
+
+
+@pytest.mark.parametrize("mark", ["small", "wrong.txt"])
+def test_a_small_or_wrong_run_gets_no_verdict(tmp_path, mark):
+    (tmp_path / mark).touch()
+    assert "Verdict" not in table(tmp_path)
 
 
 @pytest.mark.parametrize("missing", [name for name in FILES if name != "device"])

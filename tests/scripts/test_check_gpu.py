@@ -76,19 +76,20 @@ def test_a_sound_device_passes_and_an_emulator_is_not_judged(check):
     assert {"references", "tests: Device/EveryShape", "sample: clients"} <= run.named("passed")
     assert f"{ROOT}/sample/model: verify, exact" in run.outcomes
     table = (run.results / "logs/table.log").read_text()
-    assert "THIS IS NO GPU" in table and "Verdict" not in table
+    assert "THIS IS NO GPU" in table and "The sizes are not" in table
     alone = [line for line in table.splitlines() if "step" in line or "overlap" in line]
     assert len(alone) == 4 and not any("not measured" in line for line in alone)
 
 
-def test_a_wrong_device_fails_and_later_checks_still_run(check):
+def test_a_wrong_device_fails_and_later_checks_still_run(check, tmp_path):
     only = "question|verify$|tests|speed"
-    run = check("cuda", *SMALL, "--only", only, CULET_EMULATOR_WRONG="1")
+    run = check("cuda", *SMALL, "--only", only, CULET_EMULATOR_WRONG="1", TMPDIR=str(tmp_path))
     assert run.status == 1, run.output
     assert {"sample: question", "sample: verify"} <= run.named("failed")
     assert "sample: verify: status 1" in run.summary
     assert run.outcomes["sample: speed"] == "passed"
     assert "Checks of this device's answers failed" in run.output
+    assert not list(tmp_path.glob("check_gpu.*"))  # It may hold a model of many gigabytes.
 
 
 def test_a_hang_a_crash_and_silence_fail_only_their_own_checks(check, programs, tmp_path):
