@@ -37,7 +37,11 @@ Card::Card(int ordinal) : name(fmt::format("cuda:{}", ordinal)) {
 }
 
 Context::Current::Current(const Context& context) {
-  CULET_CUDA_CALL(context.card_.name, cuCtxPushCurrent_v2, context.handle_);
+  const Card& card = context.card_;
+  if (context.handle_ == nullptr) {
+    CULET_CUDA_CALL(card.name, cuDevicePrimaryCtxRetain, &context.handle_, card.handle);
+  }
+  CULET_CUDA_CALL(card.name, cuCtxPushCurrent_v2, context.handle_);
 }
 
 Context::Current::~Current() {
@@ -45,14 +49,12 @@ Context::Current::~Current() {
   Driver().cuCtxPopCurrent_v2(&popped);
 }
 
-Context::Context(Card card) : card_(std::move(card)) {
-  CULET_CALL(cuDevicePrimaryCtxRetain, &handle_, card_.handle);
-}
+Context::Context(Card card) : card_(std::move(card)) {}
 
 Context::~Context() {
   modules_.clear();
   stream_.reset();
-  Driver().cuDevicePrimaryCtxRelease_v2(card_.handle);
+  if (handle_ != nullptr) Driver().cuDevicePrimaryCtxRelease_v2(card_.handle);
 }
 
 template <typename T, typename Release>

@@ -96,7 +96,8 @@ class Context {
   api::Stream Stream();
 
   const Card card_;
-  api::Context handle_ = nullptr;
+  // Taken at the first use: it costs hundreds of MiB on the GPU, which a mere plan must not hold.
+  mutable api::Context handle_ = nullptr;
   std::shared_ptr<api::StreamHandle> stream_;
   std::map<std::string, std::shared_ptr<api::ModuleHandle>, std::less<>> modules_;
   std::map<std::string, api::Function, std::less<>> functions_;

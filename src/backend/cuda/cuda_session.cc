@@ -146,10 +146,10 @@ std::unique_ptr<device::GpuParts> CudaSession::MakeParts(std::vector<Program> pa
 }
 
 device::Gpu OpenCard(const DeviceInfo& info) {
-  const int ordinal = std::stoi(info.name.substr(info.name.find(':') + 1));
-  const auto context = std::make_shared<Context>(Card(ordinal));
-  return {info, [info, context](BackendOptions options, const std::vector<KvShape>& slots) {
-            return std::make_unique<CudaSession>(info, context, std::move(options), slots);
+  const Card card(std::stoi(info.name.substr(info.name.find(':') + 1)));
+  return {info, [info, card](BackendOptions options, const std::vector<KvShape>& slots) {
+            return std::make_unique<CudaSession>(info, std::make_shared<Context>(card),
+                                                 std::move(options), slots);
           }};
 }
 
