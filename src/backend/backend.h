@@ -144,6 +144,9 @@ class Backend : public Runner {
   // same pages, and can read each other's.
   virtual std::string PageFormat() const = 0;
 
+  // Throws if a failure has left its device unable to do any more work.
+  virtual void CheckDevice() {}
+
   virtual AttentionCounters attention_counters() const = 0;
   // Its companions' work is there too, under their programs' names.
   virtual std::vector<ProfileEntry> TakeProfile() = 0;

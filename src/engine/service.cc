@@ -243,6 +243,11 @@ class Service::State {
       const std::lock_guard lock(mutex_);
       return !inbox_.empty();
     });
+    // With a dead device the service would stay ready, and fail every request.
+    const auto failed = [](const auto& one) {
+      return one.second.finish_reason == FinishReason::kError;
+    };
+    if (std::ranges::any_of(replies_, failed)) model_->setup.backend->CheckDevice();
     Publish();
   }
 

@@ -18,6 +18,8 @@ class CudaSession final : public device::GpuSession {
   device::GpuPages& Pages() override { return pages; }
   std::unique_ptr<device::GpuParts> MakeParts(std::vector<Program> parts,
                                               device::ProgramUse use) override;
+  // After a kernel's fault, or the loss of the card, the driver fails every call.
+  void CheckDevice() override { context->Wait(); }
 
   const std::shared_ptr<Context> context;
   PageArrays pages;

@@ -243,6 +243,8 @@ class SplitBackend final : public Forwarding<DeviceBackend> {
         placement_.host_tables ? " and the tables" : "", host_->PageFormat());
   }
 
+  void CheckDevice() override { session_->CheckDevice(); }
+
   AttentionCounters attention_counters() const override {
     AttentionCounters counters = host_->attention_counters();
     counters.split_dispatches += session_->counters.split_dispatches;

@@ -83,6 +83,8 @@ class GpuSession {
   virtual GpuPages& Pages() = 0;
   // The text tower's come first. The result must not outlive the session.
   virtual std::unique_ptr<GpuParts> MakeParts(std::vector<Program> parts, ProgramUse use) = 0;
+  // As Backend's.
+  virtual void CheckDevice() {}
 
   bool exact() const { return options.precision == Precision::kExact; }
 
