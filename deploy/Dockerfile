@@ -1,6 +1,6 @@
 # UNTESTED: no image has been built from this file. From the checkout's root:
 #   docker build -f deploy/Dockerfile -t culet .
-# The image computes on the CPU.
+# The image computes on the CPU, or on an NVIDIA GPU if the container is given one and its driver.
 FROM debian:bookworm AS build
 WORKDIR /src
 COPY . .

@@ -114,15 +114,20 @@ install_packages() {
   fi
 }
 
+# Clang compiles the CUDA kernels, whichever compiler builds the rest.
+install_clang() {
+  if have clang++-19 || [ "$(package_manager)" != apt ] || ! can_be_root; then return; fi
+  if is_installed apt clang-19; then return; fi
+  say "installing clang-19"
+  apt_install clang-19 >&2 || say "clang-19 is not to be had; using the system's compilers"
+}
+
 # Prints the compiler for a new build folder: CXX, or Clang 19 where apt has it, or the system's.
 choose_compiler() {
+  install_clang
   if [ -n "${CXX-}" ]; then
     echo "$CXX"
     return
-  fi
-  if ! have clang++-19 && [ "$(package_manager)" = apt ] && can_be_root; then
-    say "installing clang-19"
-    apt_install clang-19 >&2 || say "clang-19 is not to be had; using the system's compiler"
   fi
   # Clang takes the newest GCC's standard library, whose headers are not always installed.
   if echo '#include <span>' | clang++-19 -std=c++20 -x c++ -E - >/dev/null 2>&1; then

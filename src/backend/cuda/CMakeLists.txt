@@ -11,17 +11,20 @@ set(ptx_flags -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-path=/none
     -I${PROJECT_SOURCE_DIR}/src -S)
 set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 
+# Clang 15 succeeds too, but writes a version of PTX that lacks some of the kernels' instructions.
 function(culet_compiles_kernels result clang)
   execute_process(COMMAND ${clang} ${ptx_flags} ${kernels}/routing.cu -o -
-                  RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
-  if(NOT status EQUAL 0)
+                  RESULT_VARIABLE status OUTPUT_VARIABLE ptx ERROR_QUIET)
+  if(NOT status EQUAL 0 OR NOT ptx MATCHES "\n\\.version 7\\.8\n")
     set(${result} FALSE PARENT_SCOPE)
   endif()
 endfunction()
 
 set(clang)
 if(CULET_CUDA AND CMAKE_SYSTEM_NAME STREQUAL Linux)
-  set(names clang++-19 clang++ clang++-22 clang++-21 clang++-20 clang++-18 clang++-17 clang++-16)
+  # The kernels' use of registers is tested with 19.
+  set(names clang++-19 clang++ clang++-23 clang++-22 clang++-21 clang++-20 clang++-18 clang++-17
+      clang++-16)
   if(CULET_CUDA_CLANG)
     set(names ${CULET_CUDA_CLANG})
   endif()
@@ -31,6 +34,8 @@ if(CULET_CUDA AND CMAKE_SYSTEM_NAME STREQUAL Linux)
     message(WARNING "No clang here compiles CUDA, so this build has no kernels for NVIDIA GPUs. "
                     "Install clang 16 or later to get them.")
   endif()
+elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  message(STATUS "CULET_CUDA is off, so this build has no kernels for NVIDIA GPUs")
 endif()
 
 set(module_lines "")

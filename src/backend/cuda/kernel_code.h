@@ -7,7 +7,8 @@
 namespace culet::cuda {
 
 inline constexpr const char* kHowToGetKernels =
-    "this build has no CUDA kernels; on Linux, install clang 16 or later and build again";
+    "this build has no CUDA kernels; on Linux, install clang 16 or later, delete the build folder "
+    "and build again";
 
 bool HasKernels();
 

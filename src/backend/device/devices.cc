@@ -55,8 +55,7 @@ LoadedPlugin LoadPlugin() {
   if (path.empty()) {
     return {.problem =
                 "this build has no GPU plug-in for Metal and Vulkan, for want of ggml; docs/gpu.md "
-                "says how to "
-                "install it"};
+                "says how to install it"};
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library != nullptr ? dlsym(library, kPluginEntryName) : nullptr;
