@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,24 @@ def plugin(build_dir):
     if not path.exists():
         pytest.skip("needs ggml, which ./test installs with micromamba")
     return path
+
+
+@pytest.fixture(scope="session")
+def kernels(build_dir):
+    """The PTX of each module of CUDA kernels, by its name."""
+    if sys.platform != "linux":
+        pytest.skip("needs hardware: a Linux machine")
+    listing = (build_dir / "src/backend/cuda/cuda_modules.inc").read_text()
+    names = re.findall(r"CULET_MODULE\((\w+)", listing)
+    if not names:
+        pytest.skip("needs a clang that compiles the CUDA kernels")
+    return {name: (build_dir / f"ptx/{name}.ptx").read_text() for name in names}
+
+
+@pytest.fixture(scope="session")
+def emulator(build_dir, kernels):
+    """What CULET_CUDA_DRIVER names, to run the kernels on the CPU."""
+    return build_dir / "libculet-cuda-emulator.so"
 
 
 @pytest.fixture(scope="session")

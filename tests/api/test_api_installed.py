@@ -57,6 +57,23 @@ def assert_demo_runs(prefix, folder):
     assert EXPECTED["video"]["answer"] in printed and str(ROOT) not in printed
 
 
+def assert_runs_on_cuda(folder, kernels, emulator):
+    """Of the command and the library under `folder`."""
+    (program,), (library, *_) = folder.rglob("bin/culet"), folder.rglob("libculet.so*")
+    entries = set(re.findall(rb"\.entry \w+", "".join(kernels.values()).encode()))
+    for file in (program, library):
+        assert set(re.findall(rb"\.entry \w+", file.read_bytes())) == entries
+    assert not list(folder.rglob(emulator.name))
+    case, env = EXPECTED["off_topic"], os.environ | {"CULET_CUDA_DRIVER": str(emulator)}
+    command = ("generate", "-m", "sample", "-p", case["prompt"], "--device", "cuda")
+    assert run(program, *command, cwd=folder, env=env).strip() == case["answer"]
+
+
+@pytest.mark.heavy
+def test_an_installed_copy_carries_the_cuda_kernels(prefix, kernels, emulator):
+    assert_runs_on_cuda(prefix, kernels, emulator)
+
+
 @pytest.mark.slow
 @pytest.mark.heavy
 def test_the_examples_build_with_the_cmake_package_and_the_demo_runs(prefix, tmp_path):
@@ -81,13 +98,27 @@ def test_the_c_example_builds_as_c99_with_pkg_config(prefix, tmp_path):
     assert_answers(tmp_path / "ask", "off_topic", EXPECTED["off_topic"]["prompt"])
 
 
-@pytest.mark.slow
-@pytest.mark.heavy
-def test_the_debian_package_names_what_it_needs_and_runs(build_dir, tmp_path):
+@pytest.fixture(scope="module")
+def package(build_dir, tmp_path_factory):
     if not (shutil.which("dpkg-shlibdeps") and shutil.which("file")):
         pytest.skip("needs Debian's dpkg-dev and file")
-    run("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path)
-    (package,) = tmp_path.glob("culet_*.deb")
+    folder = tmp_path_factory.mktemp("package")
+    run("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", folder, cwd=folder)
+    (path,) = folder.glob("culet_*.deb")
+    return path
+
+
+@pytest.mark.slow
+@pytest.mark.heavy
+def test_the_debian_package_carries_the_cuda_kernels(package, kernels, emulator, tmp_path):
+    assert not re.search("cuda|nvidia|clang", run("dpkg-deb", "--field", package, "Depends"))
+    run("dpkg-deb", "--extract", package, tmp_path)
+    assert_runs_on_cuda(tmp_path, kernels, emulator)
+
+
+@pytest.mark.slow
+@pytest.mark.heavy
+def test_the_debian_package_names_what_it_needs_and_runs(package, tmp_path):
     needs = re.findall(r"(?:^|, )([\w.+-]+)", run("dpkg-deb", "--field", package, "Depends"))
     for library in ("libavformat", "libcurl", "libhwloc"):
         assert any(name.startswith(library) for name in needs)

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.api.test_api_installed import ROOT, run
+from tests.api.test_api_installed import ROOT, assert_runs_on_cuda, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.heavy]
 
@@ -36,8 +36,8 @@ def sharing_objects_with(build_dir, folder):
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The files as they are now, committed or not."""
-    folder = tmp_path_factory.mktemp("repository")
+    """The files as they are now, committed or not, under a name that needs quoting."""
+    folder = tmp_path_factory.mktemp("a repository")
     listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in listed.split("\0"):
         if (ROOT / name).is_file():
@@ -50,7 +50,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_gives_the_module_and_the_command(build_dir, repository, tmp_path, way):
+def test_pip_gives_the_module_and_the_command(build_dir, repository, tmp_path, way, request):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     env |= sharing_objects_with(build_dir, repository.parent)
     run(sys.executable, "-m", "venv", tmp_path / "environment")
@@ -71,6 +71,9 @@ def test_pip_gives_the_module_and_the_command(build_dir, repository, tmp_path, w
     assert run(python, "-c", ask, cwd=tmp_path, env=env).startswith("I am a tiny sample model.")
     demo = run(python.with_name("culet"), "demo", cwd=tmp_path, env=env)
     assert "A red ball" in demo and "site-packages/culet/share" in demo
+    if (build_dir / "libculet-cuda-emulator.so").exists():  # This machine has a clang for them.
+        (installed,) = tmp_path.glob("environment/lib/*/site-packages/culet")
+        assert_runs_on_cuda(installed, *map(request.getfixturevalue, ("kernels", "emulator")))
 
     pip("install", *pinned("pytest", "numpy", "pillow"))
     tests = shutil.copytree(ROOT / "python/tests", tmp_path / "tests")
