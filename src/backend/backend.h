@@ -103,6 +103,8 @@ class Runner {
 // must not outlive its back end, which is loaded before it.
 class Companion : public Runner {
  public:
+  // A GPU's back end may leave a companion on the host, where it gives other bits.
+  virtual bool IsOnGpu() const { return false; }
   virtual size_t WeightBytes() const = 0;
   virtual size_t ScratchBytes(StepSize size) const = 0;
 

@@ -301,6 +301,9 @@ using Operation =
                  op::Activate, op::MaskedRelu, op::StridedConvolution, op::CausalConvolution,
                  op::BandedAttention>;
 
+// A batch of more leaves no row to spare, and each chain takes a row of logits.
+inline constexpr int kMaxDraftChains = 16;
+
 // How one pass of a drafter leads to the next, for a back end that can make a round of guesses by
 // itself. The guess is the token of output 0's best logit, and the next `input` is that token's
 // embedding followed by `hidden`.

@@ -22,7 +22,6 @@ namespace {
 
 // Without --context, layers leave the GPU to make room for this many positions, and for no more.
 constexpr int kLeastGpuContext = 8192;
-constexpr int kLargestUsualBlock = 1120;       // The slots of a picture at the highest budget.
 constexpr int kMostPooledPositions = 1 << 19;  // Beyond those of one sequence.
 constexpr size_t kMostEncoderBytes = size_t{3} << 30;
 
@@ -50,7 +49,7 @@ PerKind<int> FurtherPages(const ModelConfig& config, const EngineOptions& option
       std::max(limits.max_wanted - (options.draft.enabled() ? kMaxDraftWidth : 0), 1);
   const int restore_points = options.retention == Retention::kNothing ? 0 : 4 + streams;
   const PerKind<int> one = limits.geometry.PeakPages(limits.context, 1 + kMaxDraftWidth);
-  const int block = config.bidirectional_images ? kLargestUsualBlock : 0;
+  const int block = config.bidirectional_images ? device::kLargestUsualBlock : 0;
   const int others = streams - (options.retention == Retention::kEverything ? 0 : 1);
   return {.sliding = (streams - 1 + restore_points) * one.sliding + limits.geometry.PagesFor(block),
           .global = restore_points + static_cast<int>(std::min<int64_t>(

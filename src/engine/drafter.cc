@@ -8,12 +8,6 @@
 #include "tensor/read_row.h"
 
 namespace culet {
-namespace {
-
-// A batch of more leaves no row to spare, and each chain takes a row of logits.
-constexpr int kMaxChains = 16;
-
-}  // namespace
 
 Drafter::Drafter(const DrafterCheckpoint& checkpoint, const Checkpoint& target, Backend& backend,
                  const BackendOptions& options)
@@ -22,7 +16,7 @@ Drafter::Drafter(const DrafterCheckpoint& checkpoint, const Checkpoint& target, 
     FailWrongCall("the drafter {} was opened for another model than {}",
                   checkpoint.stack.path.string(), target.path.string());
   }
-  const int chains = std::min({kMaxChains, options.max_rows, options.max_wanted});
+  const int chains = std::min({kMaxDraftChains, options.max_rows, options.max_wanted});
   size_ = {.rows = chains, .wanted = chains, .sequences = chains};
   if (options.precision == Precision::kFast) QuantiseDrafter(checkpoint_);
   runner_ = backend.MakeCompanion(BuildDrafter(checkpoint_, target), checkpoint_.stack.identity);

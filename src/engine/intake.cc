@@ -36,7 +36,7 @@ std::vector<MediaSpan> Intake::SpansOf(const Request& request) const {
 }
 
 // Items are encoded one at a time, just ahead of the step that needs them.
-MediaNeeds Intake::NeedsOf(const Request& request, std::span<const MediaSpan> spans) {
+MediaNeeds Intake::NeedsOf(const Request& request, std::span<MediaSpan> spans) {
   if (spans.empty()) return {};
   const std::lock_guard lock(measuring_);
   MediaNeeds needs;
@@ -45,6 +45,8 @@ MediaNeeds Intake::NeedsOf(const Request& request, std::span<const MediaSpan> sp
   size_t largest_tokens = 0;
   for (size_t i = 0; i < spans.size(); ++i) {
     const MediaEncoder::Needs item = setup_.encoder->Measure(*request.media[i].input);
+    // Free memory decides that, and pages on the disk outlast it.
+    if (item.on_gpu) spans[i].digest = Hasher().Add(spans[i].digest).AddNumber(1).Finish();
     working = std::max(working, item.weight_bytes + item.scratch_bytes);
     all_tokens += item.token_bytes;
     largest_tokens = std::max(largest_tokens, item.token_bytes);

@@ -23,7 +23,8 @@ class Intake {
 
  private:
   std::vector<MediaSpan> SpansOf(const Request& request) const;
-  MediaNeeds NeedsOf(const Request& request, std::span<const MediaSpan> spans);
+  // Also adds to the digests where each item will be encoded.
+  MediaNeeds NeedsOf(const Request& request, std::span<MediaSpan> spans);
 
   Setup& setup_;
   const Tokenizer* tokenizer_;

@@ -64,7 +64,8 @@ MediaEncoder::Needs MediaEncoder::Measure(const MediaInput& input) {
   return {.weight_bytes = tower.companion->WeightBytes(),
           .loaded = tower.loaded || &tower == running_,
           .scratch_bytes = tower.companion->ScratchBytes(size.step) + size.input_bytes,
-          .token_bytes = sizeof(float) * input.tokens * checkpoint_.config.hidden};
+          .token_bytes = sizeof(float) * input.tokens * checkpoint_.config.hidden,
+          .on_gpu = tower.companion->IsOnGpu()};
 }
 
 void MediaEncoder::Start(const MediaInput& input) {

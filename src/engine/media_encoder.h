@@ -35,6 +35,7 @@ class MediaEncoder {
     bool loaded = false;       // Those are in weight_bytes() already.
     size_t scratch_bytes = 0;  // From Start() until the item is done or dropped.
     size_t token_bytes = 0;    // Of the result.
+    bool on_gpu = false;
   };
   // Loads nothing. Fails if the model cannot take the item. It may be called while another item is
   // under way.

@@ -11,8 +11,8 @@ namespace {
 
 static_assert(sizeof(Change) == sizeof(LogitChange));
 
-// A sequence with more rows in a step has tiles enough to keep a GPU busy without splitting them.
-constexpr int kMostSplitRows = 64;
+// A stream with its drafts, whose one tile may have the longest context of the step to itself.
+constexpr int kAlwaysSplitRows = 17;
 
 size_t ListBytes(const LogitQuestion& question) {
   return RoundUp(question.allowed.size_bytes(), 16) + RoundUp(question.banned.size_bytes(), 16) +
@@ -113,10 +113,14 @@ TaskList BlockWriter::WriteTasks(const Step& step, const Sight& sight, int spare
     return PartsOf(At<RowPlace>(0)[step_row(row)].end[k], kPageSlots);
   };
   const bool sliding = sight.kind == KvKind::kSliding;
+  const auto splits = [&](int rows) {
+    const int blocks = PartsOf(rows, sight.tile_rows) * sight.kv_heads;
+    return rows <= kAlwaysSplitRows || 2 * blocks <= processors_;
+  };
   int split_rows = 0;
   for (int first = 0, end = 0; first < count; first = end) {
     end = end_of_sequence(first);
-    if (end - first <= kMostSplitRows) split_rows += end - first;
+    if (splits(end - first)) split_rows += end - first;
   }
   const int share = 1 + spare_sums / std::max(split_rows, 1);
 
@@ -139,7 +143,7 @@ TaskList BlockWriter::WriteTasks(const Step& step, const Sight& sight, int spare
       }
       int runs = 0;
       for (int page = first_page(row); page < last; page = EndOfRun(page, sliding)) ++runs;
-      const int tasks = std::min(runs, end - first <= kMostSplitRows ? share : 1);
+      const int tasks = std::min(runs, splits(end - first) ? share : 1);
       for (int i = 0; i < rows; ++i) At<SumList>(lists)[row + i] = {sums + i, tasks, rows};
       for (int page = first_page(row), taken = runs - tasks + 1; page < last; taken = 1) {
         const int begin = page;

@@ -19,8 +19,8 @@ bool FitsKernels(const LogitQuestion& question, int width);
 class BlockWriter {
  public:
   // All must outlive it.
-  BlockWriter(const Program& program, const Plan& plan, const PageArrays& pages)
-      : program_(program), plan_(plan), pages_(pages) {}
+  BlockWriter(const Program& program, const Plan& plan, const PageArrays& pages, int processors)
+      : program_(program), plan_(plan), pages_(pages), processors_(processors) {}
 
   // `block` has scratch.block_bytes. Each returns how many it used.
   size_t WriteStep(const Step& step, const BlockLayout& layout, const ScratchLayout& scratch,
@@ -50,6 +50,7 @@ class BlockWriter {
   const Program& program_;
   const Plan& plan_;
   const PageArrays& pages_;
+  const int processors_;
   char* block_ = nullptr;
   size_t used_ = 0;
   size_t capacity_ = 0;

@@ -91,7 +91,7 @@ void Check(api::Result result, const char* call, const std::string& device) {
                           reason != nullptr ? reason : "no reason is given", RemedyFor(result)));
 }
 
-CardList ListCards() {
+CardList ListCards(std::string_view only) {
   CardList list;
   if (Environment("CULET_CUDA_DRIVER").empty() && OpenDriver() == nullptr) {
     return {.problem = "NVIDIA's driver, libcuda.so.1, is not installed", .is_absent = true};
@@ -108,6 +108,7 @@ CardList ListCards() {
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       try {
         const Card card(ordinal);
+        if (!only.empty() && card.name != only) continue;
         if (card.driver < kLeastDriver) {
           Fail("NVIDIA's driver is older than CUDA 12; {}", kUpdateDriver);
         }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backend/cuda/driver_api.h"
@@ -36,7 +37,7 @@ struct CardList {
   bool is_absent = false;           // The machine has no NVIDIA driver, or no card.
 };
 
-// Never throws.
-CardList ListCards();
+// Never throws. Asking a card for its free memory is slow and takes some, so `only` may name one.
+CardList ListCards(std::string_view only = {});
 
 }  // namespace culet::cuda

@@ -10,7 +10,7 @@ namespace culet::cuda {
 namespace {
 
 constexpr KernelName kChains = {"chains", "Chains"};
-constexpr KernelName kRoute = {"routing", "Route"};
+constexpr KernelName kRoute = {"routing", "ChooseExperts"};
 constexpr KernelName kFoldSums = {"attention", "FoldSums"};
 constexpr KernelName kSift = {"logits", "Sift"};
 constexpr KernelName kFeedGuess = {"drafts", "FeedGuess"};
@@ -172,8 +172,15 @@ void Launcher::Add(const RoutePhase& phase, RowSet rows) {
       .weights = reinterpret_cast<float*>(Address(phase.weights)),
       .slots = reinterpret_cast<int*>(Address(phase.slots)),
       .groups = reinterpret_cast<ExpertGroup*>(Address(phase.groups))};
-  const int threads = std::min(RoundUp(count * phase.experts, kWarpLanes), kRouteThreads);
-  launches_->push_back({kRoute, 1, 1, threads, 2 * phase.experts * kFloatBytes, arguments});
+  const int threads = RoundUp(phase.experts, kWarpLanes);
+  launches_->push_back({kRoute, count, 1, threads, sizeof(RouteShared), arguments});
+  if (count == 1) return;
+  launches_->push_back({{kRoute.module, "GroupByExpert"},
+                        1,
+                        1,
+                        std::clamp(RoundUp(count, kWarpLanes), threads, kMaxExperts),
+                        2 * phase.experts * kFloatBytes,
+                        arguments});
 }
 
 void Launcher::Add(const AttentionPhase& phase, RowSet rows) {

@@ -315,7 +315,7 @@ class Planner {
       Fail("{} query heads share a KV head, but the CUDA kernels take at most {}",
            heads / shape.heads, kTileQueries);
     }
-    const Sight wanted = {RowsOf(q), shape.kind, kTileQueries / (heads / shape.heads)};
+    const Sight wanted = {RowsOf(q), shape.kind, kTileQueries / (heads / shape.heads), shape.heads};
     const auto sight =
         static_cast<int>(std::ranges::find(plan_.sights, wanted) - plan_.sights.begin());
     if (sight == std::ssize(plan_.sights)) plan_.sights.push_back(wanted);

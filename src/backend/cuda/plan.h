@@ -104,6 +104,7 @@ struct Sight {
   RowSet rows = RowSet::kAll;
   KvKind kind = KvKind::kGlobal;
   int tile_rows = 0;
+  int kv_heads = 0;
 
   bool operator==(const Sight&) const = default;
 };

@@ -23,7 +23,8 @@ StepRunner::StepRunner(CudaSession& session, const Program& program, const Plan&
       weights_(weights),
       workspace_(workspace),
       role_(role),
-      writer_(program, plan, session.pages) {}
+      fetches_outputs_(!plan.ranking),
+      writer_(program, plan, session.pages, context_.card().processors) {}
 
 Launcher StepRunner::MakeLauncher() const {
   return {{program_, plan_, weights_, session_.text_weights.get(), session_.pages, scratch_, block_,
@@ -106,11 +107,15 @@ bool StepRunner::Queue(Deadline deadline) {
 }
 
 void StepRunner::QueueResults() {
-  const Launcher launcher = MakeLauncher();
   if (shape_.asks) {
-    context_.Download(workspace_.results(), launcher.Address(plan_.ranking->answers),
+    context_.Download(workspace_.results(), MakeLauncher().Address(plan_.ranking->answers),
                       shape_.wanted * sizeof(Answer));
   }
+  if (fetches_outputs_) QueueOutputs();
+}
+
+void StepRunner::QueueOutputs() {
+  const Launcher launcher = MakeLauncher();
   for (size_t i = plan_.ranking ? 1 : 0; i < program_.outputs.size(); ++i) {
     const int id = program_.outputs[i].id;
     const PlannedValue& value = plan_.values[id];
@@ -174,6 +179,10 @@ std::span<float> StepRunner::OutputRow(int row, int output) {
     context_.Download(floats.data(), reinterpret_cast<char*>(MakeLauncher().Floats(id) + first),
                       floats.size_bytes());
     has_logits_[row] = true;
+  } else if (!stays && !fetches_outputs_) {
+    is_queued_ = true;
+    QueueOutputs();
+    fetches_outputs_ = true;
   }
   Wait();
   return floats;

@@ -47,6 +47,7 @@ class StepRunner final : public Runner {
   // Returns false if it stopped at the deadline.
   bool Queue(Deadline deadline);
   void QueueResults();
+  void QueueOutputs();
   void RequireRow(int row, int output) const;
   void Read(int index, LogitAnswer& answer) const;
 
@@ -57,6 +58,8 @@ class StepRunner final : public Runner {
   const Weights& weights_;
   Workspace& workspace_;
   const Role role_;
+  // Those beside the logits come with every step once one has been read, as a drafter does.
+  bool fetches_outputs_;
 
   int epoch_ = -1;  // The workspace's, for which the next two were made.
   ScratchLayout scratch_;

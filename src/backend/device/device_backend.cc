@@ -1,6 +1,7 @@
 #include "backend/device/device_backend.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "backend/cpu/cpu_backend.h"
@@ -42,21 +43,59 @@ class Forwarding : public Base {
   Runner* results_ = nullptr;
 };
 
+// Admission asks for a companion's scratch, and so learns in time if the device could never run it.
+void RequireSpare(size_t bytes, size_t spare_bytes, int rows, const std::string& program,
+                  const std::string& device) {
+  if (bytes <= spare_bytes) return;
+  Fail(
+      "{} rows through the {} need {} on {}, which has {} to spare; lower --image-tokens, "
+      "--context or --gpu-layers",
+      rows, program, HumanBytes(bytes), device, HumanBytes(spare_bytes));
+}
+
+size_t Less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
+
 // The twin of a split model. It calls the same parts, each of which is done before anything else
-// runs, and whose scratch grows if it must.
+// runs. Their scratch grows beyond `usual` while it needs that.
 class SplitTwin final : public Forwarding<Companion> {
  public:
-  SplitTwin(const DeviceParts& parts, std::unique_ptr<Companion> host) : host_(std::move(host)) {
+  SplitTwin(const DeviceParts& parts, std::unique_ptr<Companion> host, StepSize usual,
+            size_t spare_bytes, std::string device_name)
+      : parts_(parts.gpu()),
+        host_(std::move(host)),
+        usual_(usual),
+        spare_bytes_(spare_bytes),
+        device_name_(std::move(device_name)) {
     ForwardTo(parts, host_.get());
   }
 
   size_t WeightBytes() const override { return 0; }
-  size_t ScratchBytes(StepSize size) const override { return host_->ScratchBytes(size); }
   bool ContinueLoading(Deadline /*deadline*/) override { return true; }
-  void Reserve(StepSize size) override { host_->Reserve(size); }
+
+  size_t ScratchBytes(StepSize size) const override {
+    RequireSpare(
+        Less(parts_.Measure(Covering(size)).scratch_bytes, parts_.Measure(usual_).scratch_bytes),
+        spare_bytes_, size.rows, "model", device_name_);
+    return host_->ScratchBytes(size);
+  }
+
+  void Reserve(StepSize size) override {
+    host_->Reserve(size);
+    if (std::exchange(reserved_, Covering(size)) != Covering(size)) parts_.Reserve(reserved_);
+  }
 
  private:
+  StepSize Covering(StepSize size) const {
+    return {std::max(size.rows, usual_.rows), std::max(size.wanted, usual_.wanted),
+            usual_.sequences};
+  }
+
+  GpuParts& parts_;
   const std::unique_ptr<Companion> host_;
+  const StepSize usual_;
+  StepSize reserved_ = usual_;
+  const size_t spare_bytes_;
+  const std::string device_name_;
 };
 
 // A companion with parts on the device. The host's runs it, unless the device has the whole.
@@ -79,16 +118,12 @@ class DeviceCompanion final : public Forwarding<Companion> {
            (shares_memory_ && owns_weights_ ? parts_->gpu().WeightBytes() : 0);
   }
 
-  // Admission asks this, and so learns in time if the device could never run the step.
+  bool IsOnGpu() const override { return true; }
+
   size_t ScratchBytes(StepSize size) const override {
     const StepNeeds needs = parts_->gpu().Measure(size);
     const size_t bytes = needs.scratch_bytes + (owns_weights_ ? parts_->gpu().WeightBytes() : 0);
-    if (bytes > spare_bytes_) {
-      Fail(
-          "{} rows through the {} need {} on {}, which has {} to spare; lower --image-tokens, "
-          "--context or --gpu-layers",
-          size.rows, Name(), HumanBytes(bytes), device_name_, HumanBytes(spare_bytes_));
-    }
+    RequireSpare(bytes, spare_bytes_, size.rows, Name(), device_name_);
     return (host_ != nullptr ? host_->ScratchBytes(size) : 0) + needs.host_bytes +
            (shares_memory_ ? needs.scratch_bytes : 0);
   }
@@ -188,14 +223,17 @@ class SplitBackend final : public Forwarding<DeviceBackend> {
     }
     Partition partition = Cut(program, {}, slot_on_device_);
     auto parts = std::make_unique<DeviceParts>(*session_, partition, ProgramUse{});
-    // The other half is for its scratch, which is not known yet.
-    if (program.kv.empty() && parts->gpu().WeightBytes() > planned_spare_bytes_ / 2) {
+    const GpuParts& gpu = parts->gpu();
+    const size_t spare_bytes = SpareBeside(program.name);
+    if (program.kv.empty() && !HasRoomForEncoder(gpu, spare_bytes)) {
       Notice("{} has no room for the {} encoder, which runs on the CPU", info().name, program.name);
       return host_->MakeCompanion(std::move(program), std::move(source_identity));
     }
-    const size_t spare_bytes = planned_spare_bytes_;
-    if (!program.kv.empty())
-      planned_spare_bytes_ -= std::min(spare_bytes, parts->gpu().WeightBytes());
+    size_t& held = held_bytes_[program.name] = gpu.WeightBytes();
+    if (!program.kv.empty()) {  // A drafter keeps its scratch too.
+      const int chains = std::min({kMaxDraftChains, size_.rows, size_.wanted});
+      held += gpu.Measure({chains, chains, chains}).scratch_bytes;
+    }
     std::unique_ptr<Companion> host;
     if (parts->whole() == nullptr) host = host_->MakeCompanion(std::move(partition.host), {});
     return std::make_unique<DeviceCompanion>(*session_, std::move(parts), std::move(host),
@@ -203,10 +241,14 @@ class SplitBackend final : public Forwarding<DeviceBackend> {
   }
 
   std::unique_ptr<Companion> MakeTwin() override {
-    if (parts_->whole() == nullptr) return std::make_unique<SplitTwin>(*parts_, host_->MakeTwin());
+    const size_t spare_bytes = SpareBeside({});
+    if (parts_->whole() == nullptr) {
+      return std::make_unique<SplitTwin>(*parts_, host_->MakeTwin(), size_, spare_bytes,
+                                         info().name);
+    }
     return std::make_unique<DeviceCompanion>(
         *session_, std::make_unique<DeviceParts>(parts_->gpu().MakeTwin()), nullptr,
-        /*owns_weights=*/false, planned_spare_bytes_);
+        /*owns_weights=*/false, spare_bytes);
   }
 
   void ProvidePage(KvKind kind, PageId page) override {
@@ -267,6 +309,26 @@ class SplitBackend final : public Forwarding<DeviceBackend> {
  private:
   const DeviceInfo& info() const { return session_->info; }
 
+  // What the other companions leave for the one that runs `program`.
+  size_t SpareBeside(const std::string& program) const {
+    size_t bytes = planned_spare_bytes_;
+    for (const auto& [name, held] : held_bytes_)
+      bytes = name == program ? bytes : Less(bytes, held);
+    return bytes;
+  }
+
+  // For its weights and the largest usual picture; or for its weights twice, in which case a large
+  // picture may be refused.
+  bool HasRoomForEncoder(const GpuParts& encoder, size_t spare_bytes) const {
+    if (2 * encoder.WeightBytes() <= spare_bytes) return true;
+    if (!info().has_own_kernels) return false;  // ggml refuses to measure what it cannot address.
+    StepSize largest = {kLargestUsualBlock, kLargestUsualBlock};
+    for (const Operation& operation : encoder.program(0).operations) {
+      if (const auto* pool = std::get_if<op::PoolRows>(&operation)) largest.rows *= pool->count;
+    }
+    return encoder.WeightBytes() + encoder.Measure(largest).scratch_bytes <= spare_bytes;
+  }
+
   const Placement placement_;
   const int layers_;
   const std::vector<bool> slot_on_device_;
@@ -274,8 +336,9 @@ class SplitBackend final : public Forwarding<DeviceBackend> {
   const StepSize size_;
   std::unique_ptr<DeviceParts> parts_;
   StepNeeds needs_;
-  size_t planned_spare_bytes_ = 0;  // Less the drafter's weights.
-  std::unique_ptr<Backend> host_;   // With no operations, if the device has them all.
+  size_t planned_spare_bytes_ = 0;
+  std::map<std::string, size_t> held_bytes_;  // Of that, for good, by companions' programs.
+  std::unique_ptr<Backend> host_;             // With no operations, if the device has them all.
   PerKind<size_t> host_page_bytes_;
 };
 

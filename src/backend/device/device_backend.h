@@ -9,6 +9,9 @@
 
 namespace culet::device {
 
+// The slots of a picture at the highest budget.
+inline constexpr int kLargestUsualBlock = 1120;
+
 // Measure() tells what it takes of the host's memory, with the device's weights and scratch if that
 // is the same memory. A page's bytes there are those of both sides, as ReadPage() gives them.
 class DeviceBackend : public Backend {

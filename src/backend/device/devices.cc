@@ -156,10 +156,11 @@ DeviceInfo FindDevice(std::string_view name) {
         "number after a colon",
         name);
   }
-  const cuda::CardList cards = cuda::ListCards();
-  for (const DeviceInfo& info : cards.devices) {
-    if (IsNamed(info, name)) return info;  // ggml is then never loaded.
+  if (name.starts_with("cuda")) {
+    const cuda::CardList named = cuda::ListCards(name == "cuda" ? "cuda:0" : name);
+    if (!named.devices.empty()) return named.devices.front();  // ggml is then never loaded.
   }
+  const cuda::CardList cards = cuda::ListCards();
   const DeviceList list = WithGgmlDevices(cards);
   std::string names = "cpu";
   for (const DeviceInfo& info : list.devices) {

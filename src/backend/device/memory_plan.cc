@@ -30,9 +30,7 @@ std::vector<Placement> Placements(const Program& program, int device_layers, boo
   for (int host = 1; device_layers < 0 && host <= layers; ++host) {
     placements.push_back({host, has_experts ? layers : host});
   }
-  if (!takes_tables) return placements;
-  for (Placement& placement : placements) placement.host_tables = true;
-  if (least == 0) placements.insert(placements.begin(), Placement{});
+  for (Placement& placement : placements) placement.host_tables = takes_tables;
   return placements;
 }
 
@@ -102,7 +100,13 @@ class Planner {
     const std::vector<Placement> placements =
         Placements(program_, demand_.layers, gpu_.info.has_own_kernels);
     best_ = Try(placements.front(), demand_.least_positions);
-    if (Fits(best_)) return;
+    if (Fits(best_)) {
+      // The tables save the host a little time, which is not worth any of the context.
+      if (gpu_.info.has_own_kernels && placements.front().host_layers == 0) {
+        Keep(Try(Placement{}, options_.max_positions));
+      }
+      return;
+    }
     best_ = Try(placements.back(), demand_.least_positions);
     if (!Fits(best_)) Refuse();
     for (size_t too_much = 0, fitting = placements.size() - 1; fitting - too_much > 1;) {

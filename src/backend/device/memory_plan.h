@@ -32,7 +32,8 @@ struct MemoryPlan {
 // What the device has free, less a margin for its driver's own buffers. Throws if it has no more.
 size_t DefaultBudget(const DeviceInfo& info);
 
-// Embedding tables stay on the host first, then routed experts, and then whole layers. Throws if
+// Routed experts stay on the host first, and then whole layers. Embedding tables go on the device
+// only if all else has room. Throws if
 // nothing fits.
 MemoryPlan PlanMemory(const Gpu& gpu, const Program& program, const BackendOptions& options,
                       const Demand& demand);

@@ -1,8 +1,10 @@
 // A GPU that is full, or whose driver fails.
 #include <gmock/gmock.h>
 
+#include "backend/cuda/context.h"
 #include "backend/cuda/emulated.h"
 #include "base/log.h"
+#include "base/temporary_folder.h"
 #include "checkpoint/drafter.h"
 
 namespace culet {
@@ -92,9 +94,9 @@ TEST_F(Failures, AGpuThatFillsUpAfterThePlanSaysHowMuchWasWantedAndWhatToDo) {
   EXPECT_EQ(Count("device bytes"), held);
 }
 
-// An open GPU keeps the driver from tidying up after the engine.
 TEST_F(Failures, AnEngineKeepsToItsBudgetAndLeavesNothingBehind) {
-  TestGpu();
+  const cuda::Context context{cuda::Card(0)};  // Or the driver would tidy up after the engine.
+  const cuda::Context::Current current(context);
   Errand errand;
   errand.options.gpu_memory_bytes = size_t{12} << 20;
   const std::vector<long> before = {Count("device bytes"), Count("pinned bytes"), Count("handles")};
@@ -109,8 +111,45 @@ TEST_F(Failures, AnEngineKeepsToItsBudgetAndLeavesNothingBehind) {
               testing::ElementsAre(Count("device bytes"), Count("pinned bytes"), Count("handles")));
 }
 
+// Where the encoder runs depends on the GPU's free memory, and changes a picture's bits.
+TEST(DiskCache, KeepsPicturesThatTheGpuEncodedApartFromThoseThatTheCpuDid) {
+  const LogCapture quiet([](LogLevel, std::string_view) {});
+  const TemporaryFolder folder("pictures");
+  const auto model = TinySeeingModel();
+  model->identity = "a file";
+  Request request = Sampled({1}, 2);
+  AppendPicture(request, TinyPicture(10, 1));
+  for (const TokenId token : RandomTokens(140, 2)) request.prompt.push_back(token);
+  EngineOptions options = OnDevice();
+  options.logit_rows = 1;
+  const size_t text_bytes = BytesOn(EstimateFootprint(*model, options).gpu.value());
+  options.retention = Retention::kEverything;
+  options.disk_cache_folder = folder.path();
+  const auto cached_tokens = [&](size_t spare_mib) {
+    options.gpu_memory_bytes = text_bytes + (spare_mib << 20);
+    return Engine(model, nullptr, options).Run(request).cached_tokens;
+  };
+  EXPECT_EQ(cached_tokens(1), 0);
+  EXPECT_GT(cached_tokens(1), kPagePositions);
+  EXPECT_LE(cached_tokens(100), 1);
+}
+
+TEST_F(Failures, ASplitModelsLongBlockIsAdmittedOnItsScratchAndGivesItBack) {
+  BackendPair pair(ModelOf(TinyConfig(Shape::kKEqualsV)), {3, 3});
+  const long usual = Count("device bytes");
+  const auto twin = pair.device().MakeTwin();
+  twin->Reserve({1000, 1});
+  EXPECT_GT(Count("device bytes"), usual);
+  twin->Reserve({});
+  EXPECT_EQ(Count("device bytes"), usual);
+  pair.device().SetSpareBytes(1024);
+  EXPECT_NO_THROW(pair.device().MakeTwin()->ScratchBytes({100, 1}));
+  EXPECT_MENTIONS(MessageOf([&] { pair.device().MakeTwin()->ScratchBytes({1000, 1}); }),
+                  "to spare");
+}
+
 // The largest launches of the published models, on the cards with the least shared memory.
-TEST_F(Failures, EveryArchitectureTakesThePublishedShapes) {
+TEST_F(Failures, CardsBeforeAndSinceHopperTakeThePublishedShapes) {
   ModelConfig config = TinyConfig(Shape::kKEqualsV);
   config.hidden = 5376;
   config.heads = 2;

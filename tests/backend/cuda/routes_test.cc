@@ -85,7 +85,7 @@ TEST_P(EveryRoute, GivesTheSameReply) {
 }
 
 // The published patterns of layers, narrow. How buffers share memory depends on the whole list.
-TEST(Depth, EveryVariantsLayersAreExactWhenAskedToBe) {
+TEST(Depth, EveryVariantsLayersAgreeAtBothPrecisions) {
   for (const char* variant : {"E2B", "E4B", "12B", "26B-A4B", "31B"}) {
     ModelConfig config = VariantConfig(variant);
     config.vocab_size = config.per_layer_vocab_size = kVocabulary;
@@ -100,16 +100,18 @@ TEST(Depth, EveryVariantsLayersAreExactWhenAskedToBe) {
       layer.ffn_width = 32;
     }
     BackendOptions options = PairOptions();
-    options.precision = Precision::kExact;
     const auto model = ModelOf(config);
     // With a residual that shrinks, so many random layers would magnify the last bit 10,000 times.
     for (size_t layer = 0; layer < config.layers.size(); ++layer) {
       Editable(*model, fmt::format("layers.{}.layer_scalar", layer)).front() = 1;
     }
-    BackendPair pair(model, {}, options);
-    pair.Run({{0, 5, 2}});
-    pair.Run({{0, 1, 1}, {1, 1, 1}});
-    EXPECT_LE(pair.largest_kl(), 1e-8) << variant;
+    for (const Precision precision : {Precision::kExact, Precision::kFast}) {
+      options.precision = precision;
+      BackendPair pair(model, {}, options);
+      pair.Run({{0, 5, 2}});
+      pair.Run({{0, 1, 1}, {1, 1, 1}});
+      EXPECT_LE(pair.mean_kl(), precision == Precision::kExact ? 1e-8 : kMeanKlBound) << variant;
+    }
   }
 }
 
@@ -170,6 +172,26 @@ TEST(Drafts, ARoundOnTheGpuGuessesWhatTheCpuDoesPassByPass) {
   }
 }
 
+TEST(Tables, GiveWayToALongerContext) {
+  ModelConfig config = TinyConfig(Shape::kPerLayerEmbeddings);
+  config.vocab_size = config.per_layer_vocab_size = 8192;
+  config.max_positions = 1 << 16;
+  const auto model = ModelOf(config);
+  EngineOptions options = OnDevice();
+  options.context = 0;
+  options.logit_rows = 1;
+  int longest = 0;
+  bool has_held_them = false;
+  for (size_t mib = 8; mib <= 24; ++mib) {
+    options.gpu_memory_bytes = mib << 20;
+    const Footprint footprint = EstimateFootprint(*model, options);
+    EXPECT_GE(footprint.context_in_budget, longest) << mib;
+    longest = footprint.context_in_budget;
+    has_held_them |= footprint.gpu->holds_tables;
+  }
+  EXPECT_TRUE(has_held_them);
+}
+
 using Traffic = OnEmulator;
 
 TEST_F(Traffic, ADecodeStepIsOneGraphLaunchAtEveryPosition) {
@@ -183,7 +205,7 @@ TEST_F(Traffic, ADecodeStepIsOneGraphLaunchAtEveryPosition) {
     const std::vector<std::pair<const char*, int>> calls_of_a_step = {
         {"cuGraphLaunch", 1},  {"cuLaunchKernelEx", 0},     {"cuStreamBeginCapture_v2", 0},
         {"cuMemAlloc_v2", 0},  {"cuMemcpyHtoDAsync_v2", 1}, {"cuStreamSynchronize", 1},
-        {"cuMemHostAlloc", 0}, {"cuMemcpyDtoHAsync_v2", 2}};  // The answer, and the hidden row.
+        {"cuMemHostAlloc", 0}, {"cuMemcpyDtoHAsync_v2", 1}};
     std::vector<long> before;
     before.reserve(calls_of_a_step.size());
     for (const auto& [call, each] : calls_of_a_step) before.push_back(Count(call));

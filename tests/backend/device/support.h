@@ -37,7 +37,7 @@ inline std::string TestDeviceName() {
   return name.empty() ? StandInDevice() : std::string(name);
 }
 
-// It is kept open, since opening a real one takes a good part of a second.
+// Finding a real one takes a good part of a second.
 inline const device::Gpu& TestGpu() {
   static const auto* const gpu =
       new device::Gpu(device::OpenGpu(device::FindDevice(TestDeviceName()), /*threads=*/1));

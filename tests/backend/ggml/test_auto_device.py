@@ -1,4 +1,4 @@
-"""`--device auto`, `verify` and scripts/check_gpu, with ggml's CPU device passed off as a GPU."""
+"""`--device auto` and `verify`, with ggml's CPU device passed off as a GPU."""
 
 import json
 import os
@@ -186,22 +186,3 @@ def test_an_abort_of_ggml_names_its_cause_and_the_remedy(culet, gpu):
 
 
 # In place of the program: the benchmarks get the sample, since E2B would take an hour.
-WITH_SMALL_BENCHMARKS = """#!/usr/bin/env bash
-if [ "$1" = bench ]; then set -- bench -m sample "${{@:4:2}}" --repeat 1 "${{@:8}}"; fi
-exec {culet} "${{@/8192/256}}"
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", ["", "wrong"])
-def test_check_gpu_measures_only_a_gpu_that_agrees(culet, build_dir, gpu, tmp_path, fault):
-    (tmp_path / "backend_ggml_test").symlink_to(build_dir / "backend_ggml_test")
-    (tmp_path / "culet").write_text(WITH_SMALL_BENCHMARKS.format(culet=culet.binary))
-    (tmp_path / "culet").chmod(0o755)
-    env = os.environ | gpu(fault) | {"CULET_BUILD_DIR": str(tmp_path), "GTEST_FILTER": "*Overlap*"}
-    env["OMP_WAIT_POLICY"] = "passive"  # Or ggml's threads spin while other tests have the cores.
-    command = [ROOT / "scripts/check_gpu", "cuda"]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-    assert done.returncode == (1 if fault else 0), done.stdout + done.stderr
-    assert done.stdout.count("== speed") == (0 if fault else 3)
-    assert ("these failed on cuda: tiny models" in done.stderr) == bool(fault)

@@ -217,10 +217,15 @@ constexpr int StageBytes(const Coding& coding, int tiles) {
 // In floats, of a block's sums in shared memory.
 constexpr int SumStride(int tiles) { return tiles * kTileRows + 4; }
 
-inline constexpr int kRouteThreads = 512;
 inline constexpr int kMaxExperts = 1024;
 
-// One block. Slot row * active + rank is a row's choice of that rank.
+struct RouteShared {
+  unsigned orders[kMaxExperts];
+  float best[kMaxExperts];
+  float flaws[kMaxExperts / kWarpLanes];
+};
+
+// Slot row * active + rank is a row's choice of that rank.
 struct RouteArguments {
   const float* scores = nullptr;
   long score_stride = 0;
