@@ -94,7 +94,10 @@ void Check(api::Result result, const char* call, const std::string& device) {
 CardList ListCards(std::string_view only) {
   CardList list;
   if (Environment("CULET_CUDA_DRIVER").empty() && OpenDriver() == nullptr) {
-    return {.problem = "NVIDIA's driver, libcuda.so.1, is not installed", .is_absent = true};
+    return {
+        .problem =
+            "NVIDIA's driver, libcuda.so.1, is not installed; docs/gpu.md says what a GPU needs",
+        .is_absent = true};
   }
   try {
     const api::Result started = Driver().cuInit(0);

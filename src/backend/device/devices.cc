@@ -168,7 +168,11 @@ DeviceInfo FindDevice(std::string_view name) {
     names += ", " + info.name;
   }
   const bool is_cuda = name.starts_with("cuda");
-  const std::string& problem = is_cuda ? cards.problem : ThePlugin().problem;
+  std::string problem = is_cuda ? cards.problem : "";
+  // A damaged plug-in may be why an older card is missing.
+  if (!ThePlugin().problem.empty() && (!is_cuda || !PluginPath().empty())) {
+    problem += (problem.empty() ? "" : "; and ") + ThePlugin().problem;
+  }
   Fail("there is no device '{}'{}{}; this machine has: {}", name, problem.empty() ? "" : ": ",
        problem, names);
 }
