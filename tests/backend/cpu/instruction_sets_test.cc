@@ -9,9 +9,10 @@ namespace culet {
 std::vector<std::string> TestedBackends() { return cpu::SupportedIsaNames(); }
 
 std::unique_ptr<Backend> MakeTestedBackend(const std::string& name, Program program,
-                                           BackendOptions options) {
-  options.isa = name;
-  return MakeCpuBackend(std::move(program), options);
+                                           const BackendOptions& options) {
+  BackendOptions forced = options;
+  forced.isa = name;
+  return MakeCpuBackend(std::move(program), forced);
 }
 
 TEST(InstructionSets, AnImpossibleOneIsAnError) { EXPECT_THROW(cpu::KernelsFor("mmx"), Error); }

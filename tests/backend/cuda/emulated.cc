@@ -34,7 +34,7 @@ std::string StandInDevice() {
 std::vector<std::string> TestedBackends() { return {"cuda"}; }
 
 std::unique_ptr<Backend> MakeTestedBackend(const std::string& /*name*/, Program program,
-                                           BackendOptions options) {
+                                           const BackendOptions& options) {
   return device::MakeDeviceBackend(TestGpu(), std::move(program), {}, options);
 }
 

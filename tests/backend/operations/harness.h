@@ -75,7 +75,7 @@ inline int RunInterrupted(Runner& runner, const Step& step) {
 // Each test program defines these: for the instruction sets that this CPU runs, or for "cuda".
 std::vector<std::string> TestedBackends();
 std::unique_ptr<Backend> MakeTestedBackend(const std::string& name, Program program,
-                                           BackendOptions options);
+                                           const BackendOptions& options);
 
 class EachBackend : public testing::TestWithParam<std::string> {
  protected:
