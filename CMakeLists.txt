@@ -17,6 +17,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Iconv REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 
@@ -27,7 +28,7 @@ if(CULET_BUILD_TESTS)
 endif()
 
 culet_module(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads PkgConfig::hwloc
-             OpenSSL::Crypto)
+             OpenSSL::Crypto Iconv::Iconv)
 culet_module(tensor culet_base)
 add_subdirectory(src/hub)
 culet_module(text culet_base)

@@ -153,8 +153,11 @@ class PipeReader final : public LineReader {
     }
     if (c == EOF && bytes.empty()) return {InputLine::Kind::kEnd};
     if (bytes.ends_with('\r')) bytes.pop_back();
-    return {.text = DecodeText(bytes, InputName("-"))};
+    return {.text = DecodeText(bytes, InputName("-"), ++lines_)};
   }
+
+ private:
+  int64_t lines_ = 0;
 };
 
 }  // namespace

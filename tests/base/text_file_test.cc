@@ -52,28 +52,38 @@ TEST_F(TextFile, ReadsMarkedUtf16AndUtf32) {
   }
 }
 
-TEST_F(TextFile, RecognisesUnmarkedUtf16) {
-  constexpr std::pair<std::u16string_view, std::string_view> kTexts[] = {
-      {u"a", "a"},
-      {u"Why is it 😀?\r\n", "Why is it 😀?\n"},
-      {u"Почему небо голубое?", "Почему небо голубое?"},
-      {u"Привет", "Привет"},
-      {u"空はなぜ青いのですか。\n", "空はなぜ青いのですか。\n"},
-      {u"天空为什么是蓝色的\r\n", "天空为什么是蓝色的\n"}};
-  for (const auto& [wide, expected] : kTexts) {
-    EXPECT_EQ(DecodeText(Bytes(wide, false), "f"), expected);
-    EXPECT_EQ(DecodeText(Bytes(wide, true), "f"), expected);
+TEST_F(TextFile, RefusesUnmarkedUtf16) {
+  for (const std::u16string_view text :
+       {u"a", u"Why is it 😀?\r\n", u"Почему небо голубое?", u"Привет", u"空はなぜ青いのですか。\n",
+        u"天空为什么是蓝色的\r\n"}) {
+    for (const bool big_endian : {false, true}) {
+      EXPECT_THAT([&] { DecodeText(Bytes(text, big_endian), "f"); },
+                  ThrowsMessage<Error>(HasSubstr("f: line 1 is not UTF-8")));
+    }
   }
 }
 
-TEST_F(TextFile, FallsBackToWindows1252WithAWarning) {
-  EXPECT_EQ(DecodeText("caf\xE9 \x93\x80\x94 \x9F", "old.txt"), "café “€” Ÿ");
-  EXPECT_THAT(warnings_, testing::ContainsRegex("old.txt.*Windows-1252"));
+TEST_F(TextFile, RefusesCodePagesWithTheLineAndACommand) {
+  for (const char* text : {"a\r\nb\rcaf\xE9 \x93\x80\x94 \x9F", "a\n\n\xCD\xE5\xE1\xEE\n"}) {
+    EXPECT_THAT([&] { DecodeText(text, "old.txt"); },
+                ThrowsMessage<Error>(testing::ContainsRegex("old.txt: line 3 .*iconv -f")));
+  }
 }
 
-TEST_F(TextFile, OneBadByteDoesNotGarbleUtf8) {
-  EXPECT_EQ(DecodeText("天空\xE4\xB8", "cut.txt"), "天空\uFFFD");
-  EXPECT_THAT(warnings_, HasSubstr("cut.txt: damaged UTF-8"));
+TEST_F(TextFile, RefusesDamagedUtf8) {
+  for (const char* text : {"天空\xE4\xB8", "\uFEFFa\xFF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_THAT([&] { DecodeText(text, "cut.txt", 7); },
+                ThrowsMessage<Error>(HasSubstr("cut.txt: line 7 is not UTF-8")));
+  }
+}
+
+TEST_F(TextFile, NamesAStrayZero) {
+  EXPECT_THAT([] { DecodeText("one\ntwo\0"sv, "f"); },
+              ThrowsMessage<Error>(testing::ContainsRegex("line 2 .*the byte 0x00")));
+}
+
+TEST_F(TextFile, HasRoomForTextThatGrows) {
+  EXPECT_EQ(DecodeText(Bytes(u"\uFEFF天空天空天"sv, false), "f"), "天空天空天");
 }
 
 TEST_F(TextFile, RefusesDamagedUtf16) {

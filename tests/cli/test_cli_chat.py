@@ -80,6 +80,11 @@ def test_a_failed_turn_loses_nothing(culet, agreeable, length):
     assert prompt_lengths(done.stderr) == [length("a"), length("a", "ok", "b")]
 
 
+def test_a_piped_turn_that_is_not_utf8_is_refused_by_its_line(culet, agreeable):
+    error = culet.run("chat", "-m", agreeable, stdin=b"a\nb\ncaf\xe9\n", status=1).stderr
+    assert "standard input: line 3 is not UTF-8" in error
+
+
 def test_turns_may_come_from_a_utf16_file(culet, agreeable, length, tmp_path):
     (tmp_path / "turns.txt").write_bytes("é\r\nb\r\n".encode("utf-16"))
     with open("turns.txt", "rb") as turns:

@@ -50,13 +50,28 @@ def test_option_values_arrive_as_typed(ids, model, text):
     assert spelled(model, ids("-p", text)) == SMALL.format("", text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_prompt_files_as_people_save_them(ids, model, tmp_path, encoding, line_end):
     content = TEXT.replace("\n", line_end).encode(encoding)
     (tmp_path / "prompt.txt").write_bytes(content)
     assert spelled(model, ids("--raw", "-f", "prompt.txt")) == "<bos>" + TEXT
     assert spelled(model, ids(stdin=content)) == SMALL.format("", TEXT)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "cp1251"])
+def test_another_encoding_is_refused_with_a_command_that_converts_it(
+    culet, ids, model, tmp_path, encoding
+):
+    content = "Sky\r\nНебо".encode(encoding)
+    (tmp_path / "prompt.txt").write_bytes(content)
+    line = 2 if encoding == "cp1251" else 1
+    for source, options in (("prompt.txt", ("-f", "prompt.txt")), ("standard input", ())):
+        error = culet.run("tokenize", "-m", model, *options, stdin=content, status=1).stderr
+        assert f"{source}: line {line} is not UTF-8" in error
+    command = error.split("'")[1].replace("ENCODING", encoding.upper().replace("16-", "16"))
+    subprocess.run(command.replace("FILE", "prompt.txt"), shell=True, check=True, cwd=tmp_path)
+    assert spelled(model, ids("--raw", "-f", "NEW")) == "<bos>Sky\nНебо"
 
 
 @pytest.mark.parametrize("role", ["user", "USER"])

@@ -36,7 +36,7 @@ def test_json_object_holds_in_every_turn_of_a_chat(culet, scripted):
     assert culet.run(*call, "--logit-bias", bias, stdin=b"one\ntwo\n").stdout.split() == ["{}"] * 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_schema_and_request_files_as_people_save_them(culet, model, encoding):
     def saved(name, content):
         text = json.dumps(content, indent=2, ensure_ascii=False) + "\n\n \n"
@@ -50,6 +50,14 @@ def test_schema_and_request_files_as_people_save_them(culet, model, encoding):
     body = {"messages": [{"role": "user", "content": "é"}], "response_format": form}
     again = culet.json(*call, "--request", saved("request", body))
     assert (again["text"], again["prompt_tokens"]) == (reply["text"], reply["prompt_tokens"])
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16-be", 1), ("cp1252", 2)])
+@pytest.mark.parametrize("options", [("-p", "a", "--json-schema"), ("--request",)])
+def test_such_files_in_other_encodings_are_refused(culet, model, options, encoding, line):
+    Path("saved").write_bytes('{\r\n"const": "größe"}'.encode(encoding))
+    error = culet.run("generate", "-m", model, *options, "saved", status=1).stderr
+    assert f"saved: line {line} is not UTF-8" in error
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_before_the_model_is_looked_for(culet):

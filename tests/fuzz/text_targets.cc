@@ -28,7 +28,7 @@ void RequireJson(std::string_view text) {
 }
 
 std::vector<std::string> TextFileSeeds() {
-  return {"\xEF\xBB\xBFone\r\ntwo", "\xFF\xFEo\0n\0e\0\r\0\n\0"s, "\0o\0n\0e\0!"s, "caf\xE9"};
+  return {"\xEF\xBB\xBFone\r\ntwo", "\xFF\xFEo\0n\0e\0\r\0\n\0"s, "\0\0\xFE\xFF\0\0\0o"s, "café"};
 }
 
 void RunTextFile(std::string_view input) {
