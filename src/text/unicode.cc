@@ -1,10 +1,12 @@
 #include "text/unicode.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/utf8.h"
-#include "text/case_tables.h"
 
 namespace culet {
 namespace {
@@ -15,37 +17,38 @@ bool IsSpace(char32_t code) {
          (code >= 0x2000 && code <= 0x200A) || (code >= 0x80 && kOthers.find(code) != kOthers.npos);
 }
 
-struct CaseMap {
-  std::span<const CaseRun> runs;
-  std::span<const CaseExpansion> expansions;
+// utf8proc maps one character to one. Where Python gives several, as "SS" for U+00DF, they are
+// those of the character's case folding, which utf8proc has.
+void AppendMapped(int32_t code, int32_t (*map)(int32_t), bool may_expand, std::string& out) {
+  std::array<int32_t, 3> folded = {};
+  int unused = 0;
+  const auto count = may_expand ? utf8proc_decompose_char(code, folded.data(), folded.size(),
+                                                          UTF8PROC_CASEFOLD, &unused)
+                                : 1;
+  if (count < 2 || count > std::ssize(folded)) return AppendUtf8(map(code), out);
+  for (const int32_t part : std::span(folded).first(count)) AppendUtf8(map(part), out);
+}
 
-  char32_t Single(char32_t code) const {
-    const auto run = std::ranges::lower_bound(runs, code, {}, &CaseRun::last);
-    const bool maps =
-        run != runs.end() && code >= run->first && (code - run->first) % run->step == 0;
-    return maps ? code + run->offset : code;
+// Converts the first character of `text` and removes it.
+char32_t MoveInCase(std::string_view& text, bool upper, std::string& out) {
+  constexpr int32_t kDottedCapitalI = 0x130;
+  const Utf8Character character = ReadUtf8(text);
+  const auto code = static_cast<int32_t>(character.code);
+  if (!character.valid()) {
+    out += text.substr(0, character.length);
+  } else if (upper) {
+    AppendMapped(code, utf8proc_toupper, utf8proc_category(code) != UTF8PROC_CATEGORY_LU, out);
+  } else {
+    AppendMapped(code, utf8proc_tolower, code == kDottedCapitalI, out);
   }
+  text.remove_prefix(character.length);
+  return character.code;
+}
 
-  // Converts the first character of `text` and removes it.
-  char32_t Move(std::string_view& text, std::string& out) const {
-    const auto [code, length, status] = ReadUtf8(text);
-    const auto expansion = std::ranges::lower_bound(expansions, code, {}, &CaseExpansion::code);
-    if (status != Utf8Character::Status::kValid) {
-      out += text.substr(0, length);
-    } else if (expansion != expansions.end() && expansion->code == code) {
-      for (const char16_t unit : expansion->result) AppendUtf8(unit, out);
-    } else {
-      AppendUtf8(Single(code), out);
-    }
-    text.remove_prefix(length);
-    return code;
-  }
-};
-
-constexpr CaseMap kLower = {kLowerRuns, kLowerExpansions};
-constexpr CaseMap kUpper = {kUpperRuns, kUpperExpansions};
-
-bool HasCase(char32_t code) { return kLower.Single(code) != code || kUpper.Single(code) != code; }
+bool HasCase(char32_t character) {
+  const auto code = static_cast<int32_t>(character);
+  return utf8proc_tolower(code) != code || utf8proc_toupper(code) != code;
+}
 
 }  // namespace
 
@@ -74,7 +77,7 @@ std::string ToLower(std::string_view text) {
   char32_t previous = 0;
   while (!text.empty()) {
     const bool sigma_after_letter = text.starts_with(kCapitalSigma) && HasCase(previous);
-    previous = kLower.Move(text, lower);
+    previous = MoveInCase(text, /*upper=*/false, lower);
     if (sigma_after_letter && (text.empty() || !HasCase(ReadUtf8(text).code))) {
       lower.replace(lower.size() - kFinalSigma.size(), kFinalSigma.size(), kFinalSigma);
     }
@@ -84,7 +87,7 @@ std::string ToLower(std::string_view text) {
 
 std::string ToUpper(std::string_view text) {
   std::string upper;
-  while (!text.empty()) kUpper.Move(text, upper);
+  while (!text.empty()) MoveInCase(text, /*upper=*/true, upper);
   return upper;
 }
 

@@ -1,5 +1,5 @@
 // Python's str.strip, str.lower and str.upper, which the chat template reaches through Jinja.
-// Bytes that are not UTF-8 are kept as they are.
+// Bytes that are not UTF-8 are kept as they are. The version of Unicode is utf8proc's.
 #pragma once
 
 #include <cstdint>

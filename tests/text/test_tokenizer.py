@@ -179,7 +179,7 @@ def test_scores_of_a_gemma3_gguf_give_the_ids_of_the_merges(build_dir, tmp_path,
 
 
 def test_case_and_trimming_equal_python(driver):
-    # Python 3.11 has Unicode 14, as the tables do. Later versions add these letters.
+    # Python and utf8proc each have their own version of Unicode. Those after 14 add these letters.
     newer = {0x19B, 0x264, 0x1C89, 0x1C8A, *range(0xA7CB, 0xA7DD)}
     newer |= {*range(0x10D50, 0x10D86), *range(0x16EA0, 0x16ED4)}
     codes = set(range(sys.maxunicode + 1)) - set(range(0xD800, 0xE000)) - newer
