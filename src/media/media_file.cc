@@ -1,12 +1,12 @@
 #include "media/media_file.h"
 
 #include <fcntl.h>
+#include <openssl/evp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -51,33 +51,29 @@ std::string ReadPipe(int descriptor, const std::string& name) {
 }
 
 // Takes both alphabets, with or without padding and line breaks, as clients send all of these.
+// OpenSSL takes one form, and gets it a block at a time so that the text is not held twice.
 std::string DecodeBase64(std::string_view text, const std::string& name) {
-  static constexpr std::array<int8_t, 256> kValues = [] {
-    constexpr std::string_view kDigits =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    std::array<int8_t, 256> values{};
-    values.fill(-1);
-    for (int i = 0; i < 64; ++i) values[static_cast<uint8_t>(kDigits[i])] = static_cast<int8_t>(i);
-    values['-'] = values['+'];
-    values['_'] = values['/'];
-    return values;
-  }();
+  constexpr std::string_view kAllowed =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_ \t\n\v\f\r";
   text = text.substr(0, text.find_last_not_of("= \t\r\n") + 1);
   std::string bytes;
   bytes.reserve(text.size() / 4 * 3 + 2);
-  uint32_t bits = 0;
-  int held = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto digit = static_cast<uint8_t>(text[i]);
-    if (kValues[digit] < 0) {
-      if (std::isspace(digit) != 0) continue;
-      Fail("{}: expected base64, but its character {} is not", name, i + 1);
+  std::array<uint8_t, 4096> digits;
+  std::array<uint8_t, digits.size() / 4 * 3> block;
+  for (size_t at = 0; at < text.size();) {
+    digits.fill('A');  // For padding.
+    int count = 0;
+    for (; at < text.size() && count < std::ssize(digits); ++at) {
+      const char c = text[at];
+      if (c != ' ' && (c < '\t' || c > '\r')) digits[count++] = c == '-' ? '+' : c == '_' ? '/' : c;
     }
-    bits = bits << 6 | kValues[digit];
-    held += 6;
-    if (held < 8) continue;
-    held -= 8;
-    bytes.push_back(static_cast<char>(bits >> held));
+    // It would read a '=' anywhere as zero.
+    if (std::memchr(digits.data(), '=', count) != nullptr ||
+        EVP_DecodeBlock(block.data(), digits.data(), (count + 3) / 4 * 4) < 0) {
+      Fail("{}: expected base64, but its character {} is not", name,
+           text.find_first_not_of(kAllowed) + 1);
+    }
+    bytes.append(reinterpret_cast<const char*>(block.data()), count * 3 / 4);
   }
   return bytes;
 }

@@ -158,6 +158,9 @@ def test_a_data_url_is_its_file(media, tmp_path, encode):
     [
         ("data:image/png,abc", "base64,DATA"),
         ("data:;base64,ab*d", "character 3"),
+        ("data:;base64,ab==cd", "character 3"),
+        ("data:;base64,ab\ncé", "character 5"),
+        pytest.param("data:;base64," + "abcd\n" * 2000 + "a\0", "character 10002", id="long"),
         ("data:;base64,", "empty"),
     ],
 )
