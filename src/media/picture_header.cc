@@ -1,6 +1,12 @@
 #include "media/picture_header.h"
 
+#include <libexif/exif-data.h>
+
+#include <algorithm>
 #include <cstdlib>
+#include <memory>
+#include <new>
+#include <string>
 #include <string_view>
 
 #include "base/error.h"
@@ -14,6 +20,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kExifPrefix = "Exif\0\0"sv;
+constexpr int64_t kMaxExifBytes = 1
+                                  << 16;  // The standard's limit, past which libexif reads nothing.
 
 // A header as it is written: its sides are not yet known to be sane.
 struct Found : PictureHeader {
@@ -21,28 +29,21 @@ struct Found : PictureHeader {
   int64_t height = 0;
 };
 
-// EXIF data has the form of a TIFF directory. Damage to it is common, and viewers then show the
-// picture as it is stored.
+// Damage to EXIF data is common, and viewers then show the picture as it is stored.
 Orientation ReadExif(ByteReader& bytes, int64_t start, int64_t end) {
-  constexpr int kEntryBytes = 12;
-  constexpr int kShort = 3;
-  constexpr int kOrientationTag = 274;
   bytes.RequireSize(end);
-  if (bytes.Has(start, kExifPrefix)) start += std::ssize(kExifPrefix);
-  const bool little = bytes.Has(start, "II");
-  if (start + 8 > end || (!little && !bytes.Has(start, "MM"))) return {};
-  const auto number = [&](int64_t at, int size) {
-    return little ? bytes.Little(at, size) : bytes.Big(at, size);
-  };
-  int64_t at = start + number(start + 4, 4) + 2;
-  if (at > end) return {};
-  for (int64_t left = number(at - 2, 2); left > 0 && at + kEntryBytes <= end; --left) {
-    if (number(at, 2) == kOrientationTag) {
-      return Orientation::FromExif(number(at + 8, number(at + 2, 2) == kShort ? 2 : 4));
-    }
-    at += kEntryBytes;
-  }
-  return {};
+  std::string block = bytes.file().Read(start, std::clamp<int64_t>(end - start, 0, kMaxExifBytes));
+  if (!block.starts_with(kExifPrefix)) block.insert(0, kExifPrefix);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(exif_data_new(), exif_data_unref);
+  if (!exif) throw std::bad_alloc();
+  exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // It would edit tags.
+  exif_data_load_data(exif.get(), reinterpret_cast<const uint8_t*>(block.data()), block.size());
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->size < 2) return {};
+  const ExifByteOrder order = exif_data_get_byte_order(exif.get());
+  return Orientation::FromExif(entry->format == EXIF_FORMAT_LONG
+                                   ? exif_get_long(entry->data, order)
+                                   : exif_get_short(entry->data, order));
 }
 
 Found ReadJpeg(ByteReader& bytes) {

@@ -122,6 +122,14 @@ def test_all_eight_exif_orientations_are_applied(media, tmp_path, suffix):
     assert len(seen) == 8
 
 
+@pytest.mark.parametrize("entry", [b"\0\3\0\0\0\1\0\6\0\0", b"\0\4\0\0\0\1\0\0\0\6"])
+@pytest.mark.parametrize("count", [b"\0\1", b"\0\x09"])
+def test_an_orientation_may_be_long_or_in_a_directory_that_is_cut(media, tmp_path, entry, count):
+    exif = b"Exif\0\0MM\0*\0\0\0\x08" + count + b"\x01\x12" + entry
+    path = save(SOURCE, tmp_path / "odd.png", exif=exif)
+    np.testing.assert_array_equal(decode(media, path), np.rot90(SOURCE, -1))
+
+
 def test_damaged_exif_leaves_the_picture_as_stored(media, tmp_path):
     path = save(SOURCE, tmp_path / "odd.jpg", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
     plain = save(SOURCE, tmp_path / "plain.jpg")
