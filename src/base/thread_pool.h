@@ -7,9 +7,10 @@
 #include <thread>
 #include <vector>
 
-#include "base/task_replay.h"
-
 namespace culet {
+
+// Seconds, by phase and then by task.
+using TaskTimes = std::vector<std::vector<double>>;
 
 // Runs phases of independent tasks. Each thread starts on its own range of a phase, so that it
 // reads one stream of memory, and then takes what is left of the others'. A phase ends when its

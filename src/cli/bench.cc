@@ -139,6 +139,21 @@ Json MediaJson(const Runs& runs, int count) {
           {"ttft_ms_runs", Milliseconds(runs)}};
 }
 
+// A replay is worked out from a profile of one thread of the CPU.
+void PrepareReplay(EngineOptions& options) {
+  if (options.threads > 1) {
+    FailWrongCall("--replay times tasks on one thread, so it takes no --threads {}",
+                  options.threads);
+  }
+  if ((options.device != "auto" && options.device != "cpu") || options.gpu_layers > 0 ||
+      options.gpu_memory_bytes > 0) {
+    FailWrongCall("--replay is for --device cpu");
+  }
+  options.threads = 1;
+  options.device = "cpu";
+  options.profile = true;
+}
+
 // What lies outside the back end, such as sampling, counts as serial.
 Json ReplayJson(const Runs& runs, int cores) {
   if (runs.empty()) return nullptr;
@@ -282,6 +297,7 @@ int RunBench(const Arguments& arguments) {
   EngineOptions options =
       arguments.draft ? WithDrafting(arguments, *model.checkpoint) : arguments.engine;
   if (bench.depth > 0) options.retention = Retention::kLatestTurn;
+  if (options.replay_cores > 0) PrepareReplay(options);
   Engine engine(model.checkpoint, model.tokenizer, options);
   results.load_seconds = loading.Seconds();
 

@@ -98,7 +98,6 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   const bool wants_gpu = AsksForGpu(options);
   const char* gpu_option = options.gpu_layers > 0 ? "--gpu-layers" : "--gpu-memory";
   const auto plan_on = [&](const DeviceInfo& info, bool must_earn_trust) {
-    if (backend_options.replay_cores > 0) FailWrongCall("--replay is for --device cpu");
     // Before the device is opened: on a full one, ggml's CUDA back end aborts.
     const size_t budget = GpuBudget(info, options, host_budget_bytes);
     const device::Gpu opened = device::OpenGpu(info, backend_options.threads);
@@ -123,8 +122,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   if (name != "auto") return plan_on(device::FindDevice(name), /*must_earn_trust=*/false);
 
   const bool wants_cpu = options.gpu_layers == 0 || options.precision == Precision::kExact ||
-                         backend_options.eight_bit_kv || backend_options.replay_cores > 0 ||
-                         !backend_options.isa.empty();
+                         backend_options.eight_bit_kv || !backend_options.isa.empty();
   if (!wants_gpu && (wants_cpu || !device::MayHaveGpu())) return std::nullopt;
   const device::DeviceList list = device::ListDevices();
   const std::optional<DeviceInfo> best = device::BestGpu(list.devices);

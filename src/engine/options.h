@@ -25,7 +25,7 @@ struct EngineOptions {
   int kv_bits = 0;  // 8 halves the KV cache, at a cost in accuracy. 0 or 16: the precision's own.
   std::filesystem::path cache_folder;  // For packed weights, which start faster. Empty: none.
   bool profile = false;                // Time each kind of operation.
-  int replay_cores = 0;  // Profile on one thread, and work out the time on this many cores.
+  int replay_cores = 0;                // With `profile` and one CPU thread: see ProfileEntry.
   Retention retention = Retention::kNothing;
   int output_reserve = 1024;  // Most tokens of output for which a request holds room in advance.
   std::filesystem::path disk_cache_folder;  // For conversations to outlast eviction. Empty: none.

@@ -49,12 +49,7 @@ void RequireAtMost(const char* option, int value, int most, const char* whose) {
 
 int ThreadCount(const EngineOptions& options) {
   RequireAtMost("--threads", options.threads, kMaxThreads, "");
-  if (options.replay_cores == 0)
-    return options.threads > 0 ? options.threads : DefaultThreadCount();
-  if (options.threads > 1)
-    FailWrongCall("--replay times tasks on one thread, so it takes no --threads {}",
-                  options.threads);
-  return 1;
+  return options.threads > 0 ? options.threads : DefaultThreadCount();
 }
 
 std::string ForcedIsa(const EngineOptions& options) {
@@ -94,7 +89,7 @@ BackendOptions BackendOptionsOf(const Checkpoint& checkpoint, const EngineOption
       .max_positions = limits.context,
       .split_attention = SplitAttentionIsOn(),
       .eight_bit_kv = KvIsEightBit(options),
-      .profile = options.profile || options.replay_cores > 0,
+      .profile = options.profile,
       .replay_cores = options.replay_cores,
       .isa = ForcedIsa(options),
       .packed_copy = {options.cache_folder.empty() ? "" : options.cache_folder / "packed",

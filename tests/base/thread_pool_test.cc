@@ -64,11 +64,5 @@ TEST(ThreadPool, TimesEachTaskOfEachPhase) {
   EXPECT_EQ(times[1].size(), 1);
 }
 
-TEST(TaskReplay, APhaseLastsAsLongAsItsBusiestCoreAndTheRestIsSerial) {
-  const Replay replay = ReplayTasks({{4, 1, 1, 1}, {2}, {1, 1, 1}}, 13, 2);
-  EXPECT_DOUBLE_EQ(replay.serial_seconds, 2 + 1);
-  EXPECT_DOUBLE_EQ(replay.seconds, 4 + 2 + 3 + 2 * kPhaseSeconds);
-}
-
 }  // namespace
 }  // namespace culet

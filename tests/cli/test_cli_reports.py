@@ -187,3 +187,16 @@ def test_verify_fails_on_nan(culet, own_model, record, json_file):
 def test_verify_refuses_a_record_that_does_not_fit(culet, model, record, json_file, change, named):
     done = culet.run("verify", "-m", model, "--reference", json_file(record | change), status=1)
     assert named in done.stderr
+
+
+def test_a_replay_is_of_one_thread_of_the_cpu(culet, model):
+    call = ("bench", "-m", model, "--prompt", 32, "--decode", 4, "--repeat", 1, "--replay", 4)
+    report = culet.json(*call)
+    assert (report["threads"], report["replay"]["cores"]) == (1, 4)
+    assert "profile" not in report
+    for part in ("prefill", "decode"):
+        assert 0 < report["replay"][part]["efficiency"] <= 1
+        assert 0 < report["replay"][part]["serial_share"] < 1
+    assert "prefill on 4 simulated cores" in culet.run(*call).stdout
+    assert "takes no --threads 2" in culet.run(*call, "-t", 2, status=2).stderr
+    assert "for --device cpu" in culet.run(*call, "--gpu-layers", 1, status=2).stderr

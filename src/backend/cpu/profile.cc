@@ -49,6 +49,21 @@ struct Describer {
 
 }  // namespace
 
+Replay ReplayTasks(const TaskTimes& phases, double total_seconds, int cores) {
+  double parallel = 0;
+  double serial = total_seconds;
+  for (const std::vector<double>& tasks : phases) {
+    if (tasks.size() < 2) continue;
+    std::vector<double> busy_until(cores);
+    for (const double seconds : tasks) {
+      *std::ranges::min_element(busy_until) += seconds;
+      serial -= seconds;
+    }
+    parallel += std::ranges::max(busy_until) + kPhaseSeconds;
+  }
+  return {parallel + serial, serial};
+}
+
 void Profile::Record(const Program& program, const Phase& phase, const Step& step, int rows,
                      int experts_used, double seconds) {
   ProfileEntry work = std::visit(Describer{program, experts_used}, phase.work);
