@@ -17,6 +17,7 @@ struct FuzzTarget {
 
 std::vector<FuzzTarget> CheckpointTargets();
 std::vector<FuzzTarget> TextTargets();
+std::vector<FuzzTarget> MediaTargets();
 std::vector<FuzzTarget> RequestTargets();
 
 // Aborts, which makes libFuzzer keep the input.

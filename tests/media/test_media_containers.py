@@ -132,6 +132,21 @@ def test_so_it_may_after_a_stream_that_has_no_container(media, files, saved, fir
     assert f"another file starts at its byte {len(files[first])}," in error
 
 
+def test_so_it_may_after_a_last_chunk(media, files, saved):
+    wav = files["sound.wav"] + b"note\2\0\0\0ab"
+    wav = b"RIFF" + (len(wav) - 8).to_bytes(4, "little") + wav[8:]
+    for first in (wav, files["sound.aiff"]):
+        error = media.refusal("sound", saved(first + files["sound.mp3"]))
+        assert f"another file starts at its byte {len(first)}," in error
+
+
+def test_a_page_of_ogg_that_lost_its_mark_is_refused(media, files, saved):
+    ogg = bytearray(files["sound.ogg"])
+    page = ogg.rindex(b"OggS", 0, len(ogg) // 2)
+    ogg[page] = 0
+    assert f"damaged near its byte {page} " in media.refusal("sound", saved(ogg))
+
+
 def test_a_cover_between_joined_songs_is_no_second_file(media, files, saved):
     cover = files["film.apng"][:5000]
     tag = b"ID3\x03\0\0\0\0" + bytes(divmod(len(cover), 128)) + cover
