@@ -1,6 +1,5 @@
 // limits [THREADS]: prints this machine's read bandwidth and int8 multiply rate as JSON. The
 // instruction set is the one that Culet would use, so CULET_ISA applies. GB is 1e9 bytes.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +14,7 @@
 
 #include "backend/cpu/isa.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"

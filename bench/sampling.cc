@@ -1,6 +1,5 @@
 // What choosing a token costs, with and without a grammar. See docs/structured-output.md.
 //   xz -dc tests/data/google/tokenizer.json.xz | build/sampling [ROUNDS]
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -10,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/format.h"
 #include "base/json.h"
 #include "base/text_file.h"
 #include "engine/generation.h"

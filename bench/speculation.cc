@@ -1,7 +1,6 @@
 // What speculative decoding costs and gains. See docs/speculation.md.
 //
 // A machine's bandwidth drifts within seconds, so what is compared takes turns step by step.
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
@@ -20,6 +19,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text_file.h"
 #include "checkpoint/drafter.h"
 #include "checkpoint/synthetic.h"

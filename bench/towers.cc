@@ -1,7 +1,6 @@
 // towers VARIANT image|audio TOKENS [THREADS [LAYERS]]: times an encoder of a variant's published
 // geometry, with random BF16 weights, and prints the fastest of three runs as JSON. CULET_ISA
 // applies. Set its rates beside those of `limits`.
-#include <fmt/core.h>
 
 #include <charconv>
 #include <cmath>
@@ -18,6 +17,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/machine.h"
 #include "checkpoint/media.h"
 #include "checkpoint/synthetic.h"

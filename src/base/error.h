@@ -2,12 +2,12 @@
 // found and, where there is one, the remedy.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <utility>
+
+#include "base/format.h"
 
 namespace culet {
 

@@ -1,12 +1,12 @@
 // Notices and warnings. They go to standard error unless the program installs a sink.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <functional>
 #include <string_view>
 #include <utility>
+
+#include "base/format.h"
 
 namespace culet {
 

@@ -1,6 +1,6 @@
 #include "checkpoint/encoder_table.h"
 
-#include <fmt/core.h>
+#include "base/format.h"
 
 namespace culet {
 namespace {

@@ -1,9 +1,9 @@
 #include "checkpoint/tensor_table.h"
 
-#include <fmt/core.h>
-
 #include <string_view>
 #include <utility>
+
+#include "base/format.h"
 
 namespace culet {
 namespace {

@@ -1,10 +1,10 @@
 #include "cli/agreement.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include "base/format.h"
 
 namespace culet {
 

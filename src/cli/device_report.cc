@@ -1,7 +1,6 @@
 #include "cli/device_report.h"
 
-#include <fmt/core.h>
-
+#include "base/format.h"
 #include "base/memory.h"
 
 namespace culet {

@@ -1,12 +1,12 @@
 // Standard output and standard error, which may be terminals, files or pipes that close early.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/format.h"
 
 namespace culet {
 

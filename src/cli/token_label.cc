@@ -1,6 +1,6 @@
 #include "cli/token_label.h"
 
-#include <fmt/core.h>
+#include "base/format.h"
 
 namespace culet {
 

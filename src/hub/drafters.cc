@@ -1,9 +1,8 @@
 #include "hub/drafters.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "base/format.h"
 #include "hub/names.h"
 
 namespace culet::hub {

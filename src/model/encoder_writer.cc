@@ -1,9 +1,9 @@
 #include "model/encoder_writer.h"
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <utility>
+
+#include "base/format.h"
 
 namespace culet {
 

@@ -1,13 +1,13 @@
 #include "server/access.h"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
 #include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "base/format.h"
 #include "base/log.h"
 #include "server/api_error.h"
 

@@ -1,9 +1,8 @@
 #include "server/metrics.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "base/format.h"
 #include "base/json.h"
 
 namespace culet::server {

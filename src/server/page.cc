@@ -1,13 +1,13 @@
 // Serves the chat page as one document, so that its parts cannot come from different replicas.
 #include "server/page.h"
 
-#include <fmt/core.h>
 #include <openssl/evp.h>
 
 #include <array>
 #include <string>
 #include <utility>
 
+#include "base/format.h"
 #include "server/routes.h"
 
 namespace culet::server {

@@ -1,10 +1,9 @@
 #include "server/request_memory.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "base/format.h"
 #include "base/memory.h"
 #include "server/api_error.h"
 

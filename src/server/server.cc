@@ -1,7 +1,6 @@
 #include "server/server.h"
 
-#include <fmt/core.h>
-
+#include "base/format.h"
 #include "server/access.h"
 #include "server/media_sources.h"
 #include "server/routes.h"

@@ -1,7 +1,5 @@
 #include "text/call_reader.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "base/format.h"
 #include "base/utf8.h"
 #include "text/notation.h"
 #include "text/unicode.h"

@@ -1,9 +1,8 @@
 #include "text/python_value.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
+#include "base/format.h"
 #include "base/json.h"
 #include "base/utf8.h"
 #include "text/unicode.h"

@@ -2,7 +2,6 @@
 //   CULET_FUZZ_TARGET=NAME culet_fuzz CORPUS_FOLDER [OPTION...]    adds the seeds to it, and fuzzes
 //   CULET_FUZZ_TARGET=NAME culet_fuzz FILE                         repeats a finding
 // Without the variable, it lists the names.
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "base/log.h"
 #include "fuzz/target.h"
 

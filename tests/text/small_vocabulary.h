@@ -1,12 +1,11 @@
 // A vocabulary of bytes and special tokens, with none at Google's id and all labelled as normal.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <initializer_list>
 #include <string>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "text/vocabulary.h"
 
 namespace culet {

@@ -1,9 +1,9 @@
 #include "backend/cpu/profile.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <functional>
+
+#include "base/format.h"
 
 namespace culet::cpu {
 namespace {

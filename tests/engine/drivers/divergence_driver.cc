@@ -1,6 +1,5 @@
 // divergence_driver MODEL KV_BITS ID...: prints the mean KL divergence of `fast` from `exact`, over
 // the whole vocabulary at every position.
-#include <fmt/core.h>
 
 #include <cmath>
 #include <deque>
@@ -8,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "base/format.h"
 #include "engine/engine.h"
 #include "engine/logprobs.h"
 

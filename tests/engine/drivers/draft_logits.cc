@@ -3,7 +3,6 @@
 // Runs the ids through the target, and then a round of the drafter from each length, all in one
 // batch and on the ids that follow. Prints a line of "id logit" pairs for each pass and length.
 // With --guess, each pass takes the guess before it, and a line has the guesses from one length.
-#include <fmt/core.h>
 
 #include <iostream>
 #include <iterator>
@@ -17,6 +16,7 @@
 #include "backend/device/devices.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/format.h"
 #include "engine/drafter.h"
 #include "model/text_tower.h"
 

@@ -2,7 +2,6 @@
 //
 // Writes the stages of a chat request's media into FOLDER: N.ppm or N.mel for item N, and `soft`
 // with all the soft tokens. Numbers are float32, row after row.
-#include <fmt/core.h>
 
 #include <filesystem>
 #include <fstream>
@@ -13,6 +12,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/environment.h"
+#include "base/format.h"
 #include "base/json.h"
 #include "checkpoint/media.h"
 #include "engine/media_encoder.h"
