@@ -9,6 +9,7 @@ option(CULET_WERROR "Treat compiler warnings as errors" OFF)
 set(CULET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 include(cmake/Compiler.cmake)
+include(cmake/Homebrew.cmake)
 include(cmake/Targets.cmake)
 include(GNUInstallDirs)
 

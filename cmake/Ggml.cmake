@@ -50,6 +50,7 @@ function(culet_add_plugin)
       get_filename_component(backend_folder ${ggml_include}/../bin ABSOLUTE)
     endif()
   endif()
+  culet_lasting_path(backend_folder "${backend_folder}")
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backend/ggml/plugin.cc PROPERTIES
                               COMPILE_DEFINITIONS CULET_GGML_BACKEND_DIR="${backend_folder}")
 

@@ -26,8 +26,15 @@ set_up() {
   ) 9>"$root/.cache/setup.lock" </dev/null >&2
 }
 
-# What a CMake cache cannot survive a change of.
-build_identity() { printf '%s %s\n' "$root" "${CXX-}"; }
+# What a CMake cache cannot survive a change of. It holds Homebrew's folders, which have versions in
+# their names.
+build_identity() {
+  printf '%s %s\n' "$root" "${CXX-}"
+  if [ "$(uname -s)" = Darwin ] && have brew; then
+    # shellcheck disable=SC2046 # One word for each package.
+    (cd "$(brew --prefix)/opt" && readlink $(package_names brew build)) || true
+  fi
+}
 
 has_identity() { [ -f "$1/.identity" ] && [ "$(<"$1/.identity")" = "$(build_identity)" ]; }
 

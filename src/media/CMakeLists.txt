@@ -8,5 +8,6 @@ target_link_libraries(culet_media PRIVATE PkgConfig::exif)
 
 # FFmpeg is not linked, but loaded when a file first needs it: see ffmpeg.h.
 target_include_directories(culet_media SYSTEM PRIVATE ${ffmpeg_INCLUDE_DIRS})
+culet_lasting_path(ffmpeg_folder "${ffmpeg_libavutil_LIBDIR}")
 set_source_files_properties(ffmpeg.cc PROPERTIES
-                            COMPILE_DEFINITIONS CULET_FFMPEG_FOLDER="${ffmpeg_libavutil_LIBDIR}")
+                            COMPILE_DEFINITIONS CULET_FFMPEG_FOLDER="${ffmpeg_folder}")

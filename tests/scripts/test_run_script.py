@@ -45,8 +45,11 @@ class Checkout:
         (self.root / "CMakeLists.txt").write_text(PROJECT)
         (self.root / "src/program").write_text(PROGRAM)
         for name, text in STAND_INS.items():
-            (self.root / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
-            (self.root / "bin" / name).chmod(0o755)
+            self.stand_in(name, text)
+
+    def stand_in(self, name, text):
+        (self.root / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
+        (self.root / "bin" / name).chmod(0o755)
 
     def start(self, *arguments, script=None, **variables):
         path = f"{self.root}/bin:{os.environ['PATH']}"
@@ -118,3 +121,19 @@ def test_a_moved_checkout_builds_again(checkout):
     checkout.root = checkout.root.rename(checkout.elsewhere / "moved")
     (checkout.root / "src/program").write_text("#!/bin/sh\necho moved\n")
     assert checkout.run()[:2] == (0, "moved\n")
+
+
+def test_a_homebrew_upgrade_configures_afresh(checkout):
+    link = checkout.elsewhere / "opt/ffmpeg"
+    link.parent.mkdir()
+    link.symlink_to("../Cellar/ffmpeg/8.0")
+    checkout.stand_in("uname", "echo Darwin")
+    checkout.stand_in("brew", f'[ "$1" != --prefix ] || echo "{checkout.elsewhere}"')
+    assert checkout.run()[0] == 7
+    assert checkout.run()[::2] == (7, "")
+    cache = checkout.root / "build/CMakeCache.txt"
+    cache.write_text(cache.read_text() + "ffmpeg_LIBDIR:INTERNAL=Cellar/ffmpeg/8.0/lib\n")
+    link.unlink()
+    link.symlink_to("../Cellar/ffmpeg/9.0")
+    assert checkout.run()[0] == 7
+    assert "ffmpeg/8.0" not in cache.read_text()
