@@ -42,6 +42,8 @@ package_names() {
       ;;
     *:test) echo libgtest-dev libgmock-dev python3-venv openssl xz-utils ffmpeg poppler-utils ;;
     *:lint) echo clang-format-19 clang-tidy-19 shellcheck ;;
+    brew:run) echo poppler ;;
+    *:run) echo poppler-utils ;;
     apt:clang-sanitizers) echo libclang-rt-19-dev ;;
     apt:arm) echo g++-aarch64-linux-gnu qemu-user ;;
     *:shells) echo zsh fish ;;
@@ -78,13 +80,51 @@ apt_get() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi
 }
 
+apt_update() {
+  [ -z "${apt_updated-}" ] || return 0
+  # One broken source fails the update, though the packages may well be in another.
+  apt_get update || say "apt-get update failed; using the package lists at hand"
+  apt_updated=1
+}
+
 apt_install() {
-  if [ -z "${apt_updated-}" ]; then
-    # One broken source fails the update, though the packages may well be in another.
-    apt_get update || say "apt-get update failed; using the package lists at hand"
-    apt_updated=1
-  fi
+  apt_update
   apt_get install -y --no-install-recommends "$@" >/dev/null
+}
+
+# The version that a build would use: the one installed, or else the one on offer, if apt knows one.
+apt_version() {
+  if is_installed apt "$1"; then
+    dpkg-query -W -f '${Version}' "$1" 2>/dev/null || true
+  else
+    LC_ALL=C apt-cache policy "$1" 2>/dev/null | sed -n 's/^  Candidate: \([0-9].*\)/\1/p'
+  fi
+}
+
+# Stops on a system that cannot build Culet. It goes by versions and not by a system's name, so that
+# derivatives are judged too. The floors are those of the CMake files.
+check_system() {
+  local floor package version faults=
+  local supported='Debian 12 or later, Ubuntu 24.04 or later (also in WSL2), and macOS with Homebrew'
+  case $(uname -s) in
+    MINGW* | MSYS* | CYGWIN*) die "Windows needs WSL2. These are supported: $supported" ;;
+  esac
+  [ "$(package_manager)" = apt ] || return 0
+  for floor in g++=12 cmake=3.25 nlohmann-json3-dev=3.11 libavformat-dev=5.1 libtiff-dev=4.5; do
+    package=${floor%=*}
+    version=$(apt_version "$package")
+    if [ -z "$version" ] && can_be_root; then # A new container has no package lists.
+      apt_update
+      version=$(apt_version "$package")
+    fi
+    version=${version#*:} # The epoch is Debian's own.
+    if [ -n "$version" ] && dpkg --compare-versions "$version" lt "${floor#*=}"; then
+      faults+=$'\n'"    $package is ${version%%-*}, and must be ${floor#*=} or later"
+    fi
+  done
+  [ -z "$faults" ] || die "this system is too old, so nothing was installed:$faults
+These are supported: $supported.
+With newer libraries of your own: cmake -B build && cmake --build build --target culet"
 }
 
 # install_packages PURPOSE...
@@ -92,6 +132,7 @@ install_packages() {
   local manager purpose package missing=()
   manager=$(package_manager)
   for purpose in "$@"; do
+    if [ "$purpose" = build ]; then check_system; fi
     if [ "$manager" = none ]; then
       say "found no apt; assuming your system's equivalents of: $(package_names none "$purpose")"
       continue

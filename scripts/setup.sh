@@ -70,6 +70,7 @@ binary_is_current() {
 build_binary() {
   if binary_is_current; then return; fi # Another process built it while this one waited.
   install_packages build
+  (install_packages run) || say "going on without poppler, which only PDF files need"
   say "building; the first time takes a few minutes"
   # The stamp dates from before the build, so that a file saved meanwhile is built next time.
   mkdir -p build

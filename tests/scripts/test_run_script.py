@@ -27,11 +27,29 @@ add_custom_target(culet DEPENDS ${PROJECT_BINARY_DIR}/done)
 """
 PROGRAM = '#!/bin/sh\npwd\nprintf "%s\\n" "$@"\ncat\nexit 7\n'
 STAND_INS = {
-    "dpkg-query": 'case "$*" in *" ${MISSING-none}") exit 1;; esac; echo install ok installed',
+    # VERSIONS has words PACKAGE=VERSION. Any other package is new enough.
+    "version-of": 'v=99; for w in $VERSIONS; do [ "${w%=*}" != "$1" ] || v=${w#*=}; done; echo $v',
+    "dpkg-query": """
+        case " $MISSING " in *" $4 "*) exit 1;; esac
+        case $3 in *Version*) version-of "$4";; *) echo install ok installed;; esac""",
+    "apt-cache": """
+        if [ -n "$NO_LISTS" ] && ! grep -qs update "$LOG"; then exit; fi
+        printf '%s:\\n  Installed: (none)\\n  Candidate: %s\\n' "$2" "$(version-of "$2")" """,
     "apt-get": 'echo chatter; cat >/dev/null; echo "apt-get $*" >>"$LOG"',
     "id": 'echo "${USER_ID-0}"',
     "sudo": '[ "$1" = -n ] && [ -n "${SUDO_WORKS-}" ] && shift && exec "$@"',
 }
+UBUNTU_22_04 = (
+    "g++=4:11.2.0-1ubuntu1 cmake=3.22.1-1ubuntu1.22.04.2 nlohmann-json3-dev=3.10.5-2 "
+    "libavformat-dev=7:4.4.2-0ubuntu0.22.04.1 libtiff-dev=4.3.0-6ubuntu0.10"
+)
+DEBIAN_12 = (
+    "g++=4:12.2.0-3 cmake=3.25.1-1 nlohmann-json3-dev=3.11.2-2 "
+    "libavformat-dev=7:5.1.6-0+deb12u1 libtiff-dev=4.5.0-6+deb12u2"
+)
+TOOLS = "g++ cmake nlohmann-json3-dev libavformat-dev libtiff-dev"
+
+needs_dpkg = pytest.mark.skipif(not shutil.which("dpkg"), reason="needs dpkg to compare versions")
 
 
 class Checkout:
@@ -90,6 +108,55 @@ def test_without_root_the_command_is_printed(checkout):
     assert (status, stdout) == (1, "")
     assert "sudo apt-get install -y --no-install-recommends libfmt-dev" in stderr
     assert not (checkout.root / "log").exists()
+
+
+@needs_dpkg
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"MISSING": TOOLS},
+        {"MISSING": TOOLS, "NO_LISTS": "1"},
+        {"MISSING": TOOLS, "USER_ID": "1000"},
+        {"MISSING": "libfmt-dev"},
+        {},
+    ],
+)
+def test_an_old_system_is_refused_before_anything_is_installed(checkout, state):
+    (checkout.root / "log").touch()
+    status, stdout, stderr = checkout.run(VERSIONS=UBUNTU_22_04, **state)
+    assert (status, stdout) == (1, "")
+    assert "cmake is 3.22.1, and must be 3.25 or later" in stderr
+    assert "libavformat-dev is 4.4.2, and must be 5.1 or later" in stderr
+    assert "Debian 12 or later, Ubuntu 24.04 or later" in stderr
+    assert "apt-get install" not in stderr
+    assert all(line.endswith(" update") for line in checkout.log())
+
+
+@needs_dpkg
+def test_the_oldest_supported_system_is_set_up_from_nothing(checkout):
+    assert checkout.run(VERSIONS=DEBIAN_12, MISSING=TOOLS, NO_LISTS="1")[0] == 7
+    update, install, built = checkout.log()
+    assert (update.split()[-1], built) == ("update", "built")
+    assert set(TOOLS.split()) < set(install.split())
+
+
+def test_windows_is_sent_to_wsl(checkout):
+    checkout.stand_in("uname", "echo MINGW64_NT-10.0")
+    status, _, stderr = checkout.run(MISSING="libfmt-dev")
+    assert status == 1
+    assert "Windows needs WSL2" in stderr
+    assert not (checkout.root / "log").exists()
+
+
+def test_poppler_is_installed(checkout):
+    assert checkout.run(MISSING="poppler-utils")[0] == 7
+    assert checkout.log()[1].endswith("install -y --no-install-recommends poppler-utils")
+
+
+def test_poppler_does_not_stop_a_user_who_cannot_install_it(checkout):
+    status, _, stderr = checkout.run(MISSING="poppler-utils", USER_ID="1000")
+    assert status == 7
+    assert "sudo apt-get install -y --no-install-recommends poppler-utils" in stderr
 
 
 def test_nothing_is_done_again_until_a_source_changes(checkout):
