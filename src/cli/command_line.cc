@@ -2,6 +2,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <memory>
 #include <sstream>
 
 #include "base/cache_folder.h"
@@ -13,6 +14,33 @@
 namespace culet {
 namespace {
 
+// Later releases of CLI11 fill the help's lines anew, which breaks its examples in two.
+class HelpAsWritten : public CLI::Formatter {
+ public:
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string usage = name + " [OPTIONS]";
+    for (const CLI::Option* option : app->get_options()) {
+      if (option->get_positional()) usage += " " + make_option_usage(option);
+    }
+    if (app->get_parent() == nullptr) usage += " [COMMAND]";
+    return fmt::format("{}\nUsage: {}\n{}{}{}\n{}\n", app->get_description(), usage,
+                       make_positionals(app), make_groups(app, mode), make_subcommands(app, mode),
+                       app->get_footer());
+  }
+
+  std::string make_option(const CLI::Option* option, bool is_positional) const override {
+    const std::string indent(get_column_width(), ' ');
+    std::string text = "  " + make_option_name(option, is_positional) + make_option_opts(option);
+    text += text.size() < indent.size() ? indent.substr(text.size()) : '\n' + indent;
+    for (const char c : option->get_description()) {
+      text += c;
+      if (c == '\n') text += indent;
+    }
+    return text + '\n';
+  }
+};
+
 // Values reach us as typed: CLI11's own conversions read 010 as octal and "[a,b]" as a list.
 void AddOption(CLI::App& command, const Option& option) {
   const std::string name = option.names.substr(option.names.rfind(',') + 1);
@@ -21,11 +49,11 @@ void AddOption(CLI::App& command, const Option& option) {
     command.add_flag_callback(option.names, raise, option.help)->group(option.heading);
     return;
   }
-  const CLI::callback_t store_all = [name, store = option.store](const CLI::results_t& values) {
-    for (const std::string& value : values) store(name, value);
+  const CLI::callback_t store_one = [name, store = option.store](const CLI::results_t& values) {
+    store(name, values.front());  // Each call has one, but CLI11 may put a marker after "{}".
     return true;
   };
-  CLI::Option* added = command.add_option(option.names, store_all, option.help);
+  CLI::Option* added = command.add_option(option.names, store_one, option.help);
   added->type_name(option.type)->group(option.heading)->required(option.required);
   if (option.repeatable) {
     added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->trigger_on_parse();
@@ -33,15 +61,18 @@ void AddOption(CLI::App& command, const Option& option) {
 }
 
 void DefineProgram(CLI::App& program, Arguments& arguments) {
+  program.formatter(std::make_shared<HelpAsWritten>());
+  program.option_defaults()->group("Options");
   program.set_version_flag("--version", "culet " CULET_VERSION, "Print the version and exit");
   program.set_help_flag("-h,--help", "Print this help and exit");
   program.require_subcommand(0, 1);
   program.get_formatter()->column_width(26);
-  program.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  program.get_formatter()->label("POSITIONALS", "Positionals");
   for (const Command& command : Commands()) {
     OptionTable table;
     command.define(table, arguments);
     CLI::App& added = *program.add_subcommand(command.name, command.summary)->group("Commands");
+    added.get_help_ptr()->group("Options");
     for (const Option& option : table.options) AddOption(added, option);
     added.footer(table.footer);
     if (table.on_chosen) added.callback(table.on_chosen);
