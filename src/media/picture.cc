@@ -24,6 +24,8 @@ AvPointer<AVPacket> ReadPacket(const MediaFile& file, const PictureHeader& heade
   file.ReadInto(0, {reinterpret_cast<char*>(packet->data), static_cast<size_t>(file.size())});
   // FFmpeg would paint the transparent colour white, where dropping alpha keeps it.
   if (header.gif_flags_offset > 0) packet->data[header.gif_flags_offset] &= ~1;
+  // FFmpeg 9 refuses a whole picture for damage to its EXIF data, but skips an unknown chunk.
+  if (header.png_exif_offset > 0) packet->data[header.png_exif_offset] = 'x';
   return packet;
 }
 

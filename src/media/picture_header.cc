@@ -92,7 +92,10 @@ Found ReadPng(ByteReader& bytes) {
   int64_t at = 8;
   while (!bytes.Has(at + 4, "IEND")) {
     const int64_t end = at + 8 + bytes.Big(at, 4);
-    if (bytes.Has(at + 4, "eXIf")) found.orientation = ReadExif(bytes, at + 8, end);
+    if (bytes.Has(at + 4, "eXIf")) {
+      found.orientation = ReadExif(bytes, at + 8, end);
+      found.png_exif_offset = at + 4;
+    }
     if (bytes.Has(at + 4, "acTL")) found.has_more = bytes.Big(at + 8, 4) > 1;
     at = end + 4;
   }

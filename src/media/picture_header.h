@@ -18,7 +18,8 @@ struct PictureHeader {
   bool has_more = false;  // Frames or pages after the first.
   // Of the byte that can make a colour of the first frame transparent.
   int64_t gif_flags_offset = 0;
-  int64_t end = 0;  // Of a PNG's chunks, or of a GIF's blocks before its trailer.
+  int64_t png_exif_offset = 0;  // Of that chunk's name.
+  int64_t end = 0;              // Of a PNG's chunks, or of a GIF's blocks before its trailer.
 
   Size size() const { return orientation.Apply(stored); }
 };
