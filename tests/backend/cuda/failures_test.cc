@@ -5,7 +5,7 @@
 #include "backend/cuda/emulated.h"
 #include "base/log.h"
 #include "base/temporary_folder.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 
 namespace culet {
 namespace {
@@ -95,6 +95,7 @@ TEST_F(Failures, AGpuThatFillsUpAfterThePlanSaysHowMuchWasWantedAndWhatToDo) {
 }
 
 TEST_F(Failures, AnEngineKeepsToItsBudgetAndLeavesNothingBehind) {
+  TestGpu();  // Starts the driver.
   const cuda::Context context{cuda::Card(0)};  // Or the driver would tidy up after the engine.
   const cuda::Context::Current current(context);
   Errand errand;
