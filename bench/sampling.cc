@@ -12,8 +12,8 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "base/text_file.h"
-#include "engine/generation.h"
-#include "engine/request_fields.h"
+#include "engine/generate/generation.h"
+#include "engine/request/request_fields.h"
 
 namespace culet {
 namespace {

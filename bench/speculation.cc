@@ -21,10 +21,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/text_file.h"
-#include "checkpoint/drafter.h"
-#include "checkpoint/synthetic.h"
+#include "checkpoint/drafter/drafter.h"
+#include "checkpoint/synthetic/synthetic.h"
 #include "engine/engine.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

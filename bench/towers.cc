@@ -19,10 +19,10 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/machine.h"
-#include "checkpoint/media.h"
-#include "checkpoint/synthetic.h"
-#include "checkpoint/synthetic_media.h"
-#include "engine/media_encoder.h"
+#include "checkpoint/encoders/media.h"
+#include "checkpoint/synthetic/synthetic.h"
+#include "checkpoint/synthetic/synthetic_media.h"
+#include "engine/encode/media_encoder.h"
 
 namespace culet {
 namespace {

@@ -1,6 +1,10 @@
-# culet_library(NAME FOLDER [LIBRARY...]): a static library of the sources directly in src/FOLDER.
+# culet_library(NAME FOLDER [LIBRARY...]): a static library of the sources in src/FOLDER.
 function(culet_library name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cc)
+  set(glob GLOB_RECURSE)
+  if(folder MATCHES "^backend") # Its folders are libraries of their own, or take other flags.
+    set(glob GLOB)
+  endif()
+  file(${glob} sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cc)
   if(NOT sources)
     add_library(${name} INTERFACE)
     target_link_libraries(${name} INTERFACE ${ARGN})

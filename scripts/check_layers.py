@@ -24,6 +24,45 @@ MAY_USE: dict[str, set[str]] = {
     "server": {"engine"},
     "cli": BELOW_ENGINE | {"engine", "server"},
 }
+# The parts of these layers, and the others that each may use. "." is the layer's own files.
+PARTS: dict[str, dict[str, set[str]]] = {
+    "text": {
+        ".": set(),
+        "tokenizer": {"."},
+        "schema": {"."},
+        "chat": {".", "tokenizer", "schema"},
+        "grammar": {".", "tokenizer", "schema"},
+        "reply": {".", "tokenizer"},
+    },
+    "checkpoint": {
+        ".": set(),
+        "files": set(),
+        "tensors": {".", "files"},
+        "encoders": {".", "files"},
+        "open": {".", "files", "tensors", "encoders"},
+        "synthetic": {".", "files", "tensors", "encoders"},
+        "drafter": {".", "files", "tensors", "open", "synthetic"},
+        "write": {".", "files", "tensors", "encoders", "open"},
+    },
+    "backend": {
+        ".": set(),
+        "plan": {"."},
+        "cpu": {".", "plan"},
+        "cuda": {".", "plan"},
+        "device": {".", "plan", "cpu", "cuda"},
+        "ggml": {".", "device"},
+    },
+    "engine": {
+        "request": set(),
+        "prompt": {"request"},
+        "generate": {"request"},
+        "draft": {"request"},
+        "encode": set(),
+        "setup": {"request", "draft", "encode"},
+        "schedule": {"request", "generate", "draft", "encode", "setup"},
+        ".": {"request", "setup", "schedule"},
+    },
+}
 # These may also use the headers that the engine's own interface includes.
 FRONT_ENDS = {"api", "server"}
 
@@ -49,12 +88,23 @@ def reachable(source: Path, header: str) -> set[str]:
     return found
 
 
-def objection(folder: str, header: str, engine_interface: set[str]) -> str | None:
+def part_of(name: str) -> str:
+    parts = PurePosixPath(name).parts
+    return parts[1] if len(parts) > 2 else "."
+
+
+def objection(name: str, header: str, engine_interface: set[str]) -> str | None:
+    folder = PurePosixPath(name).parts[0]
     parts = PurePosixPath(header).parts
     if ".." in parts or parts[0] not in MAY_USE:
         return f"{header} is not written as a path from src/"
     if folder == "model" and parts[0] == "backend" and len(parts) > 2:
         return f"model may use the operations interface, but not one back end's {header}"
+    if parts[0] == folder and folder in PARTS:
+        own = part_of(name)
+        if part_of(header) in PARTS[folder][own] | {own}:
+            return None
+        return f"{PurePosixPath(folder, own)} may not include {header}"
     if parts[0] in MAY_USE[folder] | {folder, "base"}:
         return None
     if folder in FRONT_ENDS and header in engine_interface:
@@ -67,12 +117,16 @@ def violations(source: Path) -> Iterator[str]:
     for path in sorted(source.rglob("*")):
         if path.suffix not in {".h", ".cc", ".cu", ".inc"}:
             continue
-        folder = path.relative_to(source).parts[0]
+        name = path.relative_to(source).as_posix()
+        folder = PurePosixPath(name).parts[0]
         if folder not in MAY_USE:
             yield f"{path}: {folder} is not a layer; add it to {Path(__file__).name}"
             continue
+        if folder in PARTS and part_of(name) not in PARTS[folder]:
+            yield f"{path}: {part_of(name)} is no part of {folder}; add it to {Path(__file__).name}"
+            continue
         for number, header in own_includes(path):
-            if message := objection(folder, header, engine_interface):
+            if message := objection(name, header, engine_interface):
                 yield f"{path}:{number}: {message}"
 
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/json_field.h"
 #include "base/utf8.h"
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 
 namespace culet::api {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "api/settings.h"
 #include "base/executable.h"
-#include "checkpoint/drafter.h"
-#include "checkpoint/media.h"
+#include "checkpoint/drafter/drafter.h"
+#include "checkpoint/encoders/media.h"
 #include "engine/own_drafter.h"
 #include "hub/locate.h"
 

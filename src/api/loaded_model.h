@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/prompt_builder.h"
+#include "engine/prompt/prompt_builder.h"
 #include "engine/service.h"
 #include "hub/hub.h"
 

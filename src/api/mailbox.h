@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "engine/request.h"
+#include "engine/request/request.h"
 
 namespace culet::api {
 

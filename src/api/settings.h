@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "checkpoint/recipe.h"
+#include "checkpoint/tensors/recipe.h"
 #include "engine/service.h"
 
 namespace culet::api {

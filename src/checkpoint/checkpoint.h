@@ -13,7 +13,7 @@
 #include "base/token.h"
 #include "checkpoint/model_config.h"
 #include "tensor/tensor.h"
-#include "text/vocabulary.h"
+#include "text/tokenizer/vocabulary.h"
 
 namespace culet {
 
@@ -47,7 +47,7 @@ struct Checkpoint {
   std::string identity;
   std::vector<std::filesystem::path> weight_files;
   bool has_media_towers = false;       // Those files also hold an image or audio encoder.
-  std::shared_ptr<MediaSource> media;  // See checkpoint/media.h. Null if it is text alone.
+  std::shared_ptr<MediaSource> media;  // See checkpoint/encoders/media.h. Null if it is text alone.
 
   bool Has(std::string_view name) const { return tensors.contains(name); }
   const Tensor& Get(std::string_view name) const;

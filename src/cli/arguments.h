@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/recipe.h"
-#include "engine/options.h"
+#include "checkpoint/tensors/recipe.h"
+#include "engine/request/options.h"
 #include "server/options.h"
-#include "text/chat.h"
+#include "text/chat/chat.h"
 
 namespace culet {
 

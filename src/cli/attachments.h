@@ -7,7 +7,7 @@
 
 #include "cli/arguments.h"
 #include "media/media_file.h"
-#include "text/chat.h"
+#include "text/chat/chat.h"
 
 namespace culet {
 

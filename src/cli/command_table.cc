@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/common_options.h"
-#include "engine/request.h"
+#include "engine/request/request.h"
 
 namespace culet {
 namespace {

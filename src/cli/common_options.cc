@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "base/error.h"
-#include "engine/request.h"
+#include "engine/request/request.h"
 
 namespace culet {
 namespace {

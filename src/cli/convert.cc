@@ -7,13 +7,13 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "checkpoint/write_gguf.h"
+#include "checkpoint/write/write_gguf.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/model_path.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 
 #include "base/error.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 #include "cli/model_path.h"
 #include "engine/own_drafter.h"
-#include "engine/request.h"
+#include "engine/request/request.h"
 
 namespace culet {
 namespace {

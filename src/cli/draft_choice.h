@@ -3,7 +3,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "cli/arguments.h"
-#include "engine/options.h"
+#include "engine/request/options.h"
 
 namespace culet {
 

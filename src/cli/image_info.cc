@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/error.h"
-#include "checkpoint/media.h"
-#include "checkpoint/settings.h"
+#include "checkpoint/encoders/media.h"
+#include "checkpoint/files/settings.h"
 #include "cli/model_path.h"
 #include "cli/terminal.h"
 #include "media/picture_header.h"

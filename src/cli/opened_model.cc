@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/media.h"
+#include "checkpoint/encoders/media.h"
 #include "cli/model_path.h"
 
 namespace culet {

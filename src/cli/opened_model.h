@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/recipe.h"
+#include "checkpoint/tensors/recipe.h"
 #include "cli/arguments.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "backend/precision.h"
-#include "engine/field_limits.h"
+#include "engine/request/field_limits.h"
 
 namespace culet {
 

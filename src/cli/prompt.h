@@ -8,8 +8,8 @@
 #include "cli/arguments.h"
 #include "cli/attachments.h"
 #include "cli/opened_model.h"
-#include "engine/prompt_builder.h"
-#include "engine/request_fields.h"
+#include "engine/prompt/prompt_builder.h"
+#include "engine/request/request_fields.h"
 
 namespace culet {
 

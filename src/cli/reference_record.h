@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/logprobs.h"
+#include "engine/request/logprobs.h"
 
 namespace culet {
 

@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/input.h"
-#include "text/chat.h"
-#include "text/schema_compiler.h"
+#include "text/chat/chat.h"
+#include "text/grammar/schema_compiler.h"
 #include "text/unicode.h"
 
 namespace culet {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/arguments.h"
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 
 namespace culet {
 

@@ -10,7 +10,7 @@
 #include "cli/prompt_logits.h"
 #include "cli/terminal.h"
 #include "cli/token_label.h"
-#include "engine/logprobs.h"
+#include "engine/request/logprobs.h"
 
 namespace culet {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "checkpoint/media.h"
+#include "checkpoint/encoders/media.h"
 #include "cli/commands.h"
 #include "cli/model_path.h"
 #include "cli/prompt.h"

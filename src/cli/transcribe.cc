@@ -12,7 +12,7 @@
 #include "cli/opened_model.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
-#include "engine/transcription.h"
+#include "engine/prompt/transcription.h"
 #include "text/unicode.h"
 
 namespace culet {

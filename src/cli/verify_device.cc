@@ -22,8 +22,8 @@
 #include "cli/progress.h"
 #include "cli/prompt.h"
 #include "cli/terminal.h"
-#include "engine/device_comparison.h"
-#include "engine/setup.h"
+#include "engine/setup/device_comparison.h"
+#include "engine/setup/setup.h"
 
 namespace culet {
 namespace {

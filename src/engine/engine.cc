@@ -5,10 +5,10 @@
 
 #include "backend/cpu/isa.h"
 #include "base/error.h"
-#include "engine/device_choice.h"
-#include "engine/intake.h"
-#include "engine/scheduler.h"
-#include "engine/setup.h"
+#include "engine/schedule/intake.h"
+#include "engine/schedule/scheduler.h"
+#include "engine/setup/device_choice.h"
+#include "engine/setup/setup.h"
 
 namespace culet {
 

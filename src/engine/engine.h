@@ -1,44 +1,26 @@
 // A loaded model and the requests that run on it. Not thread-safe: one thread drives it.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "backend/device_info.h"
 #include "backend/statistics.h"
 #include "checkpoint/checkpoint.h"
-#include "engine/options.h"
-#include "engine/request.h"
-#include "engine/statistics.h"
+#include "engine/request/options.h"
+#include "engine/request/request.h"
+#include "engine/schedule/statistics.h"
+#include "engine/setup/footprint.h"
 
 namespace culet {
 
 class Tokenizer;
 
-// What running a checkpoint would take, found without loading its weights.
-struct Footprint {
-  std::string isa;  // Or the name of the device.
-  int threads = 0;
-  int context = 0;
-  size_t weight_bytes = 0;
-  size_t scratch_bytes = 0;
-  size_t sliding_kv_bytes = 0;  // Of one request that fills the context.
-  size_t global_kv_bytes = 0;
-  size_t budget_bytes = 0;
-  int context_in_budget = 0;  // The longest request that the budget holds; may be 0.
-  std::optional<DeviceFootprint> gpu;
-};
-
 // The instruction sets that this CPU runs, the best last.
 std::vector<std::string> SupportedIsas();
 
 Footprint EstimateFootprint(const Checkpoint& checkpoint, const EngineOptions& options);
-// The part that is the same for every model: `isa`, `threads` and `budget_bytes`.
-Footprint DescribeMachine(const EngineOptions& options);
 
 class Engine {
  public:

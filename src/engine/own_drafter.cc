@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 #include "engine/engine.h"
 
 namespace culet {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "checkpoint/checkpoint.h"
-#include "engine/options.h"
+#include "engine/request/options.h"
 
 namespace culet {
 

@@ -13,10 +13,10 @@
 #include <utility>
 
 #include "base/log.h"
-#include "engine/device_choice.h"
-#include "engine/intake.h"
-#include "engine/scheduler.h"
-#include "engine/setup.h"
+#include "engine/schedule/intake.h"
+#include "engine/schedule/scheduler.h"
+#include "engine/setup/device_choice.h"
+#include "engine/setup/setup.h"
 
 namespace culet {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "engine/engine.h"
-#include "engine/refusal.h"
-#include "engine/statistics.h"
+#include "engine/request/refusal.h"
+#include "engine/schedule/statistics.h"
 
 namespace culet {
 

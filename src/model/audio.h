@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backend/program.h"
-#include "checkpoint/media.h"
+#include "checkpoint/encoders/media.h"
 #include "model/encoder_step.h"
 
 namespace culet {

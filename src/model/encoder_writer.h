@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backend/program_builder.h"
-#include "checkpoint/media.h"
+#include "checkpoint/encoders/media.h"
 
 namespace culet {
 

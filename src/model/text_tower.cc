@@ -7,7 +7,7 @@
 
 #include "backend/program_builder.h"
 #include "base/error.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 
 namespace culet {
 namespace {

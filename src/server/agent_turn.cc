@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 
 namespace culet::server {
 namespace {

@@ -4,7 +4,7 @@
 #include <new>
 
 #include "base/json.h"
-#include "engine/refusal.h"
+#include "engine/request/refusal.h"
 #include "server/request_body.h"
 
 namespace culet::server {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/prompt_builder.h"
+#include "engine/prompt/prompt_builder.h"
 #include "engine/service.h"
 #include "server/api_error.h"
 #include "server/http_server.h"

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "base/log.h"
-#include "engine/refusal.h"
+#include "engine/request/refusal.h"
 #include "server/media_sources.h"
 #include "server/request_body.h"
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/request/request.h"
 #include "server/call.h"
 
 namespace culet::server {

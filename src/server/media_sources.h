@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "engine/prompt_builder.h"
+#include "engine/prompt/prompt_builder.h"
 #include "server/options.h"
 
 namespace culet::server {

@@ -10,7 +10,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 #include "server/call.h"
 
 namespace culet::server {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/field_table.h"
+#include "engine/request/field_table.h"
 
 namespace culet::server {
 

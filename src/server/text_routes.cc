@@ -1,6 +1,6 @@
 // Chat and text completions, tokens and models.
 #include "base/json.h"
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 #include "server/openai_reply.h"
 #include "server/routes.h"
 

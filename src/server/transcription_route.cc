@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "engine/transcription.h"
+#include "engine/prompt/transcription.h"
 #include "server/job.h"
 #include "server/multipart.h"
 #include "server/routes.h"

@@ -1,10 +1,10 @@
-#include "checkpoint/recipe.h"
+#include "checkpoint/tensors/recipe.h"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic/synthetic.h"
 
 namespace culet {
 namespace {

@@ -1,4 +1,4 @@
-#include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic/synthetic.h"
 
 #include <gtest/gtest.h>
 

@@ -109,7 +109,7 @@ def test_an_encoder_that_cannot_run_is_refused_by_its_key(encoders, tmp_path, se
 
 
 def in_our_layout(name, values):
-    """From Google's names and layouts, by the table in checkpoint/media.h."""
+    """From Google's names and layouts, by the table in checkpoint/encoders/media.h."""
     if name.endswith(("position_embedding_table", "pos_embedding")):
         x, y = values if name.endswith("table") else values.transpose(1, 0, 2)
         return {"position_x": x, "position_y": y}

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "base/temporary_folder.h"
-#include "engine/intake.h"
-#include "engine/refusal.h"
+#include "engine/request/refusal.h"
+#include "engine/schedule/intake.h"
+#include "engine/schedule/turn_points.h"
 #include "engine/tiny_models.h"
-#include "engine/turn_points.h"
-#include "text/chat.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

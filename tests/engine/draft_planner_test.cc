@@ -1,5 +1,5 @@
 // The choice of widths, on simulated machines: no clock is read.
-#include "engine/draft_planner.h"
+#include "engine/draft/draft_planner.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // From a request's body and scripted logits to a reply.
-#include "engine/generation.h"
+#include "engine/generate/generation.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "engine/given_logits.h"
-#include "engine/request_fields.h"
+#include "engine/request/request_fields.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {

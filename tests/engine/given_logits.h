@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/logit_row.h"
+#include "engine/generate/logit_row.h"
 
 namespace culet {
 

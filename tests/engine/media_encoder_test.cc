@@ -1,4 +1,4 @@
-#include "engine/media_encoder.h"
+#include "engine/encode/media_encoder.h"
 
 #include <gtest/gtest.h>
 
@@ -12,9 +12,9 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "base/error.h"
-#include "checkpoint/synthetic_media.h"
-#include "engine/soft_token_cache.h"
-#include "engine/visibility.h"
+#include "checkpoint/synthetic/synthetic_media.h"
+#include "engine/encode/soft_token_cache.h"
+#include "engine/schedule/visibility.h"
 #include "media/sizes.h"
 
 namespace culet {

@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
-#include "engine/prompt_builder.h"
-#include "engine/transcription.h"
+#include "engine/prompt/prompt_builder.h"
+#include "engine/prompt/transcription.h"
 
 namespace culet {
 namespace {

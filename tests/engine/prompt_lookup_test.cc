@@ -1,4 +1,4 @@
-#include "engine/prompt_lookup.h"
+#include "engine/draft/prompt_lookup.h"
 
 #include <gmock/gmock.h>
 

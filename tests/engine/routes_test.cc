@@ -1,7 +1,7 @@
 // A sequence's logits are the same bits by every route.
 #include <gtest/gtest.h>
 
-#include "engine/logprobs.h"
+#include "engine/request/logprobs.h"
 #include "engine/tiny_models.h"
 
 namespace culet {

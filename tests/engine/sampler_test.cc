@@ -1,4 +1,4 @@
-#include "engine/sampler.h"
+#include "engine/generate/sampler.h"
 
 #include <gtest/gtest.h>
 
@@ -9,8 +9,8 @@
 
 #include "backend/logits.h"
 #include "base/error.h"
+#include "engine/generate/loop_guard.h"
 #include "engine/given_logits.h"
-#include "engine/loop_guard.h"
 
 namespace culet {
 namespace {

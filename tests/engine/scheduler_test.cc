@@ -1,5 +1,5 @@
 // The scheduler on a back end that only hashes, with pages of four positions.
-#include "engine/scheduler.h"
+#include "engine/schedule/scheduler.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -16,9 +16,9 @@
 #include "base/log.h"
 #include "base/temporary_folder.h"
 #include "engine/hash_backend.h"
-#include "engine/intake.h"
-#include "engine/refusal.h"
-#include "text/reply_grammar.h"
+#include "engine/request/refusal.h"
+#include "engine/schedule/intake.h"
+#include "text/grammar/reply_grammar.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 #include "engine/engine.h"
 #include "engine/tiny_models.h"
 

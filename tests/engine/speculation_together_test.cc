@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "base/json.h"
-#include "checkpoint/drafter.h"
+#include "checkpoint/drafter/drafter.h"
 #include "engine/engine.h"
-#include "engine/prompt_builder.h"
-#include "engine/request_fields.h"
-#include "text/tokenizer.h"
+#include "engine/prompt/prompt_builder.h"
+#include "engine/request/request_fields.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

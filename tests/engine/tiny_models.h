@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/synthetic.h"
-#include "checkpoint/synthetic_media.h"
+#include "checkpoint/synthetic/synthetic.h"
+#include "checkpoint/synthetic/synthetic_media.h"
 #include "engine/engine.h"
 
 namespace culet {

@@ -4,11 +4,11 @@
 #include "base/mapped_file.h"
 #include "base/text_file.h"
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/safetensors.h"
-#include "checkpoint/write_gguf.h"
+#include "checkpoint/files/safetensors.h"
+#include "checkpoint/write/write_gguf.h"
 #include "fuzz/smallest_model.h"
 #include "fuzz/target.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

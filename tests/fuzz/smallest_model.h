@@ -1,7 +1,7 @@
 // As small as each architecture can be: quick to run, and a file of it is mostly header.
 #pragma once
 
-#include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic/synthetic.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {

@@ -5,8 +5,8 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "fuzz/target.h"
-#include "text/reply_matcher.h"
-#include "text/reply_parser.h"
+#include "text/grammar/reply_matcher.h"
+#include "text/reply/reply_parser.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {

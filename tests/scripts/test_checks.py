@@ -33,6 +33,10 @@ def write_includes(source, files):
         ("model/a.cc", '"backend/cpu/kernels.h"'),
         ("cache/a.cc", '"cache/../engine/engine.h"'),
         ("server/a.cc", '"text/merges.h"'),
+        ("text/tokenizer/a.cc", '"text/chat/chat.h"'),
+        ("engine/generate/a.cc", '"engine/engine.h"'),
+        ("backend/cuda/kernels/a.cu", '"backend/cpu/plan.h"'),
+        ("engine/misc/a.cc", '"base/error.h"'),
         ("misc/a.cc", '"base/error.h"'),
     ],
 )
@@ -46,9 +50,9 @@ def test_an_include_across_the_layers_is_caught(tmp_path, name, header):
 def test_includes_within_the_layers_pass(tmp_path):
     files = {
         "model/a.cc": '"backend/operations.h"',
-        "engine/engine.h": '"text/chat.h"',
-        "text/chat.h": '"base/error.h"',
-        "server/a.cc": '"text/chat.h"',
+        "engine/engine.h": '"text/chat/chat.h"',
+        "text/chat/chat.h": '"base/error.h"',
+        "server/a.cc": '"text/chat/chat.h"',
     }
     write_includes(tmp_path, files)
     assert list(violations(tmp_path)) == []

@@ -7,9 +7,9 @@
 
 #include "base/token_bits.h"
 #include "base/utf8.h"
-#include "text/reply_matcher.h"
-#include "text/scalar_syntax.h"
-#include "text/schema_compiler.h"
+#include "text/grammar/reply_matcher.h"
+#include "text/grammar/scalar_syntax.h"
+#include "text/grammar/schema_compiler.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {

@@ -1,9 +1,9 @@
 // From a vocabulary to a prompt. The Python tests hold the comparisons with the references.
 #include <gmock/gmock.h>
 
-#include "text/chat.h"
+#include "text/chat/chat.h"
 #include "text/small_vocabulary.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace culet {
 namespace {

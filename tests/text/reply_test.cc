@@ -5,11 +5,11 @@
 
 #include "base/json.h"
 #include "base/utf8.h"
-#include "text/call_reader.h"
-#include "text/chat.h"
-#include "text/reply_parser.h"
+#include "text/chat/chat.h"
+#include "text/reply/call_reader.h"
+#include "text/reply/reply_parser.h"
+#include "text/reply/stop_strings.h"
 #include "text/small_vocabulary.h"
-#include "text/stop_strings.h"
 
 namespace culet {
 namespace {

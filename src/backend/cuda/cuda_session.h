@@ -6,7 +6,7 @@
 
 #include "backend/cuda/pages.h"
 #include "backend/cuda/weights.h"
-#include "backend/device/gpu.h"
+#include "backend/gpu.h"
 
 namespace culet::cuda {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/device/gpu.h"
+#include "backend/gpu.h"
 
 namespace culet::cuda {
 

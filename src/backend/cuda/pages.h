@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backend/cuda/context.h"
-#include "backend/device/gpu.h"
+#include "backend/gpu.h"
 
 namespace culet::cuda {
 

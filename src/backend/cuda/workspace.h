@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "backend/cuda/context.h"
-#include "backend/device/gpu.h"
+#include "backend/gpu.h"
 #include "base/memory.h"
 
 namespace culet::cuda {

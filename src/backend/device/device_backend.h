@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backend/backend.h"
-#include "backend/device/gpu.h"
 #include "backend/device/partition.h"
+#include "backend/gpu.h"
 
 namespace culet::device {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/device/gpu.h"
+#include "backend/gpu.h"
 
 namespace culet::device {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backend/device/device_pages.h"
-#include "backend/device/gpu.h"
 #include "backend/device/plugin.h"
+#include "backend/gpu.h"
 
 namespace culet::device {
 

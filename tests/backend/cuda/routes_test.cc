@@ -5,8 +5,8 @@
 
 #include "backend/cuda/emulated.h"
 #include "base/log.h"
-#include "checkpoint/drafter.h"
-#include "engine/drafter.h"
+#include "checkpoint/drafter/drafter.h"
+#include "engine/draft/drafter.h"
 
 namespace culet {
 namespace {

@@ -7,8 +7,8 @@
 #include "backend/device/support.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/drafter.h"
-#include "engine/refusal.h"
+#include "checkpoint/drafter/drafter.h"
+#include "engine/request/refusal.h"
 
 namespace culet {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "backend/device/support.h"
 #include "base/error.h"
-#include "checkpoint/drafter.h"
-#include "checkpoint/synthetic_media.h"
-#include "engine/media_encoder.h"
+#include "checkpoint/drafter/drafter.h"
+#include "checkpoint/synthetic/synthetic_media.h"
+#include "engine/encode/media_encoder.h"
 
 namespace culet {
 namespace {

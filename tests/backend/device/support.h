@@ -20,7 +20,7 @@
 #include "backend/device/devices.h"
 #include "base/environment.h"
 #include "base/error.h"
-#include "engine/device_comparison.h"
+#include "engine/setup/device_comparison.h"
 #include "engine/tiny_models.h"
 #include "model/text_tower.h"
 

@@ -10,7 +10,7 @@
 #include "backend/ggml/faulty_device.h"
 #include "base/log.h"
 #include "base/temporary_folder.h"
-#include "engine/device_trust.h"
+#include "engine/setup/device_trust.h"
 #include "tensor/random_tensor.h"
 
 namespace culet {

@@ -13,7 +13,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/synthetic.h"
+#include "checkpoint/synthetic/synthetic.h"
 
 namespace culet {
 namespace {

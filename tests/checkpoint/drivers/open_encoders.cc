@@ -11,9 +11,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/media.h"
-#include "checkpoint/synthetic.h"
-#include "checkpoint/synthetic_media.h"
+#include "checkpoint/encoders/media.h"
+#include "checkpoint/synthetic/synthetic.h"
+#include "checkpoint/synthetic/synthetic_media.h"
 
 namespace culet {
 namespace {

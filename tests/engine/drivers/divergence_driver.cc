@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "engine/engine.h"
-#include "engine/logprobs.h"
+#include "engine/request/logprobs.h"
 
 namespace culet {
 namespace {

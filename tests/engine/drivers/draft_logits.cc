@@ -17,7 +17,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "engine/drafter.h"
+#include "engine/draft/drafter.h"
 #include "model/text_tower.h"
 
 namespace culet {

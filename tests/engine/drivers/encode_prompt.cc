@@ -14,9 +14,9 @@
 #include "base/environment.h"
 #include "base/format.h"
 #include "base/json.h"
-#include "checkpoint/media.h"
-#include "engine/media_encoder.h"
-#include "engine/prompt_builder.h"
+#include "checkpoint/encoders/media.h"
+#include "engine/encode/media_encoder.h"
+#include "engine/prompt/prompt_builder.h"
 #include "media/mel.h"
 #include "model/text_tower.h"
 

@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
-#include "text/chat.h"
-#include "text/reply_matcher.h"
-#include "text/reply_parser.h"
-#include "text/tokenizer.h"
+#include "text/chat/chat.h"
+#include "text/grammar/reply_matcher.h"
+#include "text/reply/reply_parser.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/unicode.h"
 
 namespace culet {

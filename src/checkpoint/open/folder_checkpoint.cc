@@ -1,0 +1,93 @@
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/text_file.h"
+#include "checkpoint/encoders/folder_media.h"
+#include "checkpoint/files/model_file.h"
+#include "checkpoint/open/config_readers.h"
+#include "checkpoint/open/containers.h"
+#include "checkpoint/open/folder_tensors.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+// generation_config.json overrules the stop ids of config.json.
+void ReadGenerationConfig(const fs::path& path, int vocab_size, GenerationDefaults& generation) {
+  if (!IsPresent(path)) return;
+  const Settings settings = Settings::FromFile(path);
+  InFile(path, [&] {
+    ReadSampling(settings, "temperature", generation);
+    if (!settings.Bool("do_sample", true)) generation.temperature = 0;
+    if (settings.Has("eos_token_id")) generation.stop_ids.clear();
+    AddTokenIds(settings, "eos_token_id", vocab_size, generation.stop_ids);
+    AddTokenIds(settings, "suppress_tokens", vocab_size, generation.suppress_ids);
+  });
+}
+
+std::optional<Vocabulary> ReadTokenizer(const fs::path& path, int vocab_size) {
+  if (!IsPresent(path)) return std::nullopt;
+  const auto file = OpenModelFile(path);
+  // At 32 MB it is worth parsing in place, unless an editor has saved it in another encoding.
+  const std::string_view text = file->text();
+  const bool plain = text.size() > 1 && text[0] == '{' && text[1] != '\0';
+  Vocabulary vocabulary = plain
+                              ? ParseTokenizerJson(text, path.string())
+                              : ParseTokenizerJson(DecodeText(text, path.string()), path.string());
+  InFile(path, [&] { FitVocabulary(vocab_size, vocabulary); });
+  return vocabulary;
+}
+
+// "chat_template" is the template, or a list of named ones.
+std::string DefaultTemplate(const Settings& settings) {
+  if (!settings.IsList("chat_template")) return settings.String("chat_template", "");
+  for (const Settings& named : settings.SectionList("chat_template")) {
+    if (named.String("name") == "default") return named.String("template");
+  }
+  return "";
+}
+
+std::string ReadChatTemplate(const fs::path& folder) {
+  if (IsPresent(folder / "chat_template.jinja"))
+    return ReadTextFile(folder / "chat_template.jinja");
+  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+    if (!IsPresent(folder / name)) continue;
+    const Settings settings = Settings::FromFile(folder / name);
+    std::string text = InFile(folder / name, [&] { return DefaultTemplate(settings); });
+    if (!text.empty()) return text;
+  }
+  return "";
+}
+
+}  // namespace
+
+Checkpoint OpenFolderCheckpoint(const fs::path& folder, std::span<const fs::path> weights) {
+  const fs::path config_path = folder / "config.json";
+  const Settings root = Settings::FromFile(config_path);
+  Checkpoint checkpoint = {.path = folder, .container = "safetensors"};
+  ModelConfig& config = checkpoint.config;
+  InFile(config_path, [&] {
+    config = ReadJsonConfig(root);
+    for (const Settings& level : {root, root.Section("text_config")}) {
+      AddTokenIds(level, "eos_token_id", config.vocab_size, checkpoint.generation.stop_ids);
+    }
+  });
+  checkpoint.norm_gain_offset = config.family == Family::kGemma3 ? 1 : 0;
+  std::shared_ptr<const TensorFiles> files;
+  if (weights.empty()) {
+    config.embedding_scale = EmbeddingScale(config.hidden, false);
+  } else {
+    files = BindFolderTensors(weights, root, checkpoint);
+  }
+  if (config.family == Family::kGemma4) {
+    checkpoint.media = FolderMedia(checkpoint, root, std::move(files));
+  }
+  ReadGenerationConfig(folder / "generation_config.json", config.vocab_size, checkpoint.generation);
+  checkpoint.vocabulary = ReadTokenizer(folder / "tokenizer.json", config.vocab_size);
+  checkpoint.chat_template = ReadChatTemplate(folder);
+  return checkpoint;
+}
+
+}  // namespace culet

@@ -1,0 +1,229 @@
+#include "engine/prompt/media_part.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/encoders/media.h"
+#include "media/audio_cutter.h"
+#include "media/limits.h"
+#include "media/pdf.h"
+#include "media/picture.h"
+#include "media/resize.h"
+#include "media/video_reader.h"
+#include "text/unicode.h"
+
+namespace culet {
+namespace {
+
+// At a decoder's peak. A picture may be 16-bit RGBA beside its 8-bit RGB. A film's decoder keeps up
+// to 17 frames of 1.5 bytes a pixel, beside two in RGB.
+constexpr size_t kPictureDecoderBytesPerPixel = 11;
+constexpr size_t kFilmDecoderBytesPerPixel = 32;
+
+void CountBlock(Size source, size_t decoder_bytes_per_pixel, Size fitted, MediaPart& part) {
+  const size_t bytes = 3 * fitted.pixels();
+  part.decoded_bytes += bytes;
+  // The resize goes through a picture with one side of each.
+  const size_t between = size_t{3} * source.height * fitted.width;
+  part.decoder_bytes =
+      std::max<size_t>(part.decoder_bytes, decoder_bytes_per_pixel * source.pixels() + between);
+}
+
+// "mm:ss ", with a space before it unless the frame is the first.
+std::string Stamp(size_t index, double seconds) {
+  constexpr double kSlack = 1e-6;  // A whole second may have been computed as just less.
+  const auto whole = static_cast<int64_t>(seconds + kSlack);
+  return fmt::format("{}{:02}:{:02} ", index > 0 ? " " : "", whole / 60, whole % 60);
+}
+
+void Fill(MediaBlock& block, Image image, Size size) {
+  block.input = MakeImageInput(block.kind, Resize(std::move(image), size), block.tokens);
+}
+
+// The library's callers have passed no parser.
+void CheckOptions(const MediaOptions& options) {
+  if (options.image_tokens && std::ranges::count(kImageBudgets, *options.image_tokens) == 0) {
+    FailWrongCall("image_tokens must be one of {}, not {}", fmt::join(kImageBudgets, ", "),
+                  *options.image_tokens);
+  }
+  if (options.fps && !(*options.fps >= kMinFps && *options.fps <= kMaxFps)) {
+    FailWrongCall("fps must be from {} to {}, not {}", kMinFps, kMaxFps, *options.fps);
+  }
+  if (options.max_frames && (*options.max_frames < 1 || *options.max_frames > kMaxVideoFrames)) {
+    FailWrongCall("max_frames must be from 1 to {}, not {}", kMaxVideoFrames, *options.max_frames);
+  }
+}
+
+// The checkpoint's error says what it lacks, and this adds what asked for it.
+template <typename Config>
+const Config& Require(const Config& (*get)(const Checkpoint&), const Checkpoint& checkpoint,
+                      const MediaFile& file) {
+  try {
+    return get(checkpoint);
+  } catch (const Error& error) {
+    Fail("{}: {}", file.name(), error.what());
+  }
+}
+
+}  // namespace
+
+MediaMeasurer::MediaMeasurer(const Checkpoint& checkpoint, const MediaOptions& options,
+                             bool check_encoder)
+    : checkpoint_(checkpoint), options_(options), check_encoder_(check_encoder) {
+  CheckOptions(options);
+}
+
+int MediaMeasurer::Budget(ContentPart::Detail detail, MediaKind kind) const {
+  if (detail == ContentPart::Detail::kLow) return std::ranges::min(kImageBudgets);
+  if (detail == ContentPart::Detail::kHigh) return std::ranges::max(kImageBudgets);
+  const MediaConfig& config = MediaConfigOf(checkpoint_);
+  return kind == MediaKind::kImage ? options_.image_tokens.value_or(config.image_budget)
+                                   : config.frame_budget;
+}
+
+int MediaMeasurer::MaxFrames() const {
+  return options_.max_frames.value_or(
+      std::min(MediaConfigOf(checkpoint_).max_frames, kMaxVideoFrames));
+}
+
+Fit MediaMeasurer::FitPicture(const MediaFile& file, Size size, ContentPart::Detail detail,
+                              MediaKind kind) const {
+  Require(MediaConfigOf, checkpoint_, file);
+  const Fit fit = FitToBudget(size, Budget(detail, kind));
+  if (!check_encoder_) return fit;
+  const VisionConfig& vision = Require(VisionConfigOf, checkpoint_, file);
+  const int patch = kVisionPatchSide * (vision.kind == VisionKind::kTower ? 1 : kVisionPoolSide);
+  if (std::max(fit.size.width, fit.size.height) / patch > vision.positions) {
+    Fail(
+        "{}: it would be resized to {}x{}, but this model sees sides of at most {}; lower its "
+        "budget",
+        file.name(), fit.size.width, fit.size.height, int64_t{vision.positions} * patch);
+  }
+  return fit;
+}
+
+MediaPart MediaMeasurer::Picture(const MediaFile& file, ContentPart::Detail detail) const {
+  const PictureHeader header = ReadPictureHeader(file);
+  const Fit fit = FitPicture(file, header.size(), detail, MediaKind::kImage);
+  if (header.has_more) {
+    const bool plays = header.format == PictureFormat::kGif || header.format == PictureFormat::kPng;
+    Notice("{}: only the first of its {} is used{}", file.name(),
+           header.format == PictureFormat::kTiff ? "pages" : "frames",
+           plays ? "; give it as a video to show the others" : "");
+  }
+  MediaPart part = {.blocks = {{.tokens = fit.tokens}}};
+  part.decode = [=](size_t, MediaBlock& block) {
+    Fill(block, DecodePicture(file, header), fit.size);
+  };
+  CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
+  return part;
+}
+
+MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail detail) const {
+  const auto pdf = std::make_shared<Pdf>(file);
+  MediaPart part;
+  std::vector<Size> sizes;
+  for (const PdfPage& page : pdf->pages()) {
+    const Fit fit = FitPicture(file, page.size, detail, MediaKind::kImage);
+    sizes.push_back(fit.size);
+    CountBlock(fit.size, kPictureDecoderBytesPerPixel, fit.size, part);
+    part.blocks.push_back(
+        {fmt::format("{}Page {}:\n", part.after, sizes.size()), MediaKind::kImage, fit.tokens});
+    const std::string_view text = TrimSpace(page.text);
+    part.after = fmt::format("{}{}\n\n", text.empty() ? "" : "\n", text);
+  }
+  part.decode = [pdf, sizes](size_t index, MediaBlock& block) {
+    Fill(block, pdf->Draw(static_cast<int>(index), sizes[index]), sizes[index]);
+  };
+  return part;
+}
+
+MediaPart MediaMeasurer::Video(const MediaFile& file, ContentPart::Detail detail) const {
+  const VideoInfo info = InspectVideo(file);
+  const Fit fit = FitPicture(file, info.size, detail, MediaKind::kVideoFrame);
+  const std::vector<double> times =
+      SampleTimes(info, options_.fps.value_or(kDefaultFps), MaxFrames());
+  MediaPart part = {.has_sound_track = info.has_sound};
+  for (size_t i = 0; i < times.size(); ++i) {
+    part.blocks.push_back({Stamp(i, times[i]), MediaKind::kVideoFrame, fit.tokens});
+    CountBlock(info.size, kFilmDecoderBytesPerPixel, fit.size, part);
+  }
+  part.decode = [=, reader = std::shared_ptr<VideoReader>()](size_t index,
+                                                             MediaBlock& block) mutable {
+    if (!reader) reader = std::make_shared<VideoReader>(file, info);
+    VideoFrame frame = reader->FrameAt(times[index]);
+    block.before = Stamp(index, frame.seconds);
+    Fill(block, std::move(frame.image), fit.size);
+    if (index + 1 == times.size()) reader->ReportDamage();
+  };
+  return part;
+}
+
+// With no rate of their own the frames count as sampled already, and only the cap thins them.
+MediaPart MediaMeasurer::Frames(const std::vector<MediaFile>& files,
+                                const ContentPart& given) const {
+  const double fps = options_.fps.value_or(kDefaultFps);
+  const double rate = given.frame_rate.value_or(fps);
+  CheckOptions({.fps = rate});
+  const VideoInfo info = {.seconds = static_cast<double>(files.size()) / rate,
+                          .frames = std::ssize(files),
+                          .steady_rate = rate};
+  MediaPart part;
+  std::vector<std::function<void(MediaBlock&)>> decoders;
+  for (const double time : SampleTimes(info, fps, MaxFrames())) {
+    const MediaFile& file = files[std::lround(time * rate)];
+    const PictureHeader header = ReadPictureHeader(file);
+    const Fit fit = FitPicture(file, header.size(), given.detail, MediaKind::kVideoFrame);
+    part.blocks.push_back({Stamp(decoders.size(), time), MediaKind::kVideoFrame, fit.tokens});
+    CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
+    decoders.emplace_back(
+        [=](MediaBlock& block) { Fill(block, DecodePicture(file, header), fit.size); });
+  }
+  if (decoders.size() < files.size()) {
+    Notice("{} of a video's {} frames are used, spread evenly; fps and max_frames set that",
+           decoders.size(), files.size());
+  }
+  part.decode = [decoders](size_t index, MediaBlock& block) { decoders[index](block); };
+  return part;
+}
+
+MediaPart MediaMeasurer::Sound(const MediaFile& file,
+                               const std::function<void(size_t)>& reserve) const {
+  constexpr int kMaxSeconds = 60 * kMaxPromptAudioMinutes;
+  Require(AudioConfigOf, checkpoint_, file);
+  AudioCutter cutter(file);
+  MediaPart part;
+  for (std::vector<float> piece = cutter.Next(); !piece.empty(); piece = cutter.Next()) {
+    if (cutter.stated_seconds() > kMaxSeconds + 1 ||
+        cutter.position() > int64_t{kMaxSeconds + 1} * kAudioSampleRate) {
+      Fail("{}: the sound lasts more than the {} minutes that a prompt takes; transcribe it first",
+           file.name(), kMaxPromptAudioMinutes);
+    }
+    if (reserve) reserve(piece.capacity() * sizeof(float));
+    part.blocks.push_back(SoundPiece(std::move(piece)));
+  }
+  if (part.blocks.size() > 1) {
+    Notice("{}: the model hears {} s at a time, so the sound is cut at pauses into {} pieces",
+           file.name(), kMaxPieceSeconds, part.blocks.size());
+  }
+  return part;
+}
+
+MediaBlock MediaMeasurer::SoundPiece(std::vector<float> samples) const {
+  const int64_t count = std::ssize(samples);
+  if (count < kMinPieceSamples || count > int64_t{kMaxPieceSeconds} * kAudioSampleRate) {
+    FailWrongCall("a piece of sound must have from {} to {} samples, not {}", kMinPieceSamples,
+                  kMaxPieceSeconds * kAudioSampleRate, count);
+  }
+  const bool conformer = AudioConfigOf(checkpoint_).kind == AudioKind::kConformer;
+  const int tokens = conformer ? ConformerTokens(count) : RawAudioTokens(count);
+  return {"", MediaKind::kAudio, tokens, MakeAudioInput(std::move(samples), tokens)};
+}
+
+}  // namespace culet

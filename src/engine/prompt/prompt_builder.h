@@ -1,0 +1,66 @@
+// Turns a conversation, with its pictures, films, sound and documents, into what a Request needs.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "checkpoint/checkpoint.h"
+#include "media/media_file.h"
+#include "media/media_input.h"
+#include "text/chat/chat.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace culet {
+
+// For Request::prompt and Request::media.
+struct PreparedPrompt {
+  std::vector<TokenId> ids;
+  std::vector<PlacedMedia> media;  // By position.
+};
+
+// Keeps a conversation's decoded media from one turn to the next. Not thread-safe.
+class MediaMemo;
+std::shared_ptr<MediaMemo> NewMediaMemo();
+
+struct PromptOptions {
+  // Opens a part's source, unless that is a data URL; throws to refuse it. If unset, paths and
+  // addresses are all refused.
+  std::function<MediaFile(const std::string& source)> open;
+  // A prompt with media that is longer than this is refused before any picture is decoded.
+  std::optional<int> max_tokens;
+  std::function<bool()> is_cancelled;  // Polled between pictures; true makes Build() throw.
+  // Told of the memory that decoding is about to add, at its peak; throws to refuse it.
+  std::function<void(size_t bytes)> reserve;
+  std::shared_ptr<MediaMemo> memo;
+  // False for ids alone: pictures are then counted without looking for a projector.
+  bool check_encoder = true;
+};
+
+// Reads no weights. Immutable, so safe to share between threads.
+class PromptBuilder {
+ public:
+  // Warns if the checkpoint's own template writes another format than Gemma's.
+  PromptBuilder(std::shared_ptr<const Checkpoint> checkpoint,
+                std::shared_ptr<const Tokenizer> tokenizer);
+
+  // Media that the model cannot take is an error, which starts with the part's field if it has one.
+  // What the user should know, such as that a sound track was left out, goes to Notice().
+  PreparedPrompt Build(const ChatRequest& request, const PromptOptions& options = {}) const;
+
+  // One user's turn: `text`, and then one piece of sound.
+  PreparedPrompt BuildWithSound(const std::string& text, std::vector<float> samples) const;
+
+  ChatFormat format() const { return format_; }
+  const Checkpoint& checkpoint() const { return *checkpoint_; }
+
+ private:
+  std::shared_ptr<const Checkpoint> checkpoint_;
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  ChatFormat format_;
+};
+
+}  // namespace culet

@@ -1,0 +1,18 @@
+// Writes tools, calls and results in Gemma 4's notation, quirks of Google's template included.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "text/chat/chat.h"
+#include "text/chat/prompt_writer.h"
+
+namespace culet {
+
+// Returns the bytes that were copied to write out the schema's references.
+size_t WriteDeclaration(const Tool& tool, PromptWriter& out);
+void WriteCall(const ToolCall& call, PromptWriter& out);
+void WriteTextResponse(std::string_view tool_name, std::string_view text, PromptWriter& out);
+void WriteJsonResponse(std::string_view tool_name, std::string_view json, PromptWriter& out);
+
+}  // namespace culet

@@ -1,0 +1,94 @@
+#include "text/grammar/reply_grammar.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "text/grammar/schema_compiler.h"
+#include "text/special_tokens.h"
+
+namespace culet {
+namespace {
+
+// Of all the tools of one request. Several thousand ordinary tools have fewer.
+constexpr size_t kMaxCallForms = 400000;
+constexpr size_t kMaxCallWork = 10 * kMaxSchemaWork;
+
+int CompileParameters(const CallableTool& tool, Grammar& grammar, size_t& work) {
+  constexpr std::string_view kNoParameters = R"({"additionalProperties":false})";
+  try {
+    return CompileSchema(tool.parameters.empty() ? kNoParameters : tool.parameters, tool.strict,
+                         grammar, &work)
+        .choice;
+  } catch (const Error& error) {
+    if (tool.strict) throw SchemaError(tool.source, error.what());
+    Warn("{}: only the syntax of its calls is enforced: {}", tool.source, error.what());
+    return CompileSchema("true", /*strict=*/false, grammar).choice;
+  }
+}
+
+}  // namespace
+
+ReplyGrammar::ReplyGrammar(const OutputRules& rules, Tokenizer tokenizer)
+    : tokenizer_(std::move(tokenizer)),
+      must_call_(rules.tool_choice == ToolChoice::kRequired),
+      may_think_(rules.may_think) {
+  if (!rules.answer_schema.empty()) CompileAnswer(rules);
+  if (!rules.tools.empty() && rules.tool_choice != ToolChoice::kNone) CompileCalls(rules);
+  if (must_call_ && !calls_) throw SchemaError("tool_choice", "there is no tool to call");
+  if (answer_ || calls_) tokenizer_.index();  // Here, and not between two steps of the engine.
+}
+
+void ReplyGrammar::CompileAnswer(const OutputRules& rules) {
+  Grammar& grammar = answer_.emplace();
+  CompiledSchema compiled;
+  try {
+    compiled = CompileSchema(rules.answer_schema, rules.answer_is_strict, grammar);
+  } catch (const Error& error) {
+    throw SchemaError(rules.answer_source, error.what());
+  }
+  grammar.root = compiled.choice;
+  if (!compiled.unenforced.empty()) {
+    Warn("{}: the answer may break what these keywords ask, since they are not enforced: {}",
+         rules.answer_source, fmt::join(compiled.unenforced, ", "));
+  }
+}
+
+void ReplyGrammar::CompileCalls(const OutputRules& rules) {
+  for (const std::string_view name : {special::kCallOpen, special::kCallClose, special::kQuote}) {
+    if (!tokenizer_.Find(name)) {
+      throw SchemaError("tools", fmt::format("this model's vocabulary lacks the token {}", name));
+    }
+  }
+  Grammar& grammar = calls_.emplace();
+  grammar.notation = Notation::kCall;
+  ValueForm call = {.kind = ValueForm::Kind::kCall, .depth = 0};
+  size_t work = 0;
+  for (const CallableTool& tool : rules.tools) {
+    call.spellings.push_back({"call:" + tool.name, static_cast<int>(call.properties.size())});
+    call.properties.push_back({CompileParameters(tool, grammar, work)});
+    if (grammar.forms.size() > kMaxCallForms) {
+      throw SchemaError("tools", fmt::format("together they have over {} parts", kMaxCallForms));
+    }
+    if (work > kMaxCallWork) {
+      throw SchemaError("tools", fmt::format("with their alternatives multiplied out, together "
+                                             "they have over {} parts",
+                                             kMaxCallWork));
+    }
+    hints_.names.push_back(tool.name);
+    // No grammar sees an unmarked call coming.
+    if (!tool.strict) hints_.unmarked_names.push_back(tool.name);
+  }
+  std::sort(call.spellings.begin(), call.spellings.end());
+  grammar.root = static_cast<int>(grammar.choices.size());
+  grammar.choices.push_back({{static_cast<int>(grammar.forms.size())}, 0});
+  grammar.forms.push_back(std::move(call));
+
+  std::vector<std::string>& keys = hints_.odd_keys = std::move(grammar.odd_keys);
+  std::ranges::sort(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+}
+
+}  // namespace culet

@@ -1,0 +1,246 @@
+#include "text/schema/tool_schema.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "text/schema/python_value.h"
+#include "text/schema/schema_references.h"
+
+namespace culet {
+namespace {
+
+size_t CountValues(const Json& value) {
+  size_t count = 1;
+  if (value.is_structured()) {
+    for (const Json& item : value) count += CountValues(item);
+  }
+  return count;
+}
+
+void AddUnique(const Json& value, Json& list) {
+  if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
+}
+
+// Removes a keyword whose value is a list, and returns that list.
+Json TakeList(Json& schema, const char* keyword) {
+  if (!MemberOrNull(schema, keyword).is_array()) return Json::array();
+  Json list = std::move(schema[keyword]);
+  schema.erase(keyword);
+  return list;
+}
+
+Json Combination(const char* keyword, Json schemas) {
+  Json schema = Json::object();
+  schema[keyword] = std::move(schemas);
+  return schema;
+}
+
+const char* TypeOfValue(const Json& value) {
+  return value.is_number_integer() ? "integer" : value.type_name();
+}
+
+// Turns `const` into `enum`, the only one of the two that the template shows.
+void ListConstant(Json& schema) {
+  if (!schema.contains("const") || schema.contains("enum")) return;
+  Json choices = Json::array({schema["const"]});
+  schema.erase("const");
+  schema["enum"] = std::move(choices);
+}
+
+void SetTypes(Json types, Json& schema) {
+  const auto null = std::find(types.begin(), types.end(), "null");
+  if (null != types.end() && types.size() > 1) {
+    types.erase(null);
+    schema["nullable"] = true;
+  }
+  if (!types.empty()) schema["type"] = types.size() == 1 ? types[0] : types;
+}
+
+void InferType(Json& schema) {
+  constexpr std::pair<std::string_view, const char*> kHints[] = {
+      {"properties", "object"}, {"additionalProperties", "object"},
+      {"items", "array"},       {"prefixItems", "array"},
+      {"pattern", "string"},    {"minLength", "string"},
+      {"maxLength", "string"},  {"minimum", "number"},
+      {"maximum", "number"}};
+  if (schema.contains("type")) return;
+  ListConstant(schema);
+  if (const Json& choices = MemberOrNull(schema, "enum"); choices.is_array()) {
+    Json types = Json::array();
+    for (const Json& choice : choices) AddUnique(TypeOfValue(choice), types);
+    SetTypes(std::move(types), schema);
+    return;
+  }
+  for (const auto& [keyword, type] : kHints) {
+    if (MemberOrNull(schema, keyword).is_null()) continue;
+    schema["type"] = type;
+    return;
+  }
+}
+
+// Narrows `schema` by `other`. Where they disagree, `schema` wins.
+void Intersect(const Json& other, Json& schema) {
+  if (!other.is_object()) return;
+  for (const auto& [keyword, value] : other.get_ref<const Json::object_t&>()) {
+    Json& own = schema[keyword];
+    if (own.is_null()) {
+      own = value;
+    } else if (keyword == "required" && own.is_array() && value.is_array()) {
+      for (const Json& name : value) AddUnique(name, own);
+    } else if (keyword == "properties" && own.is_object() && value.is_object()) {
+      for (const auto& [name, property] : value.get_ref<const Json::object_t&>()) {
+        Json& known = own[name];
+        if (!known.is_object()) known = Json::object();
+        Intersect(property, known);
+      }
+    }
+  }
+}
+
+// The distinct values of a keyword among the alternatives.
+Json Collect(const std::vector<Json>& alternatives, std::string_view keyword) {
+  Json values = Json::array();
+  for (const Json& alternative : alternatives) {
+    const Json& value = MemberOrNull(alternative, keyword);
+    if (!value.is_null()) AddUnique(value, values);
+  }
+  return values;
+}
+
+Json AnyOf(Json schemas) {
+  return schemas.size() == 1 ? std::move(schemas[0]) : Combination("anyOf", std::move(schemas));
+}
+
+// The properties of any alternative, and the names that all require.
+void UniteObjects(const std::vector<Json>& alternatives, Json& united) {
+  Json properties = Json::object();
+  for (const Json& listed : Collect(alternatives, "properties")) {
+    if (!listed.is_object()) continue;
+    for (const auto& [name, property] : listed.get_ref<const Json::object_t&>()) {
+      AddUnique(property, properties[name]);
+    }
+  }
+  for (Json& choices : properties) choices = AnyOf(std::move(choices));
+  if (!properties.empty()) united["properties"] = std::move(properties);
+
+  for (const Json& name : MemberOrNull(alternatives[0], "required")) {
+    const bool always = std::all_of(alternatives.begin(), alternatives.end(), [&](const Json& one) {
+      const Json& required = MemberOrNull(one, "required");
+      return std::find(required.begin(), required.end(), name) != required.end();
+    });
+    if (always) united["required"].push_back(name);
+  }
+}
+
+// One schema that admits whatever any of several alternatives does.
+Json Unite(const std::vector<Json>& alternatives) {
+  Json united = Json::object();
+  Json types = Json::array();
+  Json choices = Json::array();
+  bool all_list_choices = true;
+  for (const Json& alternative : alternatives) {
+    // A loop over null is empty, and one over a string gives that string.
+    for (const Json& type : MemberOrNull(alternative, "type")) AddUnique(type, types);
+    for (const Json& choice : MemberOrNull(alternative, "enum")) AddUnique(choice, choices);
+    all_list_choices = all_list_choices && alternative.contains("enum");
+    if (IsTruthy(MemberOrNull(alternative, "nullable"))) united["nullable"] = true;
+  }
+  SetTypes(std::move(types), united);
+  if (all_list_choices) united["enum"] = std::move(choices);
+  if (Json items = Collect(alternatives, "items"); !items.empty()) {
+    united["items"] = AnyOf(std::move(items));
+  }
+  UniteObjects(alternatives, united);
+  return united;
+}
+
+// Beside a list of types the template shows nothing but the description.
+void DescribeAlternatives(const std::vector<Json>& alternatives, Json& schema) {
+  const auto says_more_than_type = [](const Json& one) {
+    return one.size() > one.count("type") + one.count("nullable");
+  };
+  if (std::none_of(alternatives.begin(), alternatives.end(), says_more_than_type)) return;
+  const Json& own = MemberOrNull(schema, "description");
+  const std::string lead = IsTruthy(own) ? PythonString(own) + "\n" : "";
+  // Descriptions nested in this one would have their quotes escaped again at every level.
+  std::string listed = DumpJson(alternatives);
+  std::replace(listed.begin(), listed.end(), '"', '\'');
+  std::erase(listed, '\\');
+  schema["description"] = fmt::format("{}One of: {}", lead, listed);
+}
+
+void Flatten(Json& schema);
+
+void FlattenAlternatives(const char* keyword, Json& schema) {
+  std::vector<Json> alternatives;
+  for (Json& alternative : TakeList(schema, keyword)) {
+    if (!alternative.is_object()) continue;
+    Flatten(alternative);
+    ListConstant(alternative);
+    InferType(alternative);
+    if (MemberOrNull(alternative, "type") == "null") {
+      schema["nullable"] = true;
+    } else {
+      alternatives.push_back(std::move(alternative));
+    }
+  }
+  if (alternatives.empty()) return;
+  Intersect(alternatives.size() == 1 ? alternatives[0] : Unite(alternatives), schema);
+  if (alternatives.size() > 1 && MemberOrNull(schema, "type").is_array()) {
+    DescribeAlternatives(alternatives, schema);
+  }
+}
+
+// Removes allOf, anyOf and oneOf from the top of a schema.
+void Flatten(Json& schema) {
+  if (!schema.is_object()) return;
+  // Under a plain type they only narrow the values, and the template drops all such keywords.
+  const Json& type = MemberOrNull(schema, "type");
+  if (!type.is_null() && type != "object" && type != "array") return;
+  for (Json& part : TakeList(schema, "allOf")) {
+    Flatten(part);
+    Intersect(part, schema);
+  }
+  FlattenAlternatives("anyOf", schema);
+  FlattenAlternatives("oneOf", schema);
+}
+
+void RewriteProperty(Json& schema);
+
+void RewriteProperties(Json& schema) {
+  if (!MemberOrNull(schema, "properties").is_object()) return;
+  for (Json& property : schema["properties"]) RewriteProperty(property);
+}
+
+void RewriteProperty(Json& schema) {
+  if (!schema.is_object()) return;
+  Flatten(schema);
+  InferType(schema);
+  RewriteProperties(schema);
+  if (schema.contains("additionalProperties")) RewriteProperty(schema["additionalProperties"]);
+  // An item keeps its combinations as they are; only its properties would lose them.
+  if (schema.contains("items")) RewriteProperties(schema["items"]);
+}
+
+}  // namespace
+
+Json RewriteToolSchema(std::string_view schema, std::string_view source, size_t& repeated_bytes) {
+  if (schema.size() > kMaxSchemaBytes) {
+    Fail("{}: expected a schema of at most {} bytes, found {}; shorten it", source, kMaxSchemaBytes,
+         schema.size());
+  }
+  const Json given = ParseJson(schema, source);
+  if (const size_t count = CountValues(given); count > kMaxSchemaValues) {
+    Fail("{}: expected a schema of at most {} values, found {}; shorten it", source,
+         kMaxSchemaValues, count);
+  }
+  Json root = InlineReferences(given, source, repeated_bytes);
+  Flatten(root);
+  RewriteProperties(root);
+  return root;
+}
+
+}  // namespace culet
