@@ -1,6 +1,6 @@
 """Which device `auto` takes and what it says, and a driver that fails under a running program."""
 
-import ctypes.util
+import ctypes
 import json
 import os
 import subprocess
@@ -180,6 +180,15 @@ def test_a_card_that_cannot_be_used_is_explained_everywhere(culet, env, words):
     assert words in culet.run("info", env=env).stdout
 
 
+def has_driver():
+    """A toolkit's stub, which a search for "cuda" would find, has another name."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     ("env", "words"),
     [
@@ -189,7 +198,7 @@ def test_a_card_that_cannot_be_used_is_explained_everywhere(culet, env, words):
     ids=["no card", "no driver"],
 )
 def test_a_machine_with_no_gpu_notices_nothing_until_it_asks_for_one(culet, env, words):
-    if "CULET_CUDA_DRIVER" in env and ctypes.util.find_library("cuda"):
+    if "CULET_CUDA_DRIVER" in env and has_driver():
         pytest.skip("needs hardware: a machine without NVIDIA's driver")
     assert warnings_of_a_right_answer(culet, env=env) == []
     assert "NVIDIA" not in culet.run("info", env=env).stdout

@@ -250,8 +250,8 @@ CULET_DEVICE void AttendToTile(const AttentionArguments& p, const Tile& tile) {
     const int origin = page * kPageSlots;
     const bool ends_run = tile.EndsRun(page);
     if (page + 1 < tile.end_page()) expect(next = tile.Head(page + 1));
-    const auto flaws = At<Word4>(head, p.head_bytes - kFlawBytes + ThreadIndex() % 8 * 16);
     ScorePage(p, head, groups);
+    const auto flaws = At<Word4>(head, p.head_bytes - kFlawBytes + ThreadIndex() % 8 * 16);
     SyncBlock();
     if (weighs) WeighPage(flaws, own_begin - origin, own_end - origin, run);
     if (ends_run) {
