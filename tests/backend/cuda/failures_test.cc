@@ -95,7 +95,7 @@ TEST_F(Failures, AGpuThatFillsUpAfterThePlanSaysHowMuchWasWantedAndWhatToDo) {
 }
 
 TEST_F(Failures, AnEngineKeepsToItsBudgetAndLeavesNothingBehind) {
-  TestGpu();  // Starts the driver.
+  TestGpu();                                   // Starts the driver.
   const cuda::Context context{cuda::Card(0)};  // Or the driver would tidy up after the engine.
   const cuda::Context::Current current(context);
   Errand errand;
