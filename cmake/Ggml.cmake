@@ -30,7 +30,7 @@ function(culet_add_plugin)
   endif()
 
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/ggml/*.cc)
-  add_library(culet_ggml MODULE ${sources})
+  add_library(culet_ggml MODULE ${sources} ${PROJECT_SOURCE_DIR}/src/base/spelling.cc)
   set_target_properties(culet_ggml PROPERTIES OUTPUT_NAME culet-ggml
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
   foreach(function prec_set_acc flash_attn_ext_rows)

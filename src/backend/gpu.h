@@ -130,8 +130,9 @@ class Claim {
   void Resize(size_t bytes, std::string_view purpose) {
     const size_t available = session_.spare_bytes + bytes_;
     if (bytes > available) {
-      Fail("{} needs {} more on {}, which has {} to spare; lower --context or --gpu-layers",
-           purpose, HumanBytes(bytes), session_.info.name, HumanBytes(available));
+      Fail("{} needs {} more on {}, which has {} to spare; lower {} or {}", purpose,
+           HumanBytes(bytes), session_.info.name, HumanBytes(available), Spell("context"),
+           Spell("gpu_layers"));
     }
     session_.spare_bytes = available - bytes;
     bytes_ = bytes;

@@ -1,5 +1,5 @@
 // The one exception type that Culet throws. A message names the thing, what was expected, what was
-// found and, where there is one, the remedy.
+// found and, where there is one, the remedy. It names a setting through Spell().
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/spelling.h"
 
 namespace culet {
 

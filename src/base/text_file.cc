@@ -24,13 +24,13 @@ constexpr std::pair<std::string_view, std::string_view> kBinaryFormats[] = {
     {"\177ELF", "a program"},
 };
 
-struct Encoding {
+struct MarkedEncoding {
   std::string_view mark;
   const char* name;
 };
 
 // UTF-32 comes first, since its little-endian mark starts with UTF-16's. No mark means UTF-8.
-constexpr Encoding kEncodings[] = {
+constexpr MarkedEncoding kEncodings[] = {
     {"\xFF\xFE\0\0"sv, "UTF-32LE"}, {"\0\0\xFE\xFF"sv, "UTF-32BE"}, {"\xFF\xFE", "UTF-16LE"},
     {"\xFE\xFF", "UTF-16BE"},       {"\xEF\xBB\xBF", "UTF-8"},      {"", "UTF-8"},
 };
@@ -100,8 +100,8 @@ std::string DecodeText(std::string_view bytes, std::string_view source, int64_t 
     if (!bytes.starts_with(signature)) continue;
     Fail("{}: expected text, found {}; give a plain text file", source, what);
   }
-  const Encoding& encoding = *std::ranges::find_if(
-      kEncodings, [&](const Encoding& one) { return bytes.starts_with(one.mark); });
+  const MarkedEncoding& encoding = *std::ranges::find_if(
+      kEncodings, [&](const MarkedEncoding& one) { return bytes.starts_with(one.mark); });
   bytes.remove_prefix(encoding.mark.size());
   std::string text = ConvertToUtf8(bytes, encoding.name);
   NormalizeLineEnds(text);

@@ -36,7 +36,7 @@ ThreadPool::ThreadPool(int threads) : ranges_(threads) {
     }
   } catch (const std::system_error& error) {
     Stop();
-    Fail("cannot start {} threads: {}; lower --threads", threads, error.what());
+    Fail("cannot start {} threads: {}; lower {}", threads, error.what(), Spell("threads"));
   }
 }
 

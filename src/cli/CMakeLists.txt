@@ -1,7 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(culet ${sources})
 target_include_directories(culet PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(culet PRIVATE culet_server culet_hub CLI11::CLI11 PkgConfig::libedit)

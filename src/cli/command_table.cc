@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "cli/common_options.h"
+#include "cli/options/common_options.h"
 #include "engine/request/request.h"
 
 namespace culet {

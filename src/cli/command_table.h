@@ -4,8 +4,8 @@
 #include <functional>
 #include <span>
 
-#include "cli/arguments.h"
-#include "cli/option_table.h"
+#include "cli/options/arguments.h"
+#include "cli/options/option_table.h"
 
 namespace culet {
 

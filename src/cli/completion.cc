@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 
 namespace culet {
 namespace {

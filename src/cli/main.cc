@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
-#include "cli/terminal.h"
+#include "cli/terminal/interrupt.h"
+#include "cli/terminal/terminal.h"
 
 namespace culet {
 namespace {
@@ -38,6 +38,7 @@ int Main(int argc, char** argv) {
 }  // namespace culet
 
 int main(int argc, char** argv) {
+  culet::SetSpeller(culet::SpellAsFlag);
   std::signal(SIGPIPE, SIG_IGN);  // Write() sees a closed pipe, and the command winds down.
   culet::SetLogSink([](culet::LogLevel level, std::string_view message) {
     culet::Report(level == culet::LogLevel::kWarning ? "warning: " : "", message);

@@ -22,7 +22,7 @@ std::string BareEtag(std::string etag) {
   return etag;
 }
 
-std::string_view ExplainStatus(const HttpResponse& response, bool has_token) {
+std::string_view ExplainStatus(const HubResponse& response, bool has_token) {
   if (response.Header("x-error-code") == "GatedRepo") {
     return "the repository is gated: accept its terms on its page and use that account's token";
   }
@@ -42,7 +42,7 @@ std::string_view ExplainStatus(const HttpResponse& response, bool has_token) {
 }
 
 // Makes `partial` end where the body of `response` begins.
-void AlignWithResponse(const HttpResponse& response, PartialFile& partial) {
+void AlignWithResponse(const HubResponse& response, PartialFile& partial) {
   const std::string range = response.Header("content-range");
   const bool continues = range.starts_with(fmt::format("bytes {}-", partial.size()));
   if (response.status == 206 && continues) return;
@@ -57,10 +57,10 @@ void AlignWithResponse(const HttpResponse& response, PartialFile& partial) {
 
 Revision Client::NewestRevision(const std::string& repository) {
   std::string body;
-  const HttpRequest request{
+  const HubRequest request{
       .url =
           fmt::format("{}/api/models/{}/revision/main?blobs=true", settings_.endpoint, repository),
-      .on_body = [&](const HttpResponse&, std::string_view bytes) {
+      .on_body = [&](const HubResponse&, std::string_view bytes) {
         if (body.size() + bytes.size() > kMaxListingBytes) {
           throw HubError(fmt::format("the list of files exceeds {} MiB", kMaxListingBytes >> 20));
         }
@@ -81,7 +81,7 @@ Revision Client::NewestRevision(const std::string& repository) {
 
 void Client::Describe(const Revision& revision, RepoFile& file) {
   if (file.size && !file.hash.empty()) return;
-  HttpResponse response;
+  HubResponse response;
   WithRetries([&] {
     // A large file is described by the redirect to its storage, whose own ETag is not a hash.
     response = http_.Send({.url = FileUrl(revision, file), .stop_at_header = "x-linked-size"});
@@ -120,7 +120,7 @@ std::string Client::FileUrl(const Revision& revision, const RepoFile& file) cons
                      revision.commit, EncodeUrlPath(file.name));
 }
 
-void Client::ThrowUnlessOk(const HttpResponse& response) const {
+void Client::ThrowUnlessOk(const HubResponse& response) const {
   if (response.ok()) return;
   std::string message = fmt::format(
       "{} (HTTP {}", ExplainStatus(response, !settings_.token.empty()), response.status);
@@ -136,7 +136,7 @@ void Client::ReceiveRest(const std::string& url, const RepoFile& file, PartialFi
                          const std::function<void(uint64_t)>& progress) {
   if (partial.size() == *file.size) return;
   bool started = false;
-  const auto on_body = [&](const HttpResponse& response, std::string_view bytes) {
+  const auto on_body = [&](const HubResponse& response, std::string_view bytes) {
     if (!std::exchange(started, true)) AlignWithResponse(response, partial);
     if (bytes.size() > *file.size - partial.size()) {
       partial.Clear();
@@ -145,7 +145,7 @@ void Client::ReceiveRest(const std::string& url, const RepoFile& file, PartialFi
     partial.Append(bytes);
     progress(partial.size());
   };
-  const HttpResponse response =
+  const HubResponse response =
       http_.Send({.url = url, .offset = partial.size(), .on_body = on_body});
   if (response.status == 416) {
     partial.Clear();

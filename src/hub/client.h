@@ -13,7 +13,7 @@ namespace culet::hub {
 // Every method throws HubError when the hub is at fault.
 class Client {
  public:
-  Client(const Settings& settings, const Cancellation& cancellation)
+  Client(const HubSettings& settings, const Cancellation& cancellation)
       : settings_(settings), cancellation_(cancellation), http_(settings, cancellation) {}
 
   Revision NewestRevision(const std::string& repository);
@@ -27,13 +27,13 @@ class Client {
 
  private:
   std::string FileUrl(const Revision& revision, const RepoFile& file) const;
-  void ThrowUnlessOk(const HttpResponse& response) const;
+  void ThrowUnlessOk(const HubResponse& response) const;
   void ReceiveRest(const std::string& url, const RepoFile& file, PartialFile& partial,
                    const std::function<void(uint64_t)>& progress);
   // Repeats `attempt` after transient errors. One that takes `partial` further is not counted.
   void WithRetries(const std::function<void()>& attempt, const PartialFile* partial = nullptr);
 
-  const Settings& settings_;
+  const HubSettings& settings_;
   const Cancellation& cancellation_;
   HttpSession http_;
 };

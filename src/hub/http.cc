@@ -47,11 +47,11 @@ std::string_view Trim(std::string_view text) {
 // The state of one exchange, as libcurl's callbacks see it.
 struct Transfer {
   CURL* curl;
-  const HttpRequest& request;
+  const HubRequest& request;
   const Cancellation& cancellation;
   const std::string& host;
   std::chrono::seconds stall_limit;
-  HttpResponse response;
+  HubResponse response;
   Clock::time_point last_heard = Clock::now();
   size_t unwanted_bytes = 0;
   std::exception_ptr error;
@@ -124,7 +124,7 @@ void SetCallbacks(CURL* curl, Transfer& transfer) {
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
-void SetConnectionOptions(CURL* curl, const Settings& settings) {
+void SetConnectionOptions(CURL* curl, const HubSettings& settings) {
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "culet");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kReceiveBufferBytes);
@@ -154,12 +154,12 @@ CURL* NewHandle() {
 
 }  // namespace
 
-std::string HttpResponse::Header(const std::string& name) const {
+std::string HubResponse::Header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string() : found->second;
 }
 
-std::optional<uint64_t> HttpResponse::NumberHeader(const std::string& name) const {
+std::optional<uint64_t> HubResponse::NumberHeader(const std::string& name) const {
   const std::string text = Header(name);
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -167,15 +167,15 @@ std::optional<uint64_t> HttpResponse::NumberHeader(const std::string& name) cons
   return value;
 }
 
-HttpSession::HttpSession(const Settings& settings, const Cancellation& cancellation)
+HttpSession::HttpSession(const HubSettings& settings, const Cancellation& cancellation)
     : settings_(settings),
       cancellation_(cancellation),
       curl_(NewHandle(), [](void* curl) { curl_easy_cleanup(curl); }) {}
 
-HttpResponse HttpSession::Send(const HttpRequest& request) {
+HubResponse HttpSession::Send(const HubRequest& request) {
   std::string url = request.url;
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
-    HttpResponse response = SendOnce(request, url);
+    HubResponse response = SendOnce(request, url);
     if (!response.redirect() || response.headers.contains(request.stop_at_header)) return response;
     const char* target = nullptr;
     curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &target);
@@ -190,7 +190,7 @@ HttpResponse HttpSession::Send(const HttpRequest& request) {
   throw HubError(fmt::format("the hub redirected more than {} times", kMaxRedirects));
 }
 
-HttpResponse HttpSession::SendOnce(const HttpRequest& request, const std::string& url) {
+HubResponse HttpSession::SendOnce(const HubRequest& request, const std::string& url) {
   CURL* curl = curl_.get();
   const Origin origin = OriginOf(url);
   Transfer transfer{curl, request, cancellation_, origin.host, settings_.stall_limit};

@@ -33,7 +33,7 @@ class HubError : public Error {
   std::chrono::seconds wait_;
 };
 
-struct HttpResponse {
+struct HubResponse {
   long status = 0;
   std::map<std::string, std::string> headers;  // Names in lower case.
 
@@ -43,29 +43,29 @@ struct HttpResponse {
   std::optional<uint64_t> NumberHeader(const std::string& name) const;
 };
 
-struct HttpRequest {
+struct HubRequest {
   std::string url;
   uint64_t offset = 0;  // Asks for the bytes from here on.
   // Receives the body of a successful response in pieces. Without it, the request is a HEAD.
-  std::function<void(const HttpResponse&, std::string_view)> on_body;
+  std::function<void(const HubResponse&, std::string_view)> on_body;
   // A redirect with this header is the answer, and is not followed.
   std::string stop_at_header;
 };
 
 class HttpSession {
  public:
-  HttpSession(const Settings& settings, const Cancellation& cancellation);
+  HttpSession(const HubSettings& settings, const Cancellation& cancellation);
 
   // Returns a response of any status. Throws HubError if none arrives whole.
-  HttpResponse Send(const HttpRequest& request);
+  HubResponse Send(const HubRequest& request);
 
   // Whether any server has answered yet.
   bool answered() const { return answered_; }
 
  private:
-  HttpResponse SendOnce(const HttpRequest& request, const std::string& url);
+  HubResponse SendOnce(const HubRequest& request, const std::string& url);
 
-  const Settings& settings_;
+  const HubSettings& settings_;
   const Cancellation& cancellation_;
   std::unique_ptr<void, void (*)(void*)> curl_;  // Kept, so that connections are reused.
   bool answered_ = false;

@@ -123,8 +123,8 @@ class Fetcher {
     } catch (const HubError& error) {
       Fail(
           "cannot get the projector of {0} from {1}, which images, video and audio need: {2}; run "
-          "'culet pull {0}' when the hub can be reached, or name a local file with --mmproj",
-          name_.repository, settings_.endpoint, error.what());
+          "'culet pull {0}' when the hub can be reached, or name a local file with {3}",
+          name_.repository, settings_.endpoint, error.what(), Spell("mmproj"));
     }
   }
 
@@ -147,8 +147,8 @@ class Fetcher {
     } else {
       Notice(
           "going on without the drafter {}, which makes decoding faster: {}; 'culet pull {}' asks "
-          "for it again, and --draft lookup does without",
-          name_.repository, cause, model.repository);
+          "for it again, and {} does without",
+          name_.repository, cause, model.repository, Spell("draft", "lookup"));
     }
     return cached;
   }
@@ -244,23 +244,21 @@ class Fetcher {
 
   [[noreturn]] void FailWithWaysForward(std::string_view cause) const {
     if (wanted_ == Wanted::kDrafter) {
-      Fail("cannot get the drafter {} from {}: {}; --draft also takes a path, lookup or off",
-           name_.repository, settings_.endpoint, cause);
+      Fail("cannot get the drafter {} from {}: {}; {} also takes a path, lookup or off",
+           name_.repository, settings_.endpoint, cause, Spell("draft"));
     }
     Fail(
-        "cannot get {} from {}: {}.\n"
-        "Ways forward:\n"
-        "  - if the model is gated or private, set HF_TOKEN to a token that may read it\n"
-        "    (https://huggingface.co/settings/tokens)\n"
-        "  - use a local file: -m FILE.gguf, or -m FOLDER for safetensors and MLX\n"
-        "  - try the bundled sample, which needs no download: ./run demo",
-        name_.repository, settings_.endpoint, cause);
+        "cannot get {} from {}: {}.\nWays forward:\n  - if the model is gated or private, set "
+        "HF_TOKEN to a token that may read it\n    (https://huggingface.co/settings/tokens)\n  - "
+        "give {} a local GGUF file, or a folder of safetensors or MLX\n  - try the bundled sample, "
+        "which needs no download: ./run demo",
+        name_.repository, settings_.endpoint, cause, Spell("model"));
   }
 
   ModelName name_;
   Wanted wanted_;
   const FetchOptions& options_;
-  Settings settings_;
+  HubSettings settings_;
   Cancellation cancellation_;
   std::vector<RepoCache> caches_;
 };

@@ -41,7 +41,7 @@ fs::path SampleFolder() {
 }
 
 std::optional<fs::path> FindLocalModel(const std::string& name) {
-  if (name.empty()) FailWrongCall("--model needs a path or a name, but is empty");
+  if (name.empty()) FailWrongCall("{} needs a path or a name, but is empty", Spell("model"));
   // At the root of a checkout "sample" exists, but the model lies one folder deeper.
   if (name == kSampleName && !IsPresent(fs::path(name) / "config.json")) {
     return SampleFolder() / "model";
@@ -57,22 +57,23 @@ std::optional<fs::path> FindLocalModel(const std::string& name) {
         name);
   }
   Fail(
-      "the model {} does not exist; -m takes a folder, a .gguf file, org/name[:QUANT] on the "
+      "the model {} does not exist; {} takes a folder, a .gguf file, org/name[:QUANT] on the "
       "Hugging Face hub, or 'sample'",
-      name);
+      name, Spell("model"));
 }
 
 std::optional<fs::path> FindLocalDrafter(const std::string& name) {
-  if (name.empty()) FailWrongCall("--draft needs a path, a name, lookup or off, but is empty");
+  if (name.empty())
+    FailWrongCall("{} needs a path, a name, lookup or off, but is empty", Spell("draft"));
   if (name == kSampleName && !IsPresent(fs::path(name) / "config.json")) {
     return SampleFolder() / "drafter";
   }
   if (IsPresent(name)) return name;
   if (LooksLikePath(name)) {
     Fail(
-        "the drafter '{}' does not exist; --draft takes a folder, a .gguf file, org/name[:QUANT] "
-        "on the Hugging Face hub, lookup or off",
-        name);
+        "the drafter '{}' does not exist; {} takes a folder, a .gguf file, org/name[:QUANT] on the "
+        "Hugging Face hub, lookup or off",
+        name, Spell("draft"));
   }
   return std::nullopt;
 }

@@ -22,7 +22,7 @@ constexpr std::array<std::string_view, 4> kPreferredProjectors = {"bf16", "f16",
 constexpr size_t kMaxNamesShown = 40;
 
 // One set of weights: a file, or the parts STEM-00001-of-0000N.EXTENSION.
-struct Weights {
+struct WeightFiles {
   std::string name;  // STEM.EXTENSION
   size_t expected_parts = 1;
   std::vector<RepoFile> parts;
@@ -36,7 +36,8 @@ bool IsPartSuffix(std::string_view text) {
          is_number(text.substr(10));
 }
 
-std::vector<Weights> GroupWeights(const std::vector<RepoFile>& files, std::string_view extension) {
+std::vector<WeightFiles> GroupWeights(const std::vector<RepoFile>& files,
+                                      std::string_view extension) {
   constexpr size_t kSuffixLength = std::string_view("-00001-of-00002").size();
   std::map<std::pair<std::string, size_t>, std::map<std::string, RepoFile>> groups;
   for (const RepoFile& file : files) {
@@ -49,7 +50,7 @@ std::vector<Weights> GroupWeights(const std::vector<RepoFile>& files, std::strin
     }
     groups[{stem.append(extension), count}].emplace(file.name, file);
   }
-  std::vector<Weights> all;
+  std::vector<WeightFiles> all;
   for (const auto& [key, parts] : groups) {
     all.push_back({.name = key.first, .expected_parts = key.second});
     for (const auto& part : parts) all.back().parts.push_back(part.second);
@@ -57,7 +58,7 @@ std::vector<Weights> GroupWeights(const std::vector<RepoFile>& files, std::strin
   return all;
 }
 
-void AddWeights(const ModelName& name, const Weights& weights, Selection& selection) {
+void AddWeights(const ModelName& name, const WeightFiles& weights, Selection& selection) {
   if (weights.parts.size() < weights.expected_parts) {
     Fail("{} holds only {} of the {} parts of {}", name.repository, weights.parts.size(),
          weights.expected_parts, weights.name);
@@ -84,23 +85,23 @@ Match MatchWord(std::string_view name, std::string_view word) {
 }
 
 // Projectors, drafters and importance matrices are published beside the model.
-bool IsModel(const Weights& weights) {
+bool IsModel(const WeightFiles& weights) {
   const std::string name = Lower(weights.name);
   const std::string_view base = std::string_view(name).substr(name.rfind('/') + 1);
   return name.find("mmproj") == name.npos && MatchWord(name, "mtp") == Match::kNone &&
          !base.starts_with("imatrix") && !base.ends_with("imatrix.gguf");
 }
 
-Match MatchQuant(const Weights& weights, std::string_view quant) {
+Match MatchQuant(const WeightFiles& weights, std::string_view quant) {
   const std::string name = Lower(weights.name);
   if (quant == name || quant == Lower(weights.parts.front().name)) return Match::kFileName;
   return IsModel(weights) ? MatchWord(name, quant) : Match::kNone;
 }
 
-std::vector<Weights> BestMatches(const std::vector<Weights>& all, std::string_view quant) {
-  std::vector<Weights> matches;
+std::vector<WeightFiles> BestMatches(const std::vector<WeightFiles>& all, std::string_view quant) {
+  std::vector<WeightFiles> matches;
   Match best = Match::kVariant;
-  for (const Weights& weights : all) {
+  for (const WeightFiles& weights : all) {
     const Match match = MatchQuant(weights, quant);
     if (match < best) continue;
     if (match > best) matches.clear();
@@ -110,7 +111,7 @@ std::vector<Weights> BestMatches(const std::vector<Weights>& all, std::string_vi
   return matches;
 }
 
-std::string ListNames(const std::vector<Weights>& all) {
+std::string ListNames(const std::vector<WeightFiles>& all) {
   std::string list;
   for (size_t i = 0; i < std::min(all.size(), kMaxNamesShown); ++i) list += "\n  " + all[i].name;
   if (all.size() > kMaxNamesShown)
@@ -118,11 +119,11 @@ std::string ListNames(const std::vector<Weights>& all) {
   return list;
 }
 
-Weights ChooseGguf(const ModelName& name, const std::vector<Weights>& all) {
-  std::vector<Weights> models;
+WeightFiles ChooseGguf(const ModelName& name, const std::vector<WeightFiles>& all) {
+  std::vector<WeightFiles> models;
   std::copy_if(all.begin(), all.end(), std::back_inserter(models), IsModel);
   if (!name.quant.empty()) {
-    const std::vector<Weights> matches = BestMatches(all, Lower(name.quant));
+    const std::vector<WeightFiles> matches = BestMatches(all, Lower(name.quant));
     if (matches.size() == 1) return matches.front();
     if (!matches.empty()) {
       Fail("':{}' matches several files of {}; put one's name after the colon:{}", name.quant,
@@ -141,7 +142,7 @@ Weights ChooseGguf(const ModelName& name, const std::vector<Weights>& all) {
   }
   if (models.size() == 1) return models.front();
   for (const std::string_view quant : kPreferredQuants) {
-    const std::vector<Weights> matches = BestMatches(models, quant);
+    const std::vector<WeightFiles> matches = BestMatches(models, quant);
     if (matches.size() == 1) return matches.front();
   }
   Fail("{0} holds several models; choose one with {0}:QUANT:{1}", name.repository,
@@ -151,19 +152,20 @@ Weights ChooseGguf(const ModelName& name, const std::vector<Weights>& all) {
 constexpr std::array<std::string_view, 3> kDrafterWords = {"assistant", "mtp", "draft"};
 
 // With no `quant`, a drafter's width hardly matters: 8 bits if they are on offer, else any.
-std::vector<Weights> DrafterMatches(const std::vector<Weights>& all, std::string_view quant) {
-  std::vector<Weights> matches;
-  std::ranges::copy_if(all, std::back_inserter(matches), [&](const Weights& weights) {
+std::vector<WeightFiles> DrafterMatches(const std::vector<WeightFiles>& all,
+                                        std::string_view quant) {
+  std::vector<WeightFiles> matches;
+  std::ranges::copy_if(all, std::back_inserter(matches), [&](const WeightFiles& weights) {
     return MatchWord(Lower(weights.name), quant.empty() ? "q8_0" : quant) != Match::kNone;
   });
   return matches.empty() && quant.empty() ? all : matches;
 }
 
 // Adapters and copies in other layouts lie in subfolders, or beside model*.safetensors.
-std::vector<Weights> SafetensorsWeights(const std::vector<RepoFile>& files) {
-  std::vector<Weights> all = GroupWeights(files, ".safetensors");
-  std::erase_if(all, [](const Weights& w) { return w.name.find('/') != std::string::npos; });
-  const auto is_other = [](const Weights& w) { return !w.name.starts_with("model"); };
+std::vector<WeightFiles> SafetensorsWeights(const std::vector<RepoFile>& files) {
+  std::vector<WeightFiles> all = GroupWeights(files, ".safetensors");
+  std::erase_if(all, [](const WeightFiles& w) { return w.name.find('/') != std::string::npos; });
+  const auto is_other = [](const WeightFiles& w) { return !w.name.starts_with("model"); };
   if (!std::all_of(all.begin(), all.end(), is_other)) std::erase_if(all, is_other);
   return all;
 }
@@ -178,8 +180,8 @@ const RepoFile* Find(const std::vector<RepoFile>& files, std::string_view name) 
 
 Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
                       bool metadata_only) {
-  const std::vector<Weights> ggufs = GroupWeights(files, ".gguf");
-  const std::vector<Weights> safetensors = SafetensorsWeights(files);
+  const std::vector<WeightFiles> ggufs = GroupWeights(files, ".gguf");
+  const std::vector<WeightFiles> safetensors = SafetensorsWeights(files);
   const bool is_folder = name.quant.empty() && Find(files, "config.json") != nullptr &&
                          (!safetensors.empty() || (metadata_only && ggufs.empty()));
   Selection selection;
@@ -195,7 +197,7 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
     if (const RepoFile* file = Find(files, wanted)) selection.files.push_back(*file);
   }
   if (!metadata_only) {
-    for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
+    for (const WeightFiles& weights : safetensors) AddWeights(name, weights, selection);
   }
   return selection;
 }
@@ -206,14 +208,14 @@ Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
   const bool named_as_one = std::ranges::any_of(kDrafterWords, [&](std::string_view word) {
     return repository.find(word) != std::string::npos;
   });
-  const std::vector<Weights> safetensors = SafetensorsWeights(files);
+  const std::vector<WeightFiles> safetensors = SafetensorsWeights(files);
   Selection selection;
   if (named_as_one && name.quant.empty() && Find(files, "config.json") != nullptr &&
       !safetensors.empty()) {
     for (const std::string_view wanted : {"config.json", "model.safetensors.index.json"}) {
       if (const RepoFile* file = Find(files, wanted)) selection.files.push_back(*file);
     }
-    for (const Weights& weights : safetensors) AddWeights(name, weights, selection);
+    for (const WeightFiles& weights : safetensors) AddWeights(name, weights, selection);
     return selection;
   }
   const auto is_marked = [](const RepoFile& file) {
@@ -222,14 +224,14 @@ Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
   if (!named_as_one || std::ranges::any_of(files, is_marked)) {
     std::erase_if(files, std::not_fn(is_marked));
   }
-  const std::vector<Weights> all = GroupWeights(files, ".gguf");
-  const std::vector<Weights> chosen = DrafterMatches(all, Lower(name.quant));
+  const std::vector<WeightFiles> all = GroupWeights(files, ".gguf");
+  const std::vector<WeightFiles> chosen = DrafterMatches(all, Lower(name.quant));
   if (chosen.empty()) {
     if (all.empty()) {
       Fail(
           "{} holds no drafter: expected weights under a name with 'assistant', 'mtp' or 'draft', "
-          "or a GGUF file with 'mtp' in its own; --draft also takes a path",
-          name.repository);
+          "or a GGUF file with 'mtp' in its own; {} also takes a path",
+          name.repository, Spell("draft"));
     }
     Fail("{} holds no drafter for ':{}'; it holds:{}", name.repository, name.quant, ListNames(all));
   }
@@ -239,13 +241,13 @@ Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
 }
 
 std::optional<RepoFile> SelectProjector(const std::vector<RepoFile>& files) {
-  std::vector<Weights> projectors = GroupWeights(files, ".gguf");
-  std::erase_if(projectors, [](const Weights& w) {
+  std::vector<WeightFiles> projectors = GroupWeights(files, ".gguf");
+  std::erase_if(projectors, [](const WeightFiles& w) {
     return w.expected_parts > 1 || Lower(w.name).find("mmproj") == std::string::npos;
   });
   if (projectors.empty()) return std::nullopt;
   for (const std::string_view type : kPreferredProjectors) {
-    for (const Weights& projector : projectors) {
+    for (const WeightFiles& projector : projectors) {
       if (MatchWord(Lower(projector.name), type) != Match::kNone) return projector.parts.front();
     }
   }

@@ -101,7 +101,7 @@ std::chrono::seconds StallLimit() {
 
 }  // namespace
 
-Settings SettingsFromEnvironment() {
+HubSettings SettingsFromEnvironment() {
   return {
       .endpoint = Endpoint(),
       .cache = fs::absolute(PathSetting({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub")),

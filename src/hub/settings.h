@@ -7,7 +7,7 @@
 
 namespace culet::hub {
 
-struct Settings {
+struct HubSettings {
   std::string endpoint;  // With no slash at the end.
   std::filesystem::path cache;
   std::string token;  // Empty if there is none, as are the two below.
@@ -17,6 +17,6 @@ struct Settings {
   bool offline = false;
 };
 
-Settings SettingsFromEnvironment();
+HubSettings SettingsFromEnvironment();
 
 }  // namespace culet::hub

@@ -70,7 +70,7 @@ const AVInputFormat* Demuxer::Probe(AVMediaType type) {
   if (read_error_) std::rethrow_exception(read_error_);
   if (status >= 0 && IsAllowed(demuxer->name)) return demuxer;
   ByteReader bytes(file_);
-  const std::string found = SniffPicture(bytes) ? "a picture (see --image)"
+  const std::string found = SniffPicture(bytes) ? fmt::format("a picture (see {})", Spell("image"))
                             : status >= 0       ? fmt::format("the format {}", demuxer->name)
                                                 : "something else";
   Fail("{}: expected {}, found {}", file_.name(),

@@ -31,7 +31,7 @@ class Pdf {
   void ReadText();
 
   std::string name_;
-  ProgramRunner runner_;
+  Subprocesses runner_;
   std::vector<PdfPage> pages_;
   bool warned_ = false;
 };

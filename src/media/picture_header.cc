@@ -183,12 +183,14 @@ Found ReadTiff(ByteReader& bytes) {
   return found;
 }
 
-std::string_view DescribeOther(ByteReader& bytes) {
-  if (bytes.Has(0, "%PDF")) return "a PDF, which is given as a document (--pdf)";
+std::string DescribeOther(ByteReader& bytes) {
+  if (bytes.Has(0, "%PDF"))
+    return fmt::format("a PDF, which is given as a document ({})", Spell("pdf"));
   for (const std::string_view brand : {"ftyphei", "ftypmif1", "ftypavi"}) {
     if (bytes.Has(4, brand)) return "HEIC or AVIF; convert it to JPEG";
   }
-  if (bytes.Has(4, "ftyp") || bytes.Has(0, "\x1A\x45\xDF\xA3")) return "a video (see --video)";
+  if (bytes.Has(4, "ftyp") || bytes.Has(0, "\x1A\x45\xDF\xA3"))
+    return fmt::format("a video (see {})", Spell("video"));
   if (bytes.Has(0, "<")) return "markup, such as SVG or a web page";
   return "something else";
 }

@@ -19,7 +19,7 @@ extern char** environ;  // macOS declares it in no header.
 namespace culet {
 
 // Files, where pipes would have to be fed and drained at once.
-class ProgramRunner::TemporaryFile {
+class Subprocesses::TemporaryFile {
  public:
   TemporaryFile() : file_(std::tmpfile(), std::fclose) {
     Check(file_ != nullptr && fcntl(descriptor(), F_SETFD, FD_CLOEXEC) == 0);
@@ -74,17 +74,17 @@ int Spawn(std::vector<std::string>& words, int input, int output, int errors, pi
 
 }  // namespace
 
-ProgramRunner::ProgramRunner(const MediaFile& input) : input_(std::make_unique<TemporaryFile>()) {
+Subprocesses::Subprocesses(const MediaFile& input) : input_(std::make_unique<TemporaryFile>()) {
   constexpr int64_t kBlockBytes = 1 << 20;
   for (int64_t at = 0; at < input.size(); at += kBlockBytes) {
     input_->Append(input.Read(at, kBlockBytes));
   }
 }
 
-ProgramRunner::~ProgramRunner() = default;
+Subprocesses::~Subprocesses() = default;
 
-ProgramResult ProgramRunner::Run(std::vector<std::string> words,
-                                 std::chrono::milliseconds time_limit, int64_t max_output_bytes) {
+ProgramResult Subprocesses::Run(std::vector<std::string> words,
+                                std::chrono::milliseconds time_limit, int64_t max_output_bytes) {
   using Ending = ProgramResult::Ending;
   TemporaryFile output;
   TemporaryFile errors;

@@ -20,12 +20,12 @@ struct ProgramResult {
 };
 
 // Keeps a private, nameless copy of the input, which each run reads as its standard input.
-class ProgramRunner {
+class Subprocesses {
  public:
-  explicit ProgramRunner(const MediaFile& input);
-  ~ProgramRunner();
-  ProgramRunner(const ProgramRunner&) = delete;
-  ProgramRunner& operator=(const ProgramRunner&) = delete;
+  explicit Subprocesses(const MediaFile& input);
+  ~Subprocesses();
+  Subprocesses(const Subprocesses&) = delete;
+  Subprocesses& operator=(const Subprocesses&) = delete;
 
   // `words[0]` is looked for on the PATH. The program is killed at either limit.
   ProgramResult Run(std::vector<std::string> words, std::chrono::milliseconds time_limit,

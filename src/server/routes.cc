@@ -3,16 +3,18 @@
 namespace culet::server {
 namespace {
 
-void ServeLive(const std::shared_ptr<Call>& call) { call->Respond({.body = R"({"status":"ok"})"}); }
+void ServeLive(const std::shared_ptr<ApiCall>& call) {
+  call->Respond({.body = R"({"status":"ok"})"});
+}
 
-void ServeHealth(const std::shared_ptr<Call>& call) {
+void ServeHealth(const std::shared_ptr<ApiCall>& call) {
   if (call->context.draining) throw ShuttingDown();
   if (!call->context.service.ready()) throw ApiError(503, "the model is not loaded", "not_ready");
   ServeLive(call);
 }
 
-void ServeMetrics(const std::shared_ptr<Call>& call) {
-  const Context& context = call->context;
+void ServeMetrics(const std::shared_ptr<ApiCall>& call) {
+  const ServerContext& context = call->context;
   const Snapshot now = {
       .service = context.service.statistics(),
       .budget_bytes = context.service.footprint().budget_bytes,
@@ -24,12 +26,12 @@ void ServeMetrics(const std::shared_ptr<Call>& call) {
                  .body = context.metrics.Render(now)});
 }
 
-void ServeOpenApi(const std::shared_ptr<Call>& call) {
+void ServeOpenApi(const std::shared_ptr<ApiCall>& call) {
   static const std::string kDocument = OpenApiDocument();
   call->Respond({.body = kDocument});
 }
 
-void ServeEmbeddings(const std::shared_ptr<Call>& /*call*/) {
+void ServeEmbeddings(const std::shared_ptr<ApiCall>& /*call*/) {
   throw ApiError(404, "embeddings are not offered: this server's models only generate text",
                  "not_offered");
 }

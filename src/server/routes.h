@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/call.h"
-#include "server/request_body.h"
+#include "server/core/call.h"
+#include "server/core/request_body.h"
 
 namespace culet::server {
 
@@ -17,7 +17,7 @@ struct Route {
   std::string_view path;    // It may end in a {parameter}, which stands for anything.
   std::string_view summary;
   // A GET is answered on the connections' thread, and a POST in a task on a worker.
-  void (*serve)(const std::shared_ptr<Call>& call);
+  void (*serve)(const std::shared_ptr<ApiCall>& call);
   std::optional<Body> body;
   // Names of schemas: of a successful answer, and of its events if it can be streamed.
   std::string_view answer;
@@ -30,16 +30,16 @@ const Route* FindRoute(std::string_view path);
 
 std::string OpenApiDocument();
 
-void ServeChat(const std::shared_ptr<Call>& call);
-void ServeCompletion(const std::shared_ptr<Call>& call);
-void ServeMessages(const std::shared_ptr<Call>& call);
-void ServeCountTokens(const std::shared_ptr<Call>& call);
-void ServeResponse(const std::shared_ptr<Call>& call);
-void ServeTranscription(const std::shared_ptr<Call>& call);
-void ServeTokenize(const std::shared_ptr<Call>& call);
-void ServeDetokenize(const std::shared_ptr<Call>& call);
-void ServePage(const std::shared_ptr<Call>& call);
-void ServeModel(const std::shared_ptr<Call>& call);
-void ServeModels(const std::shared_ptr<Call>& call);
+void ServeChat(const std::shared_ptr<ApiCall>& call);
+void ServeCompletion(const std::shared_ptr<ApiCall>& call);
+void ServeMessages(const std::shared_ptr<ApiCall>& call);
+void ServeCountTokens(const std::shared_ptr<ApiCall>& call);
+void ServeResponse(const std::shared_ptr<ApiCall>& call);
+void ServeTranscription(const std::shared_ptr<ApiCall>& call);
+void ServeTokenize(const std::shared_ptr<ApiCall>& call);
+void ServeDetokenize(const std::shared_ptr<ApiCall>& call);
+void ServePage(const std::shared_ptr<ApiCall>& call);
+void ServeModel(const std::shared_ptr<ApiCall>& call);
+void ServeModels(const std::shared_ptr<ApiCall>& call);
 
 }  // namespace culet::server

@@ -1,8 +1,8 @@
 #include "server/server.h"
 
 #include "base/format.h"
-#include "server/access.h"
-#include "server/media_sources.h"
+#include "server/core/access.h"
+#include "server/core/media_sources.h"
 #include "server/routes.h"
 
 namespace culet::server {
@@ -87,7 +87,7 @@ class Server::State final : public HttpHandler {
 
   void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
     const Route& route = *FindRoute(request.path);
-    const auto call = std::make_shared<Call>(context, std::move(request), std::move(exchange));
+    const auto call = std::make_shared<ApiCall>(context, std::move(request), std::move(exchange));
     if (route.method == "POST") {
       return call->RunOn(context.text_workers, [call, &route] { route.serve(call); });
     }
@@ -110,7 +110,7 @@ class Server::State final : public HttpHandler {
   }
 
   HttpServer http;
-  Context context;
+  ServerContext context;
 
  private:
   const Access access_;

@@ -79,7 +79,7 @@ TEST(EightBitKv, NearlyHalvesTheCacheAndIsTheSameByEveryRoute) {
   EXPECT_NE(Outcome(whole.Run(request)), Outcome(wide.Run(request)));
   EXPECT_LT(whole.footprint().global_kv_bytes, 0.55 * wide.footprint().global_kv_bytes);
   EXPECT_THAT([] { Engine(TinyModel(), nullptr, {.precision = Precision::kExact, .kv_bits = 8}); },
-              FailsSaying("exact", "--kv-bits"));
+              FailsSaying("exact", "`kv_bits`"));
 }
 
 TEST(Failures, APoisonedRequestFailsAloneAndLeavesNothingBehind) {

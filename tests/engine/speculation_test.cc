@@ -215,7 +215,7 @@ TEST(Speculation, RefusesAnotherModelsDrafterAndAWidthOutOfRange) {
   EXPECT_THAT([&] { Engine(model, nullptr, Drafting(*TinyModel(Shape::kExperts), 3)); },
               ThrowsMessage<Error>(HasSubstr("for another model")));
   EXPECT_THAT([&] { Engine(model, nullptr, Drafting(*model, kMaxDraftWidth + 1)); },
-              ThrowsMessage<Error>(HasSubstr("--draft-width must be 0 to 16")));
+              ThrowsMessage<Error>(HasSubstr("`draft_width` must be 0 to 16")));
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "fuzz/smallest_model.h"
 #include "fuzz/target.h"
-#include "server/multipart.h"
-#include "server/request_memory.h"
+#include "server/http/multipart.h"
+#include "server/http/request_memory.h"
 #include "server/routes.h"
 
 namespace culet {
@@ -58,12 +58,12 @@ class CheckingClient final : public server::Exchange {
   bool is_answered_ = false;
 };
 
-server::Context& SharedContext() {
+server::ServerContext& SharedContext() {
   static const auto kModel = std::make_shared<const Checkpoint>(SmallestModel(/*experts=*/false));
   static const auto kTokenizer = std::make_shared<const Tokenizer>(*kModel->vocabulary);
   static const server::HttpServer kNeverStarted({.port = 0});
   // Never destroyed: a thread that ends after OpenSSL has cleaned up leaks its state there.
-  static auto* const context = new server::Context{
+  static auto* const context = new server::ServerContext{
       .http = kNeverStarted,
       .tokenizer = kTokenizer,
       .builder = PromptBuilder(kModel, kTokenizer),
@@ -80,7 +80,7 @@ bool Post(const char* path, std::string_view body, std::string_view type = "appl
   std::promise<int> promise;
   std::future<int> status = promise.get_future();
   {
-    const auto call = std::make_shared<server::Call>(
+    const auto call = std::make_shared<server::ApiCall>(
         SharedContext(),
         server::HttpRequest{"POST",
                             path,

@@ -59,7 +59,7 @@ class Planner {
   }
 
   void operator()(const op::Attention& op) {
-    plan_.phases.push_back({RowsOf(op.out), AttentionPhase{&op}});
+    plan_.phases.push_back({RowsOf(op.out), CpuAttentionPhase{&op}});
     Define(op.out);
     UseFloats({op.q, op.out});
   }
@@ -93,8 +93,8 @@ class Planner {
  private:
   int Current() const { return static_cast<int>(plan_.phases.size()) - 1; }
   RowSet RowsOf(Value value) const { return program_.shape(value).rows; }
-  Buffer& Floats(Value value) { return plan_.buffers[value.id].floats; }
-  Buffer& Blocks(Value value) { return plan_.buffers[value.id].blocks; }
+  ArenaBuffer& Floats(Value value) { return plan_.buffers[value.id].floats; }
+  ArenaBuffer& Blocks(Value value) { return plan_.buffers[value.id].blocks; }
 
   template <typename Op>
   Rounding Rounds(const Op& op) const {
@@ -114,7 +114,7 @@ class Planner {
 
   void Define(Value value) { Floats(value).first_phase = Blocks(value).first_phase = Current(); }
 
-  void Use(Buffer& buffer, Value value, int phase) {
+  void Use(ArenaBuffer& buffer, Value value, int phase) {
     const int width = program_.shape(value).width;
     buffer.stride = &buffer == &Floats(value) ? FloatStride(width) : BlockStride(width);
     buffer.Reach(phase);
@@ -143,7 +143,7 @@ class Planner {
     auto& maker = plan_.phases[Floats(value).first_phase].work;
     if (auto* rows = std::get_if<RowPhase>(&maker)) {
       rows->ops.emplace_back(Quantize{value});
-    } else if (!IsGatedProduct(std::get_if<ProductPhase>(&maker), value)) {
+    } else if (!IsGatedProduct(std::get_if<CpuProductPhase>(&maker), value)) {
       Continue<RowPhase>(RowsOf(value)).ops.emplace_back(Quantize{value});
       UseFloats({value});
       Blocks(value).first_phase = Current();
@@ -151,18 +151,18 @@ class Planner {
     Use(Blocks(value), value, Blocks(value).first_phase);
   }
 
-  static bool IsGatedProduct(const ProductPhase* phase, Value value) {
-    return phase != nullptr && std::ranges::any_of(phase->ops, [&](const ProductPhase::Op& op) {
+  static bool IsGatedProduct(const CpuProductPhase* phase, Value value) {
+    return phase != nullptr && std::ranges::any_of(phase->ops, [&](const CpuProductPhase::Op& op) {
              return op.out.id == value.id && op.up != nullptr;
            });
   }
 
-  void AddProduct(const ProductPhase::Op& op) {
+  void AddProduct(const CpuProductPhase::Op& op) {
     const PackedMatrix* up = op.up != nullptr ? op.up : op.matrix;
     if (ReadsBlocks(*op.matrix, precision_) || ReadsBlocks(*up, precision_)) ProvideBlocks(op.x);
     if (Floats(op.x).first_phase == Current())
-      plan_.phases.push_back({RowsOf(op.x), ProductPhase{}});
-    Continue<ProductPhase>(RowsOf(op.x)).ops.push_back(op);
+      plan_.phases.push_back({RowsOf(op.x), CpuProductPhase{}});
+    Continue<CpuProductPhase>(RowsOf(op.x)).ops.push_back(op);
     for (const PackedMatrix* matrix : {op.matrix, up}) {
       Use(ReadsBlocks(*matrix, precision_) ? Blocks(op.x) : Floats(op.x), op.x, Current());
     }
@@ -188,13 +188,13 @@ Plan MakePlan(const Program& program, Precision precision, const KernelTable& ke
   return Planner(program, precision, kernels, weights).Finish();
 }
 
-Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size) {
-  Placement placed{plan.buffers};
+BufferPlaces PlaceBuffers(const Program& program, const Plan& plan, StepSize size) {
+  BufferPlaces placed{plan.buffers};
   Arena shared;
   Arena per_thread;
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const int rows = program.values[id].rows == RowSet::kAll ? size.rows : size.wanted;
-    for (Buffer* buffer : {&placed.buffers[id].floats, &placed.buffers[id].blocks}) {
+    for (ArenaBuffer* buffer : {&placed.buffers[id].floats, &placed.buffers[id].blocks}) {
       if (buffer->stride == 0) continue;
       buffer->per_thread = buffer->first_phase == buffer->last_phase &&
                            std::holds_alternative<RowPhase>(plan.phases[buffer->first_phase].work);
@@ -207,14 +207,14 @@ Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size) 
   return placed;
 }
 
-double MultiplyAddsPerRow(const Program& program, const Phase& phase, const Step& step) {
+double MultiplyAddsPerRow(const Program& program, const CpuPhase& phase, const Step& step) {
   double total = 0;
-  if (const auto* products = std::get_if<ProductPhase>(&phase.work)) {
-    for (const ProductPhase::Op& op : products->ops) total += Size(op.matrix) + Size(op.up);
+  if (const auto* products = std::get_if<CpuProductPhase>(&phase.work)) {
+    for (const CpuProductPhase::Op& op : products->ops) total += Size(op.matrix) + Size(op.up);
   } else if (const auto* routed = std::get_if<ExpertPhase>(&phase.work)) {
     const PackedExpert& expert = routed->set.experts.front();
     total = routed->set.active * (Size(expert.gate) + Size(expert.up) + Size(expert.down));
-  } else if (const auto* paged = std::get_if<AttentionPhase>(&phase.work)) {
+  } else if (const auto* paged = std::get_if<CpuAttentionPhase>(&phase.work)) {
     const Interval seen = step.rows.back().visible[program.kv[paged->op->kv.slot].kind];
     total = 2.0 * program.shape(paged->op->q).width * (seen.end - seen.begin);
   } else if (const auto* mutual = std::get_if<MutualAttentionPhase>(&phase.work)) {

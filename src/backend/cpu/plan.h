@@ -15,7 +15,7 @@
 namespace culet::cpu {
 
 // Where one form of a value lies.
-struct Buffer : Lifetime {
+struct ArenaBuffer : Lifetime {
   size_t stride = 0;  // 0: nothing needs this form.
   size_t offset = 0;
   // Made and used up within one task, so each thread has one row of it, which stays in its cache.
@@ -23,8 +23,8 @@ struct Buffer : Lifetime {
 };
 
 struct ValueBuffers {
-  Buffer floats;
-  Buffer blocks;
+  ArenaBuffer floats;
+  ArenaBuffer blocks;
 };
 
 // Makes a value's ActivationBlocks from its floats.
@@ -44,7 +44,7 @@ struct RowPhase {
 };
 
 // Products that do not depend on one another.
-struct ProductPhase {
+struct CpuProductPhase {
   struct Op {
     const PackedMatrix* matrix = nullptr;
     const PackedMatrix* up = nullptr;
@@ -55,7 +55,7 @@ struct ProductPhase {
   std::vector<Op> ops;
 };
 
-struct AttentionPhase {
+struct CpuAttentionPhase {
   const op::Attention* op = nullptr;
 };
 
@@ -72,15 +72,16 @@ struct ExpertPhase {
   ExpertSet set;
 };
 
-struct Phase {
+struct CpuPhase {
   RowSet rows = RowSet::kAll;
-  std::variant<RowPhase, ProductPhase, AttentionPhase, MutualAttentionPhase, ExpertPhase, CallPhase>
+  std::variant<RowPhase, CpuProductPhase, CpuAttentionPhase, MutualAttentionPhase, ExpertPhase,
+               CallPhase>
       work;
 };
 
 // It points into its program.
 struct Plan {
-  std::vector<Phase> phases;
+  std::vector<CpuPhase> phases;
   std::vector<ValueBuffers> buffers;  // By Value::id; not yet placed.
 };
 
@@ -89,15 +90,15 @@ Plan MakePlan(const Program& program, Precision precision, const KernelTable& ke
               Weights& weights);
 
 // Where a plan's buffers lie, for steps up to some size.
-struct Placement {
+struct BufferPlaces {
   std::vector<ValueBuffers> buffers;  // By Value::id.
   size_t shared_bytes = 0;
   size_t thread_bytes = 0;
 };
 
-Placement PlaceBuffers(const Program& program, const Plan& plan, StepSize size);
+BufferPlaces PlaceBuffers(const Program& program, const Plan& plan, StepSize size);
 
 // For one row of a phase; in paged attention, for the step's last. 0 for row operations.
-double MultiplyAddsPerRow(const Program& program, const Phase& phase, const Step& step);
+double MultiplyAddsPerRow(const Program& program, const CpuPhase& phase, const Step& step);
 
 }  // namespace culet::cpu

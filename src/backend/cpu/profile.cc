@@ -19,9 +19,9 @@ struct Describer {
 
   ProfileEntry operator()(const RowPhase& /*phase*/) const { return {"row operations"}; }
 
-  ProfileEntry operator()(const ProductPhase& phase) const {
+  ProfileEntry operator()(const CpuProductPhase& phase) const {
     ProfileEntry entry{phase.ops.front().up != nullptr ? "gated product" : "product"};
-    for (const ProductPhase::Op& op : phase.ops) {
+    for (const CpuProductPhase::Op& op : phase.ops) {
       entry.operation += fmt::format(" {}x{}", op.matrix->rows, op.matrix->cols);
       Count(op.matrix, 1, entry);
       Count(op.up, 1, entry);
@@ -29,7 +29,7 @@ struct Describer {
     return entry;
   }
 
-  ProfileEntry operator()(const AttentionPhase& phase) const {
+  ProfileEntry operator()(const CpuAttentionPhase& phase) const {
     const bool sliding = program.kv[phase.op->kv.slot].kind == KvKind::kSliding;
     return {sliding ? "sliding attention" : "global attention"};
   }
@@ -64,12 +64,12 @@ Replay ReplayTasks(const TaskTimes& phases, double total_seconds, int cores) {
   return {parallel + serial, serial};
 }
 
-void Profile::Record(const Program& program, const Phase& phase, const Step& step, int rows,
+void Profile::Record(const Program& program, const CpuPhase& phase, const Step& step, int rows,
                      int experts_used, double seconds) {
   ProfileEntry work = std::visit(Describer{program, experts_used}, phase.work);
   if (!program.name.empty()) work.operation = program.name + ": " + work.operation;
   // In paged attention, each row sees a different number of keys.
-  if (!std::holds_alternative<AttentionPhase>(phase.work)) {
+  if (!std::holds_alternative<CpuAttentionPhase>(phase.work)) {
     work.multiply_adds = rows * MultiplyAddsPerRow(program, phase, step);
   }
   ProfileEntry& entry = entries_[work.operation];

@@ -31,7 +31,7 @@ class Profile {
   TaskTimes& task_times() { return task_times_; }
 
   // `experts_used` counts only for a phase of experts.
-  void Record(const Program& program, const Phase& phase, const Step& step, int rows,
+  void Record(const Program& program, const CpuPhase& phase, const Step& step, int rows,
               int experts_used, double seconds);
 
   // The slowest first.

@@ -66,7 +66,7 @@ MutualAttentionRunner ProgramRunner::RunnerOf(const op::MutualAttention& op, int
   return {workshop_.attention_kernels, program_.shape(op.q).width, op.head_dim, rows};
 }
 
-ProgramRunner::Needs ProgramRunner::NeedsOf(const Phase& phase, int rows) const {
+ProgramRunner::Needs ProgramRunner::NeedsOf(const CpuPhase& phase, int rows) const {
   Needs needs;
   const auto multiply = [&](std::initializer_list<const PackedMatrix*> matrices) {
     for (const PackedMatrix* matrix : matrices) {
@@ -74,12 +74,12 @@ ProgramRunner::Needs ProgramRunner::NeedsOf(const Phase& phase, int rows) const 
       needs.thread_bytes = std::max(needs.thread_bytes, products_.ThreadScratchBytes(*matrix));
     }
   };
-  if (const auto* products = std::get_if<ProductPhase>(&phase.work)) {
-    for (const ProductPhase::Op& op : products->ops) multiply({op.matrix, op.up});
+  if (const auto* products = std::get_if<CpuProductPhase>(&phase.work)) {
+    for (const CpuProductPhase::Op& op : products->ops) multiply({op.matrix, op.up});
   } else if (const auto* routed = std::get_if<ExpertPhase>(&phase.work)) {
     for (const PackedExpert& one : routed->set.experts) multiply({one.gate, one.up, one.down});
     needs.phase_bytes = experts_.SharedScratchBytes(routed->set, rows);
-  } else if (const auto* paged = std::get_if<AttentionPhase>(&phase.work)) {
+  } else if (const auto* paged = std::get_if<CpuAttentionPhase>(&phase.work)) {
     needs = {attention_.ThreadScratchBytes(paged->op->kv),
              attention_.SharedScratchBytes(paged->op->kv, QueryHeads(*paged->op))};
   } else if (const auto* mutual = std::get_if<MutualAttentionPhase>(&phase.work)) {
@@ -93,7 +93,7 @@ ProgramRunner::Layout ProgramRunner::LayOut(StepSize size) const {
   if (size.rows == 0) return {};
   Layout layout{size, PlaceBuffers(program_, planned_->plan, size)};
   Needs most{layout.placement.thread_bytes};
-  for (const Phase& phase : planned_->plan.phases) {
+  for (const CpuPhase& phase : planned_->plan.phases) {
     const Needs needs = NeedsOf(phase, size.rows);
     most = {std::max(most.thread_bytes, needs.thread_bytes),
             std::max(most.phase_bytes, needs.phase_bytes)};
@@ -129,7 +129,7 @@ void ProgramRunner::Start(const Step& step) {
   next_row_ = 0;
 }
 
-int ProgramRunner::SliceRows(const Phase& phase, Deadline deadline) const {
+int ProgramRunner::SliceRows(const CpuPhase& phase, Deadline deadline) const {
   using Seconds = std::chrono::duration<double>;
   const Seconds left = Seconds(deadline.time_since_epoch()) -
                        Seconds(std::chrono::steady_clock::now().time_since_epoch());
@@ -144,11 +144,11 @@ int ProgramRunner::SliceRows(const Phase& phase, Deadline deadline) const {
 
 // Every row of a phase is computed apart from the others, so the cuts cannot change a result.
 bool ProgramRunner::Continue(Deadline deadline) {
-  const std::vector<Phase>& phases = planned_->plan.phases;
+  const std::vector<CpuPhase>& phases = planned_->plan.phases;
   const bool cuts =
       deadline != kNoDeadline && deadline < std::chrono::steady_clock::now() + kTimeForWholePhases;
   while (step_ != nullptr && !step_->rows.empty() && next_phase_ < phases.size()) {
-    const Phase& phase = phases[next_phase_];
+    const CpuPhase& phase = phases[next_phase_];
     const std::span<const int> rows = phase.rows == RowSet::kAll
                                           ? std::span(all_rows_).first(step_->rows.size())
                                           : std::span<const int>(step_->wanted);
@@ -169,7 +169,7 @@ bool ProgramRunner::Continue(Deadline deadline) {
   return true;
 }
 
-void ProgramRunner::RunSlice(const Phase& phase, Slice slice) {
+void ProgramRunner::RunSlice(const CpuPhase& phase, Slice slice) {
   const auto run = [&](const auto& work) { RunPhase(work, slice); };
   if (!workshop_.options.profile) return std::visit(run, phase.work);
   const auto start = std::chrono::steady_clock::now();
@@ -185,7 +185,7 @@ std::span<float> ProgramRunner::OutputRow(int row, int output) {
 }
 
 Activations ProgramRunner::Forms(Value value, int first_row) const {
-  const auto rows = [&](const Buffer& buffer) {
+  const auto rows = [&](const ArenaBuffer& buffer) {
     return RowSpan{buffer.stride != 0 ? Buffers() + buffer.offset : nullptr, buffer.stride};
   };
   const ValueBuffers& buffers = layout_.placement.buffers[value.id];
@@ -207,16 +207,16 @@ void ProgramRunner::RunPhase(const RowPhase& phase, Slice slice) {
   });
 }
 
-void ProgramRunner::RunPhase(const ProductPhase& phase, Slice slice) {
+void ProgramRunner::RunPhase(const CpuProductPhase& phase, Slice slice) {
   batch_.clear();
-  for (const ProductPhase::Op& op : phase.ops) {
+  for (const CpuProductPhase::Op& op : phase.ops) {
     batch_.push_back({op.matrix, op.up, Forms(op.x, slice.first), slice.count(),
                       Forms(op.out, slice.first), op.bounds ? &*op.bounds : nullptr});
   }
   products_.Run(batch_, *workshop_.pool, ThreadScratch());
 }
 
-void ProgramRunner::RunPhase(const AttentionPhase& phase, Slice slice) {
+void ProgramRunner::RunPhase(const CpuAttentionPhase& phase, Slice slice) {
   const op::Attention& op = *phase.op;
   attention_.Run({*step_, slice.rows, op.kv, QueryHeads(op), op.scale, Floats(op.q, slice.first),
                   Floats(op.out, slice.first), PhaseScratch(), ThreadScratch()},

@@ -55,7 +55,7 @@ class ProgramRunner final : public Companion {
   // Scratch is each thread's own, then what one phase at a time may use, then the values' buffers.
   struct Layout {
     StepSize size;
-    Placement placement;
+    BufferPlaces placement;
     size_t thread_bytes = 0;
     size_t phase_offset = 0;
     size_t buffers_offset = 0;
@@ -82,15 +82,15 @@ class ProgramRunner final : public Companion {
   std::span<float> OutputRow(int row, int output) override;
 
   Layout LayOut(StepSize size) const;
-  Needs NeedsOf(const Phase& phase, int rows) const;
+  Needs NeedsOf(const CpuPhase& phase, int rows) const;
   int QueryHeads(const op::Attention& op) const;
   MutualAttentionRunner RunnerOf(const op::MutualAttention& op, int rows) const;
-  int SliceRows(const Phase& phase, Deadline deadline) const;
+  int SliceRows(const CpuPhase& phase, Deadline deadline) const;
 
-  void RunSlice(const Phase& phase, Slice slice);
+  void RunSlice(const CpuPhase& phase, Slice slice);
   void RunPhase(const RowPhase& phase, Slice slice);
-  void RunPhase(const ProductPhase& phase, Slice slice);
-  void RunPhase(const AttentionPhase& phase, Slice slice);
+  void RunPhase(const CpuProductPhase& phase, Slice slice);
+  void RunPhase(const CpuAttentionPhase& phase, Slice slice);
   void RunPhase(const MutualAttentionPhase& phase, Slice slice);
   void RunPhase(const ExpertPhase& phase, Slice slice);
   void RunPhase(const CallPhase& phase, Slice slice);

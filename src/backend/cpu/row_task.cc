@@ -141,14 +141,14 @@ class RowTask {
   const StepRow& Input() const { return context_.step.rows[step_row_]; }
   int Width(Value value) const { return context_.program.shape(value).width; }
 
-  std::byte* Row(const Buffer& buffer, int row) const {
+  std::byte* Row(const ArenaBuffer& buffer, int row) const {
     return buffer.per_thread ? own_ + buffer.offset
                              : context_.shared + buffer.offset + row * buffer.stride;
   }
 
   // Of a value from an earlier phase.
   RowSpan AllRows(Value value) const {
-    const Buffer& buffer = context_.placement.buffers[value.id].floats;
+    const ArenaBuffer& buffer = context_.placement.buffers[value.id].floats;
     return {context_.shared + buffer.offset, buffer.stride};
   }
 

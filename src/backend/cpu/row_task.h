@@ -11,7 +11,7 @@ namespace culet::cpu {
 // What every task of a row phase reads.
 struct RowContext {
   const Program& program;
-  const Placement& placement;
+  const BufferPlaces& placement;
   const KernelTable& kernels;
   const AttentionKernels& attention;
   const KvPages& pages;

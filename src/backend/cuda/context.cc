@@ -45,7 +45,7 @@ Context::Current::Current(const Context& context) {
 }
 
 Context::Current::~Current() {
-  api::Context popped = nullptr;
+  api::CuContext popped = nullptr;
   Driver().cuCtxPopCurrent_v2(&popped);
 }
 
@@ -64,14 +64,14 @@ std::shared_ptr<T> Context::Own(T* resource, Release release) {
             // Queued work may still use it.
             if (stream_ != nullptr) Driver().cuStreamSynchronize(stream_.get());
             release(owned);
-            api::Context popped = nullptr;
+            api::CuContext popped = nullptr;
             Driver().cuCtxPopCurrent_v2(&popped);
           }};
 }
 
-api::Stream Context::Stream() {
+api::CuStream Context::Stream() {
   if (stream_ == nullptr) {
-    api::Stream stream = nullptr;
+    api::CuStream stream = nullptr;
     CULET_CALL(cuStreamCreate, &stream, api::kStreamNonBlocking);
     stream_ = Own(stream, Driver().cuStreamDestroy_v2);
   }
@@ -97,7 +97,7 @@ PinnedMemory Context::Pin(size_t bytes) {
   return Own(static_cast<char*>(memory), Driver().cuMemFreeHost);
 }
 
-api::Function Context::Find(KernelName kernel) {
+api::CuFunction Context::Find(KernelName kernel) {
   if (const auto found = functions_.find(kernel.name); found != functions_.end()) {
     return found->second;
   }
@@ -108,7 +108,7 @@ api::Function Context::Find(KernelName kernel) {
     int options[] = {api::kJitErrorLog, api::kJitErrorLogBytes};
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes every option's value so.
     void* values[] = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
-    api::Module loaded = nullptr;
+    api::CuModule loaded = nullptr;
     const api::Result result = Driver().cuModuleLoadDataEx(
         &loaded, ModuleCode(kernel.module, card_.capability).c_str(), 2, options, values);
     const std::string complaint = log[0] != 0 ? fmt::format(" [{}]", log.data()) : "";
@@ -116,7 +116,7 @@ api::Function Context::Find(KernelName kernel) {
           card_.name);
     module = Own(loaded, Driver().cuModuleUnload);
   }
-  api::Function function = nullptr;
+  api::CuFunction function = nullptr;
   CULET_CALL(cuModuleGetFunction, &function, module.get(), kernel.name);
   CULET_CALL(cuFuncSetAttribute, function, api::kMaxDynamicSharedBytes, kMostSharedBytes);
   return functions_[kernel.name] = function;
@@ -156,7 +156,7 @@ void Context::Run(std::span<const Launch> launches, bool overlap) {
   }
 }
 
-void Context::Run(const Graph& graph) {
+void Context::Run(const RecordedGraph& graph) {
   const Current current(*this);
   CULET_CALL(cuGraphLaunch, graph.get(), Stream());
 }
@@ -166,10 +166,10 @@ void Context::Mark(const Event& event) {
   CULET_CALL(cuEventRecord, event.get(), Stream());
 }
 
-Graph Context::Record(std::span<const Launch> launches, bool overlap) {
+RecordedGraph Context::Record(std::span<const Launch> launches, bool overlap) {
   const Current current(*this);
   for (const Launch& launch : launches) Find(launch.kernel);  // Not during a capture.
-  api::Graph recorded = nullptr;
+  api::CuGraph recorded = nullptr;
   CULET_CALL(cuStreamBeginCapture_v2, Stream(), api::kCaptureThreadLocal);
   try {
     Run(launches, overlap);
@@ -180,7 +180,7 @@ Graph Context::Record(std::span<const Launch> launches, bool overlap) {
     throw;
   }
   CULET_CALL(cuStreamEndCapture, Stream(), &recorded);
-  api::GraphExec graph = nullptr;
+  api::CuGraphExec graph = nullptr;
   const api::Result result = Driver().cuGraphInstantiateWithFlags(&graph, recorded, 0);
   Driver().cuGraphDestroy(recorded);
   Check(result, "cuGraphInstantiateWithFlags", card_.name);
@@ -189,7 +189,7 @@ Graph Context::Record(std::span<const Launch> launches, bool overlap) {
 
 Event Context::NewEvent(bool is_timed) {
   const Current current(*this);
-  api::Event event = nullptr;
+  api::CuEvent event = nullptr;
   CULET_CALL(cuEventCreate, &event, is_timed ? 0 : api::kEventWithoutTiming);
   return Own(event, Driver().cuEventDestroy_v2);
 }

@@ -31,7 +31,7 @@ struct Card {
 using DeviceMemory = std::shared_ptr<char>;
 using PinnedMemory = std::shared_ptr<char>;
 using Event = std::shared_ptr<api::EventHandle>;
-using Graph = std::shared_ptr<api::GraphExecHandle>;
+using RecordedGraph = std::shared_ptr<api::GraphExecHandle>;
 
 struct KernelName {
   const char* module = nullptr;
@@ -73,17 +73,17 @@ class Context {
   DeviceMemory Allocate(size_t bytes);
   PinnedMemory Pin(size_t bytes);
   // Compiles its module, if that is not loaded yet.
-  api::Function Find(KernelName kernel);
+  api::CuFunction Find(KernelName kernel);
 
   // These queue their work. Pinned memory must stay as it is until that is done.
   void Upload(char* to, const void* from, size_t bytes);
   void Download(void* to, const char* from, size_t bytes);
   void Copy(char* to, const char* from, size_t bytes);
   void Run(std::span<const Launch> launches, bool overlap);
-  void Run(const Graph& graph);
+  void Run(const RecordedGraph& graph);
   void Mark(const Event& event);
 
-  Graph Record(std::span<const Launch> launches, bool overlap);
+  RecordedGraph Record(std::span<const Launch> launches, bool overlap);
   Event NewEvent(bool is_timed = false);
   void Wait();
   void Wait(const Event& event);
@@ -93,14 +93,14 @@ class Context {
   // `release` is called under the context, and its errors are of no more use to anybody.
   template <typename T, typename Release>
   std::shared_ptr<T> Own(T* resource, Release release);
-  api::Stream Stream();
+  api::CuStream Stream();
 
   const Card card_;
   // Taken at the first use: it costs hundreds of MiB on the GPU, which a mere plan must not hold.
-  mutable api::Context handle_ = nullptr;
+  mutable api::CuContext handle_ = nullptr;
   std::shared_ptr<api::StreamHandle> stream_;
   std::map<std::string, std::shared_ptr<api::ModuleHandle>, std::less<>> modules_;
-  std::map<std::string, api::Function, std::less<>> functions_;
+  std::map<std::string, api::CuFunction, std::less<>> functions_;
 };
 
 }  // namespace culet::cuda

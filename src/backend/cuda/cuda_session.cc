@@ -43,8 +43,8 @@ std::vector<Tensor> TablesOnGpu(const std::vector<Program>& parts, device::Progr
 // What a twin shares.
 struct PlannedParts {
   std::vector<Program> programs;
-  std::vector<Plan> plans;
-  Weights weights;
+  std::vector<LaunchPlan> plans;
+  TiledWeights weights;
 };
 
 class CudaParts final : public device::GpuParts {
@@ -75,15 +75,15 @@ class CudaParts final : public device::GpuParts {
 
   PerKind<std::string> Routes() const override {
     PerKind<std::string> routes;
-    for (const Plan& plan : planned_->plans) {
-      for (const Sight& sight : plan.sights) routes[sight.kind] = "paged";
+    for (const LaunchPlan& plan : planned_->plans) {
+      for (const SharedTasks& sight : plan.sights) routes[sight.kind] = "paged";
     }
     return routes;
   }
 
   // The kernels come first, so that a driver that cannot compile them is found out at once.
   bool Load(Deadline deadline) override {
-    for (const Plan& plan : planned_->plans) {
+    for (const LaunchPlan& plan : planned_->plans) {
       for (const KernelName kernel : KernelsOf(plan, planned_->weights)) {
         session_.context->Find(kernel);
       }
@@ -113,7 +113,7 @@ class CudaParts final : public device::GpuParts {
 
   CudaSession& session_;
   const std::shared_ptr<PlannedParts> planned_;
-  Workspace workspace_;
+  Scratch workspace_;
   std::deque<StepRunner> runners_;
 };
 

@@ -25,7 +25,7 @@ class CudaSession final : public device::GpuSession {
   PageArrays pages;
   // A profile times each kernel by itself, or else whole steps as they usually run.
   const bool profiles_kernels;
-  std::shared_ptr<const Weights> text_weights;  // A drafter reads the embedding there.
+  std::shared_ptr<const TiledWeights> text_weights;  // A drafter reads the embedding there.
 };
 
 }  // namespace culet::cuda

@@ -38,19 +38,19 @@ api::Functions LoadDriver() {
   return functions;
 }
 
-const char* RemedyFor(api::Result result) {
+std::string RemedyFor(api::Result result) {
   switch (result) {
     case api::kOutOfMemory:
-      return "close what else uses the GPU, or lower --gpu-memory";
+      return "close what else uses the GPU, or lower " + Spell("gpu_memory");
     case api::kDevicesUnavailable:
-      return "close the program that has the GPU to itself, or use --device cpu";
+      return "close the program that has the GPU to itself, or use " + Spell("device", "cpu");
     case api::kNoCompiler:
     case api::kUnsupportedPtx:
       return "install the whole of NVIDIA's driver, 525 or later, with its PTX compiler";
     case api::kDriverMismatch:
       return "restart the machine, whose driver was updated while it ran";
     default:
-      return "start Culet again, and if the error returns use --device cpu";
+      return "start Culet again, and if the error returns use " + Spell("device", "cpu");
   }
 }
 

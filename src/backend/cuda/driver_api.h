@@ -8,13 +8,13 @@ namespace culet::cuda::api {
 
 using Result = int;                  // CUresult
 using Address = unsigned long long;  // CUdeviceptr
-using Context = struct ContextHandle*;
-using Module = struct ModuleHandle*;
-using Function = struct FunctionHandle*;
-using Stream = struct StreamHandle*;
-using Event = struct EventHandle*;
-using Graph = struct GraphHandle*;
-using GraphExec = struct GraphExecHandle*;
+using CuContext = struct ContextHandle*;
+using CuModule = struct ModuleHandle*;
+using CuFunction = struct FunctionHandle*;
+using CuStream = struct StreamHandle*;
+using CuEvent = struct EventHandle*;
+using CuGraph = struct GraphHandle*;
+using CuGraphExec = struct GraphExecHandle*;
 
 // X(our name, the driver's, its value)
 #define CULET_CUDA_CONSTANTS(X)                                                 \
@@ -51,53 +51,53 @@ struct LaunchConfig {  // CUlaunchConfig
   unsigned grid[3] = {1, 1, 1};
   unsigned block[3] = {1, 1, 1};
   unsigned shared_bytes = 0;
-  Stream stream = nullptr;
+  CuStream stream = nullptr;
   LaunchAttribute* attributes = nullptr;
   unsigned attribute_count = 0;
 };
 
 // X(the exported name, its parameters). Each returns a Result, and is in drivers since CUDA 12.0.
-#define CULET_CUDA_FUNCTIONS(X)                                           \
-  X(cuInit, (unsigned))                                                   \
-  X(cuDriverGetVersion, (int*))                                           \
-  X(cuGetErrorName, (Result, const char**))                               \
-  X(cuGetErrorString, (Result, const char**))                             \
-  X(cuDeviceGetCount, (int*))                                             \
-  X(cuDeviceGet, (int*, int))                                             \
-  X(cuDeviceGetName, (char*, int, int))                                   \
-  X(cuDeviceGetAttribute, (int*, int, int))                               \
-  X(cuDeviceTotalMem_v2, (size_t*, int))                                  \
-  X(cuDevicePrimaryCtxRetain, (Context*, int))                            \
-  X(cuDevicePrimaryCtxRelease_v2, (int))                                  \
-  X(cuCtxPushCurrent_v2, (Context))                                       \
-  X(cuCtxPopCurrent_v2, (Context*))                                       \
-  X(cuMemGetInfo_v2, (size_t*, size_t*))                                  \
-  X(cuMemAlloc_v2, (Address*, size_t))                                    \
-  X(cuMemFree_v2, (Address))                                              \
-  X(cuMemHostAlloc, (void**, size_t, unsigned))                           \
-  X(cuMemFreeHost, (void*))                                               \
-  X(cuMemcpyHtoDAsync_v2, (Address, const void*, size_t, Stream))         \
-  X(cuMemcpyDtoHAsync_v2, (void*, Address, size_t, Stream))               \
-  X(cuMemcpyDtoDAsync_v2, (Address, Address, size_t, Stream))             \
-  X(cuModuleLoadDataEx, (Module*, const void*, unsigned, int*, void**))   \
-  X(cuModuleUnload, (Module))                                             \
-  X(cuModuleGetFunction, (Function*, Module, const char*))                \
-  X(cuFuncSetAttribute, (Function, int, int))                             \
-  X(cuLaunchKernelEx, (const LaunchConfig*, Function, void**, void**))    \
-  X(cuStreamCreate, (Stream*, unsigned))                                  \
-  X(cuStreamDestroy_v2, (Stream))                                         \
-  X(cuStreamSynchronize, (Stream))                                        \
-  X(cuStreamBeginCapture_v2, (Stream, int))                               \
-  X(cuStreamEndCapture, (Stream, Graph*))                                 \
-  X(cuGraphInstantiateWithFlags, (GraphExec*, Graph, unsigned long long)) \
-  X(cuGraphLaunch, (GraphExec, Stream))                                   \
-  X(cuGraphDestroy, (Graph))                                              \
-  X(cuGraphExecDestroy, (GraphExec))                                      \
-  X(cuEventCreate, (Event*, unsigned))                                    \
-  X(cuEventRecord, (Event, Stream))                                       \
-  X(cuEventSynchronize, (Event))                                          \
-  X(cuEventElapsedTime, (float*, Event, Event))                           \
-  X(cuEventDestroy_v2, (Event))
+#define CULET_CUDA_FUNCTIONS(X)                                               \
+  X(cuInit, (unsigned))                                                       \
+  X(cuDriverGetVersion, (int*))                                               \
+  X(cuGetErrorName, (Result, const char**))                                   \
+  X(cuGetErrorString, (Result, const char**))                                 \
+  X(cuDeviceGetCount, (int*))                                                 \
+  X(cuDeviceGet, (int*, int))                                                 \
+  X(cuDeviceGetName, (char*, int, int))                                       \
+  X(cuDeviceGetAttribute, (int*, int, int))                                   \
+  X(cuDeviceTotalMem_v2, (size_t*, int))                                      \
+  X(cuDevicePrimaryCtxRetain, (CuContext*, int))                              \
+  X(cuDevicePrimaryCtxRelease_v2, (int))                                      \
+  X(cuCtxPushCurrent_v2, (CuContext))                                         \
+  X(cuCtxPopCurrent_v2, (CuContext*))                                         \
+  X(cuMemGetInfo_v2, (size_t*, size_t*))                                      \
+  X(cuMemAlloc_v2, (Address*, size_t))                                        \
+  X(cuMemFree_v2, (Address))                                                  \
+  X(cuMemHostAlloc, (void**, size_t, unsigned))                               \
+  X(cuMemFreeHost, (void*))                                                   \
+  X(cuMemcpyHtoDAsync_v2, (Address, const void*, size_t, CuStream))           \
+  X(cuMemcpyDtoHAsync_v2, (void*, Address, size_t, CuStream))                 \
+  X(cuMemcpyDtoDAsync_v2, (Address, Address, size_t, CuStream))               \
+  X(cuModuleLoadDataEx, (CuModule*, const void*, unsigned, int*, void**))     \
+  X(cuModuleUnload, (CuModule))                                               \
+  X(cuModuleGetFunction, (CuFunction*, CuModule, const char*))                \
+  X(cuFuncSetAttribute, (CuFunction, int, int))                               \
+  X(cuLaunchKernelEx, (const LaunchConfig*, CuFunction, void**, void**))      \
+  X(cuStreamCreate, (CuStream*, unsigned))                                    \
+  X(cuStreamDestroy_v2, (CuStream))                                           \
+  X(cuStreamSynchronize, (CuStream))                                          \
+  X(cuStreamBeginCapture_v2, (CuStream, int))                                 \
+  X(cuStreamEndCapture, (CuStream, CuGraph*))                                 \
+  X(cuGraphInstantiateWithFlags, (CuGraphExec*, CuGraph, unsigned long long)) \
+  X(cuGraphLaunch, (CuGraphExec, CuStream))                                   \
+  X(cuGraphDestroy, (CuGraph))                                                \
+  X(cuGraphExecDestroy, (CuGraphExec))                                        \
+  X(cuEventCreate, (CuEvent*, unsigned))                                      \
+  X(cuEventRecord, (CuEvent, CuStream))                                       \
+  X(cuEventSynchronize, (CuEvent))                                            \
+  X(cuEventElapsedTime, (float*, CuEvent, CuEvent))                           \
+  X(cuEventDestroy_v2, (CuEvent))
 
 struct Functions {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): they are a name and a list of parameters.

@@ -72,7 +72,7 @@ Instruction Launcher::Resolve(const Link& link) const {
   }
   if (link.store != kNone) {
     const HeadStore& store = site_.plan.stores[link.store];
-    const HeadLayout layout(store.shape, site_.exact);
+    const PageHead layout(store.shape, site_.exact);
     const auto [pages, page_bytes] = PagesOf(store);
     instruction.rows = pages + (link.is_keys ? layout.value_bands * layout.band_bytes : 0);
     instruction.stride = page_bytes;
@@ -186,7 +186,7 @@ void Launcher::Add(const RoutePhase& phase, RowSet rows) {
 void Launcher::Add(const AttentionPhase& phase, RowSet rows) {
   const HeadStore& store = site_.plan.stores[phase.store];
   const KvShape& kv = store.shape;
-  const HeadLayout layout(kv, site_.exact);
+  const PageHead layout(kv, site_.exact);
   const PlannedValue& q = site_.plan.values[phase.q];
   const auto [pages, page_bytes] = PagesOf(store);
   const AttentionArguments arguments = {
@@ -307,7 +307,7 @@ void Launcher::WriteQuestion(int row, std::vector<Launch>& launches) {
   AddRanking(ranking, 1);
 }
 
-std::vector<KernelName> KernelsOf(const Plan& plan, const Weights& weights) {
+std::vector<KernelName> KernelsOf(const LaunchPlan& plan, const TiledWeights& weights) {
   std::vector<KernelName> kernels = {kChains};
   if (!plan.sights.empty()) kernels.push_back(kFoldSums);
   if (plan.ranking) kernels.push_back(kSift);

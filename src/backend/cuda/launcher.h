@@ -13,9 +13,9 @@ namespace culet::cuda {
 // All of it must outlive the launcher.
 struct LaunchSite {
   const Program& program;
-  const Plan& plan;
-  const Weights& weights;
-  const Weights* target;  // As in PlanOptions.
+  const LaunchPlan& plan;
+  const TiledWeights& weights;
+  const TiledWeights* target;  // As in PlanOptions.
   const PageArrays& pages;
   const ScratchLayout& scratch;
   const BlockLayout& block;
@@ -27,7 +27,7 @@ struct LaunchSite {
 
 class Launcher {
  public:
-  Launcher(const LaunchSite& site, const StepShape& shape) : site_(site), shape_(shape) {}
+  Launcher(const LaunchSite& site, const LaunchShape& shape) : site_(site), shape_(shape) {}
 
   // Each replaces `launches`. A drafter's step ends by writing its own next input.
   void WriteStep(std::vector<Launch>& launches);
@@ -58,12 +58,12 @@ class Launcher {
   void AddDrafting(const Drafting& drafting, const Answer* answers);
 
   const LaunchSite site_;
-  const StepShape shape_;
+  const LaunchShape shape_;
   std::vector<Launch>* launches_ = nullptr;
 };
 
 // Every kernel that some step of the plan may launch is in the modules of these.
-std::vector<KernelName> KernelsOf(const Plan& plan, const Weights& weights);
+std::vector<KernelName> KernelsOf(const LaunchPlan& plan, const TiledWeights& weights);
 
 // With its name and its work, but no time.
 ProfileEntry Describe(const Launch& launch);

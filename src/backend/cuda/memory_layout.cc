@@ -16,7 +16,8 @@ constexpr int kMostChanges = 16384;
 // Returns where `bytes` go after `end`, and moves that on.
 size_t Append(size_t& end, size_t bytes) { return std::exchange(end, end + RoundUp(bytes, 16)); }
 
-int SpareSums(const Plan& plan, const Sight& sight, const BackendOptions& options, int rows) {
+int SpareSums(const LaunchPlan& plan, const SharedTasks& sight, const BackendOptions& options,
+              int rows) {
   if (!options.split_attention || plan.is_mutual) return 0;
   const bool sliding = sight.kind == KvKind::kSliding;
   // A window cuts a run at either end, and a tile's rows see a little more than one of them.
@@ -30,7 +31,7 @@ int SpareSums(const Plan& plan, const Sight& sight, const BackendOptions& option
 
 }  // namespace
 
-void BlockLayout::Set(const Plan& plan, const StepShape& shape) {
+void BlockLayout::Set(const LaunchPlan& plan, const LaunchShape& shape) {
   heap = 0;
   Append(heap, shape.rows * sizeof(RowPlace));
   wanted = Append(heap, shape.wanted * sizeof(int));
@@ -49,15 +50,15 @@ size_t QuestionListBytes(int width) {
   return width / 8 + std::min(width, kMostChanges) * (sizeof(Change) + sizeof(int)) + 64;
 }
 
-ScratchLayout::ScratchLayout(const Program& program, const Plan& plan,
+ScratchLayout::ScratchLayout(const Program& program, const LaunchPlan& plan,
                              const BackendOptions& options, StepSize size) {
   if (size.rows == 0) return;
-  const StepShape largest = {size.rows, size.wanted};
+  const LaunchShape largest = {size.rows, size.wanted};
   BlockLayout block;
   block.Set(plan, largest);
   block_bytes = block.heap + sizeof(float) * size.rows * FloatStride(plan.soft_token_width);
   const size_t pages = DivideUp(plan.is_mutual ? size.rows : options.max_positions, kPageSlots);
-  for (const Sight& sight : plan.sights) {
+  for (const SharedTasks& sight : plan.sights) {
     const int rows = largest.RowsOf(sight.rows);
     spare_sums.push_back(SpareSums(plan, sight, options, rows));
     Append(block_bytes, rows * sizeof(SumList));

@@ -10,18 +10,18 @@
 namespace culet::cuda {
 
 // All that a step's launches depend on.
-struct StepShape {
+struct LaunchShape {
   int rows = 0;
   int wanted = 0;
   bool asks = false;  // Some row has a question.
 
   int RowsOf(RowSet set) const { return set == RowSet::kAll ? rows : wanted; }
-  auto operator<=>(const StepShape&) const = default;
+  auto operator<=>(const LaunchShape&) const = default;
 };
 
 // The block is what the host sends with each step: the rows' places at offset 0, then these.
 struct BlockLayout {
-  void Set(const Plan& plan, const StepShape& shape);
+  void Set(const LaunchPlan& plan, const LaunchShape& shape);
 
   size_t wanted = 0;
   size_t lists = 0;      // A TaskList for each Sight.
@@ -38,7 +38,7 @@ size_t QuestionListBytes(int width);
 // For steps of up to one size. The block comes first, and then the buffers.
 struct ScratchLayout {
   ScratchLayout() = default;
-  ScratchLayout(const Program& program, const Plan& plan, const BackendOptions& options,
+  ScratchLayout(const Program& program, const LaunchPlan& plan, const BackendOptions& options,
                 StepSize size);
 
   size_t block_bytes = 0;

@@ -6,7 +6,7 @@ namespace culet::cuda {
 
 static_assert(kPageSlots == kPagePositions);
 
-HeadLayout::HeadLayout(const KvShape& shape, bool exact)
+PageHead::PageHead(const KvShape& shape, bool exact)
     : value_bands(PartsOf(shape.head_dim, kBandChannels)),
       key_bands(value_bands),
       band_bytes(kBandNumbers * (exact ? 4 : 2)) {
@@ -23,7 +23,7 @@ HeadLayout::HeadLayout(const KvShape& shape, bool exact)
   }
 }
 
-std::vector<QueryColumn> QueryColumns(const KvShape& shape, const HeadLayout& layout, float scale) {
+std::vector<QueryColumn> QueryColumns(const KvShape& shape, const PageHead& layout, float scale) {
   std::vector<QueryColumn> columns(static_cast<size_t>(layout.scored_bands()) * kBandChannels);
   const int pairs = layout.turned_pairs;
   const int half = shape.head_dim / 2;
@@ -44,7 +44,7 @@ PageArrays::PageArrays(Context& context, const std::vector<KvShape>& slots, bool
     : context_(context) {
   for (const KvShape& slot : slots) {
     offsets_.push_back(page_bytes_[slot.kind]);
-    page_bytes_[slot.kind] += static_cast<size_t>(slot.heads) * HeadLayout(slot, exact).bytes();
+    page_bytes_[slot.kind] += static_cast<size_t>(slot.heads) * PageHead(slot, exact).bytes();
   }
 }
 

@@ -8,9 +8,9 @@
 
 namespace culet::cuda {
 
-struct HeadLayout {
+struct PageHead {
   // Throws for a head that the kernels cannot take.
-  HeadLayout(const KvShape& shape, bool exact);
+  PageHead(const KvShape& shape, bool exact);
 
   int turned_pairs = 0;  // If the values stand in for the keys' other channels.
   int value_bands = 0;
@@ -23,7 +23,7 @@ struct HeadLayout {
 };
 
 // [layout.scored_bands() * 32]
-std::vector<QueryColumn> QueryColumns(const KvShape& shape, const HeadLayout& layout, float scale);
+std::vector<QueryColumn> QueryColumns(const KvShape& shape, const PageHead& layout, float scale);
 
 class PageArrays final : public device::GpuPages {
  public:

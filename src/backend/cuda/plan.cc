@@ -12,9 +12,9 @@ namespace culet::cuda {
 namespace {
 
 // Turns each operation into phases, or into links of a chain.
-class Planner {
+class LaunchPlanner {
  public:
-  Planner(const Program& program, const PlanOptions& options, Weights& weights)
+  LaunchPlanner(const Program& program, const PlanOptions& options, TiledWeights& weights)
       : program_(program),
         options_(options),
         weights_(weights),
@@ -26,7 +26,7 @@ class Planner {
     }
   }
 
-  Plan Finish() && {
+  LaunchPlan Finish() && {
     for (const Operation& operation : program_.operations) {
       operation_ = &operation;
       std::visit([this](const auto& op) { Add(op); }, operation);
@@ -159,7 +159,7 @@ class Planner {
     return std::get_if<op::Linear>(&program_.operations[flow_.maker[value.id]]);
   }
 
-  Form FormFor(const Coding& coding) const {
+  Form FormFor(const TileCoding& coding) const {
     if (options_.exact || coding.element == Element::kF32) return Form::kFloats;
     return coding.coded() ? Form::kBytes : Form::kBf16;
   }
@@ -201,7 +201,7 @@ class Planner {
       stack.tensors.push_back(other->weight);
       outs.push_back(other->out);
     }
-    const Weights::MatrixId matrix = weights_.Add(std::move(stack));
+    const TiledWeights::MatrixId matrix = weights_.Add(std::move(stack));
     if (outs.size() == 1) return AddProduct({.matrix = matrix, .x = op.x.id, .out = op.out.id});
 
     const int whole = writer_.AddValue(RowsOf(op.x), weights_.matrix(matrix).tiles * kTileRows);
@@ -315,7 +315,8 @@ class Planner {
       Fail("{} query heads share a KV head, but the CUDA kernels take at most {}",
            heads / shape.heads, kTileQueries);
     }
-    const Sight wanted = {RowsOf(q), shape.kind, kTileQueries / (heads / shape.heads), shape.heads};
+    const SharedTasks wanted = {RowsOf(q), shape.kind, kTileQueries / (heads / shape.heads),
+                                shape.heads};
     const auto sight =
         static_cast<int>(std::ranges::find(plan_.sights, wanted) - plan_.sights.begin());
     if (sight == std::ssize(plan_.sights)) plan_.sights.push_back(wanted);
@@ -328,7 +329,7 @@ class Planner {
     };
     writer_.Read(q.id, Form::kFloats, phase);
     writer_.Define(out.id, /*in_any_form=*/true);
-    const HeadLayout layout(shape, options_.exact);
+    const PageHead layout(shape, options_.exact);
     plan_.phases.push_back(
         {RowsOf(q), AttentionPhase{q.id, out.id, store, sight,
                                    weights_.Add(QueryColumns(shape, layout, scale)),
@@ -352,7 +353,7 @@ class Planner {
     const auto store = static_cast<int>(plan_.stores.size());
     plan_.stores.push_back({shape});
     const int first_phase = Store(op.k, op.v, store);
-    const size_t row_bytes = shape.heads * HeadLayout(shape, options_.exact).bytes() / kPageSlots;
+    const size_t row_bytes = shape.heads * PageHead(shape, options_.exact).bytes() / kPageSlots;
     plan_.stores[store].buffer = writer_.AddBuffer({.row_bytes = row_bytes,
                                                     .life = {first_phase, writer_.next_phase()},
                                                     .spare_rows = kPageSlots});
@@ -377,7 +378,7 @@ class Planner {
 
   // Without the target's table on the GPU, the host has to feed each pass.
   void AddLoop(const DraftLoop& loop) {
-    const std::optional<Weights::MatrixId> embedding = options_.target->Find(loop.embedding);
+    const std::optional<TiledWeights::MatrixId> embedding = options_.target->Find(loop.embedding);
     if (!embedding || loop.active_clusters > kMostBest) return;
     Drafting& drafting = plan_.drafting.emplace(Drafting{*embedding, loop.input.id});
     if (loop.active_clusters == 0) return;
@@ -392,18 +393,18 @@ class Planner {
 
   const Program& program_;
   const PlanOptions& options_;
-  Weights& weights_;
+  TiledWeights& weights_;
   const Dataflow flow_;
   PlanWriter writer_;
-  Plan& plan_;
+  LaunchPlan& plan_;
   const Operation* operation_ = nullptr;  // The one being added.
   std::set<int> merged_;
 };
 
 }  // namespace
 
-Plan MakePlan(const Program& program, const PlanOptions& options, Weights& weights) {
-  return Planner(program, options, weights).Finish();
+LaunchPlan MakePlan(const Program& program, const PlanOptions& options, TiledWeights& weights) {
+  return LaunchPlanner(program, options, weights).Finish();
 }
 
 }  // namespace culet::cuda

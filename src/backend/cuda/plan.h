@@ -54,7 +54,7 @@ struct HeadStore {
 struct Link {
   Instruction instruction;
   int operand = kNone;  // A value.
-  std::optional<Weights::Offset> constants;
+  std::optional<TiledWeights::Offset> constants;
   int routing = kNone;  // Its weights are the constants.
   int store = kNone;    // The HeadStore that it writes to, and whether as the keys.
   bool is_keys = false;
@@ -64,7 +64,7 @@ struct Link {
 struct PlannedChain {
   int width = 0;
   int run = 0;  // 0 until something needs one.
-  std::optional<Weights::MatrixId> table;
+  std::optional<TiledWeights::MatrixId> table;
   std::vector<Link> links;
 };
 
@@ -74,7 +74,7 @@ struct ChainPhase {
 };
 
 struct ProductPhase {
-  Weights::MatrixId matrix = 0;
+  TiledWeights::MatrixId matrix = 0;
   int x = kNone;
   Form form = Form::kFloats;
   int out = kNone;
@@ -88,7 +88,7 @@ struct ProductPhase {
 
 struct RoutePhase {
   int scores = kNone;
-  Weights::Offset expert_scales = 0;
+  TiledWeights::Offset expert_scales = 0;
   int experts = 0;
   int active = 0;
   bool in_floats = false;  // One of its products is, and so takes few rows at a time.
@@ -100,13 +100,13 @@ struct RoutePhase {
 };
 
 // Attention phases that can share one list of tasks.
-struct Sight {
+struct SharedTasks {
   RowSet rows = RowSet::kAll;
   KvKind kind = KvKind::kGlobal;
   int tile_rows = 0;
   int kv_heads = 0;
 
-  bool operator==(const Sight&) const = default;
+  bool operator==(const SharedTasks&) const = default;
 };
 
 struct AttentionPhase {
@@ -114,7 +114,7 @@ struct AttentionPhase {
   int out = kNone;
   int store = kNone;
   int sight = kNone;
-  Weights::Offset columns = 0;
+  TiledWeights::Offset columns = 0;
   int sums = kNone;  // Buffers, as in AttentionArguments.
   int weights = kNone;
 };
@@ -133,11 +133,11 @@ struct Ranking {
 
 // For a program with a DraftLoop.
 struct Drafting {
-  Weights::MatrixId embedding = 0;  // Among the text tower's weights.
-  int input = kNone;                // A value.
+  TiledWeights::MatrixId embedding = 0;  // Among the text tower's weights.
+  int input = kNone;                     // A value.
   // Of a centroid head.
-  Weights::MatrixId head = 0;
-  Weights::Offset cluster_tokens = 0;
+  TiledWeights::MatrixId head = 0;
+  TiledWeights::Offset cluster_tokens = 0;
   int cluster_size = 0;
   int candidates = 0;
   int logits = kNone;  // A buffer.
@@ -145,13 +145,13 @@ struct Drafting {
 };
 
 // It points into its program. While it is written, its lists grow without moving their items.
-struct Plan {
+struct LaunchPlan {
   std::deque<Phase> phases;
   std::deque<PlannedValue> values;  // From the program's on.
   std::deque<Buffer> buffers;
   std::vector<int> given;  // The buffers that the host writes.
   std::vector<HeadStore> stores;
-  std::vector<Sight> sights;
+  std::vector<SharedTasks> sights;
   PerKind<bool> writes_pages;
   int cached_layers = 0;     // Attention phases that read the KV cache.
   bool is_mutual = false;    // Its attention is over the rows of the step.
@@ -163,12 +163,12 @@ struct Plan {
 
 struct PlanOptions {
   bool exact = false;
-  bool ranks = false;               // Output 0 is logits, which stay on the GPU.
-  std::vector<Tensor> tables;       // Those to look up on the GPU.
-  const Weights* target = nullptr;  // For a drafter's loop: the text tower's.
+  bool ranks = false;                    // Output 0 is logits, which stay on the GPU.
+  std::vector<Tensor> tables;            // Those to look up on the GPU.
+  const TiledWeights* target = nullptr;  // For a drafter's loop: the text tower's.
 };
 
 // Adds the program's matrices and constants to `weights`. Throws for what the kernels cannot do.
-Plan MakePlan(const Program& program, const PlanOptions& options, Weights& weights);
+LaunchPlan MakePlan(const Program& program, const PlanOptions& options, TiledWeights& weights);
 
 }  // namespace culet::cuda

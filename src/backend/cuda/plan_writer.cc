@@ -124,7 +124,7 @@ int PlanWriter::Extend(int x, Link link, int run, bool or_multiple) {
   return phase;
 }
 
-Plan PlanWriter::Finish() && {
+LaunchPlan PlanWriter::Finish() && {
   for (Phase& phase : plan_.phases) {
     auto* work = std::get_if<ChainPhase>(&phase.work);
     if (work == nullptr) continue;

@@ -13,7 +13,7 @@ class PlanWriter {
  public:
   explicit PlanWriter(const Program& program);
 
-  Plan& plan() { return plan_; }
+  LaunchPlan& plan() { return plan_; }
   PlannedValue& value(int id) { return plan_.values[id]; }
   // The index that the next phase will have.
   int next_phase() const { return static_cast<int>(plan_.phases.size()); }
@@ -38,7 +38,7 @@ class PlanWriter {
   bool CanExtend(int x, const Link& link, int run = 0, bool or_multiple = false);
   PlannedChain& ChainOf(int id);
 
-  Plan Finish() &&;
+  LaunchPlan Finish() &&;
 
  private:
   struct Holder {
@@ -46,7 +46,7 @@ class PlanWriter {
     bool is_last = true;  // No later link has changed what the chain holds.
   };
 
-  Plan plan_;
+  LaunchPlan plan_;
   std::map<int, Holder> holders_;  // By the values that chains make.
   std::vector<bool> in_any_form_;
   std::map<int, int> copies_;

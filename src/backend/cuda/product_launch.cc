@@ -5,8 +5,8 @@
 namespace culet::cuda {
 namespace {
 
-struct Family {
-  Coding (*coding_of)(const Coding&);
+struct KernelFamily {
+  TileCoding (*coding_of)(const TileCoding&);
   const char* module;
   const char* few_rows;
   const char* some_rows;
@@ -15,21 +15,21 @@ struct Family {
   int many_rows_tiles;
 };
 
-#define CULET_FAMILY_OF(name)                                           \
-  Family{[](const Coding& coding) { return family::name::Of(coding); }, \
-         #name,                                                         \
-         "FewRows" #name,                                               \
-         "SomeRows" #name,                                              \
-         "ManyRows" #name,                                              \
-         kSomeRowsTiles<family::name>,                                  \
-         kManyRowsTiles<family::name>},
-constexpr Family kFamilies[] = {CULET_PRODUCT_FAMILIES(CULET_FAMILY_OF)};
+#define CULET_FAMILY_OF(name)                                                     \
+  KernelFamily{[](const TileCoding& coding) { return family::name::Of(coding); }, \
+               #name,                                                             \
+               "FewRows" #name,                                                   \
+               "SomeRows" #name,                                                  \
+               "ManyRows" #name,                                                  \
+               kSomeRowsTiles<family::name>,                                      \
+               kManyRowsTiles<family::name>},
+constexpr KernelFamily kFamilies[] = {CULET_PRODUCT_FAMILIES(CULET_FAMILY_OF)};
 #undef CULET_FAMILY_OF
 
 // The last two take any codes.
-const Family& FamilyOf(const Coding& coding) {
+const KernelFamily& FamilyOf(const TileCoding& coding) {
   return *std::ranges::find_if(
-      kFamilies, [&](const Family& family) { return family.coding_of(coding) == coding; });
+      kFamilies, [&](const KernelFamily& family) { return family.coding_of(coding) == coding; });
 }
 
 // A form that is filled up with zeros needs blocks to write those too.
@@ -41,7 +41,7 @@ int BlocksAlongTiles(const ProductArguments& p) {
 
 }  // namespace
 
-KernelName ProductKernel(const Coding& coding, bool in_floats) {
+KernelName ProductKernel(const TileCoding& coding, bool in_floats) {
   if (in_floats) return {"float_products", "FloatRows"};
   return {FamilyOf(coding).module, FamilyOf(coding).few_rows};
 }
@@ -53,10 +53,10 @@ Grouping::Grouping(int slots, int experts, bool in_floats)
 Launch ProductLaunch(ProductArguments arguments, bool in_floats, const Grouping* grouping,
                      int processors) {
   ProductArguments& p = arguments;
-  const Coding& coding = p.weights.coding;
+  const TileCoding& coding = p.weights.coding;
   KernelName kernel = ProductKernel(coding, in_floats);
   if (!in_floats && grouping == nullptr && p.rows > kSomeRows) {
-    const Family& family = FamilyOf(coding);
+    const KernelFamily& family = FamilyOf(coding);
     p.block_tiles = family.many_rows_tiles;
     const int across = PartsOf(p.rows, kManyRows);
     // Its blocks are large, so a short matrix would leave most of the GPU idle.

@@ -5,7 +5,7 @@
 
 namespace culet::cuda {
 
-KernelName ProductKernel(const Coding& coding, bool in_floats);
+KernelName ProductKernel(const TileCoding& coding, bool in_floats);
 
 // How the slots of a step are grouped by expert.
 struct Grouping {

@@ -14,8 +14,8 @@ constexpr size_t kSliceLaunches = 16;
 
 }  // namespace
 
-StepRunner::StepRunner(CudaSession& session, const Program& program, const Plan& plan,
-                       const Weights& weights, Workspace& workspace, Role role)
+StepRunner::StepRunner(CudaSession& session, const Program& program, const LaunchPlan& plan,
+                       const TiledWeights& weights, Scratch& workspace, Role role)
     : session_(session),
       context_(*session.context),
       program_(program),
@@ -37,7 +37,7 @@ void StepRunner::Start(const Step& step) {
   is_started_ = false;
   shape_ = {};
   if (step.rows.empty()) return;
-  StepShape shape = {static_cast<int>(step.rows.size()), static_cast<int>(step.wanted.size())};
+  LaunchShape shape = {static_cast<int>(step.rows.size()), static_cast<int>(step.wanted.size())};
   workspace_.Hold(
       {shape.rows, shape.wanted, std::max(static_cast<int>(step.page_tables.size()), 1)});
   if (std::exchange(epoch_, workspace_.epoch()) != workspace_.epoch()) {
@@ -79,7 +79,7 @@ bool StepRunner::Queue(Deadline deadline) {
   const auto whole = [](size_t) { return ProfileEntry(); };
   if (shape_.rows == shape_.wanted && shape_.rows <= kMostGraphRows && !role_.is_side_work &&
       !by_kernel) {
-    Graph& graph = graphs_[shape_];
+    RecordedGraph& graph = graphs_[shape_];
     if (graph == nullptr) {
       MakeLauncher().WriteStep(launches_);
       graph = context_.Record(launches_, session_.overlap);

@@ -8,10 +8,10 @@
 #include <map>
 #include <vector>
 
-#include "backend/cuda/block_writer.h"
 #include "backend/cuda/cuda_session.h"
+#include "backend/cuda/input_writer.h"
 #include "backend/cuda/launcher.h"
-#include "backend/cuda/workspace.h"
+#include "backend/cuda/scratch.h"
 
 namespace culet::cuda {
 
@@ -25,8 +25,8 @@ class StepRunner final : public Runner {
   };
 
   // All must outlive it.
-  StepRunner(CudaSession& session, const Program& program, const Plan& plan, const Weights& weights,
-             Workspace& workspace, Role role);
+  StepRunner(CudaSession& session, const Program& program, const LaunchPlan& plan,
+             const TiledWeights& weights, Scratch& workspace, Role role);
 
   void Start(const Step& step) override;
   bool Continue(Deadline deadline) override;
@@ -54,20 +54,20 @@ class StepRunner final : public Runner {
   CudaSession& session_;
   Context& context_;
   const Program& program_;
-  const Plan& plan_;
-  const Weights& weights_;
-  Workspace& workspace_;
+  const LaunchPlan& plan_;
+  const TiledWeights& weights_;
+  Scratch& workspace_;
   const Role role_;
   // Those beside the logits come with every step once one has been read, as a drafter does.
   bool fetches_outputs_;
 
   int epoch_ = -1;  // The workspace's, for which the next two were made.
   ScratchLayout scratch_;
-  std::map<StepShape, Graph> graphs_;
+  std::map<LaunchShape, RecordedGraph> graphs_;
 
-  BlockWriter writer_;
+  InputWriter writer_;
   BlockLayout block_;
-  StepShape shape_;
+  LaunchShape shape_;
   std::vector<Launch> launches_;
   size_t next_launch_ = 0;
   bool is_started_ = false;  // And not all queued yet.

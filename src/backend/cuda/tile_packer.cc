@@ -27,7 +27,7 @@ uint32_t WordAt(const void* from) {
 }
 
 // `codes` are a row's 64, and `bias` what is taken from each to make it signed.
-void PackChunk(const uint8_t* codes, int bias, int place, const Coding& coding, char* chunk) {
+void PackChunk(const uint8_t* codes, int bias, int place, const TileCoding& coding, char* chunk) {
   const int half = place / 8;
   const auto top_aligned = [&](const uint8_t* four) {
     if (coding.bits == 8) return WordAt(four) ^ 0x80 * kEachByte;
@@ -62,7 +62,7 @@ void PackChunk(const uint8_t* codes, int bias, int place, const Coding& coding, 
 
 // Spreads a row's numbers, of which a piece has `each`, over the headers from `first` on.
 template <int kBytes>
-void PackHeaders(const void* numbers, int count, int each, int place, const Coding& coding,
+void PackHeaders(const void* numbers, int count, int each, int place, const TileCoding& coding,
                  char* first) {
   first += (place % 8 * each * 2 + place / 8) * kBytes;
   for (int done = 0; done < count; done += each, first += coding.PieceBytes()) {
@@ -75,18 +75,18 @@ void PackHeaders(const void* numbers, int count, int each, int place, const Codi
 
 }  // namespace
 
-Coding CodingOf(const Tensor& tensor, bool rounds) {
+TileCoding CodingOf(const Tensor& tensor, bool rounds) {
   if (rounds && IsFloat(tensor.format)) return {.bits = 8};
   if (!HasCodes(tensor.format)) return {.element = ElementOf(tensor.format)};
   const CodeScheme scheme = SchemeOf(tensor);
-  Coding coding = {.scale = ElementOf(scheme.scale_format),
-                   .has_offsets = scheme.has_offsets,
-                   .has_multipliers = scheme.has_multipliers,
-                   .has_table = scheme.table != nullptr,
-                   .bits = std::max(scheme.bits, 4),
-                   .group = scheme.group,
-                   .span = scheme.span,
-                   .lift = scheme.has_offsets ? 1 << (scheme.bits - 1) : 0};
+  TileCoding coding = {.scale = ElementOf(scheme.scale_format),
+                       .has_offsets = scheme.has_offsets,
+                       .has_multipliers = scheme.has_multipliers,
+                       .has_table = scheme.table != nullptr,
+                       .bits = std::max(scheme.bits, 4),
+                       .group = scheme.group,
+                       .span = scheme.span,
+                       .lift = scheme.has_offsets ? 1 << (scheme.bits - 1) : 0};
   if (coding.has_table) std::memcpy(coding.table, scheme.table, sizeof coding.table);
   return coding;
 }
@@ -99,7 +99,8 @@ TilePacker::TilePacker(int max_cols)
   }
 }
 
-void TilePacker::Pack(const Tensor& source, int64_t first_row, const Coding& coding, char* tile) {
+void TilePacker::Pack(const Tensor& source, int64_t first_row, const TileCoding& coding,
+                      char* tile) {
   std::memset(tile, 0, coding.TileBytes(static_cast<int>(source.cols)));
   for (int place = 0; place < kTileRows && first_row + place < source.rows; ++place) {
     Tensor row = source.Rows(first_row + place, 1);
@@ -118,7 +119,7 @@ void TilePacker::Pack(const Tensor& source, int64_t first_row, const Coding& cod
   }
 }
 
-void TilePacker::PackFloats(const Tensor& row, int place, const Coding& coding, char* tile) {
+void TilePacker::PackFloats(const Tensor& row, int place, const TileCoding& coding, char* tile) {
   const void* source = row.data;
   if (!IsFloat(row.format)) {  // mxfp8, whose values bfloat16 holds.
     DecodeRow(row, 0, 0, std::span(floats_).first(row.cols));
@@ -138,7 +139,7 @@ void TilePacker::PackFloats(const Tensor& row, int place, const Coding& coding, 
   }
 }
 
-void TilePacker::PackCodes(const Tensor& row, int place, const Coding& coding, char* tile) {
+void TilePacker::PackCodes(const Tensor& row, int place, const TileCoding& coding, char* tile) {
   const auto cols = static_cast<int>(row.cols);
   SplitRow(row, 0,
            {codes_.data(), scales_[0].data(), scales_[1].data(), multipliers_[0].data(),

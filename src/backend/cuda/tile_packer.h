@@ -12,7 +12,7 @@
 namespace culet::cuda {
 
 // With `rounds`, floats become Q8_0.
-Coding CodingOf(const Tensor& tensor, bool rounds);
+TileCoding CodingOf(const Tensor& tensor, bool rounds);
 
 // Holds only buffers.
 class TilePacker {
@@ -21,11 +21,11 @@ class TilePacker {
   explicit TilePacker(int max_cols);
 
   // Writes coding.TileBytes(source.cols) bytes. Rows past the tensor's end are zeros.
-  void Pack(const Tensor& source, int64_t first_row, const Coding& coding, char* tile);
+  void Pack(const Tensor& source, int64_t first_row, const TileCoding& coding, char* tile);
 
  private:
-  void PackFloats(const Tensor& row, int place, const Coding& coding, char* tile);
-  void PackCodes(const Tensor& row, int place, const Coding& coding, char* tile);
+  void PackFloats(const Tensor& row, int place, const TileCoding& coding, char* tile);
+  void PackCodes(const Tensor& row, int place, const TileCoding& coding, char* tile);
 
   std::vector<float> floats_;
   std::vector<uint16_t> halves_;

@@ -30,7 +30,7 @@ bool IsSameTensor(const Tensor& a, const Tensor& b) {
   return a.data == b.data && a.rows == b.rows && a.cols == b.cols && a.format == b.format;
 }
 
-std::optional<Weights::MatrixId> Weights::Find(const Tensor& tensor) const {
+std::optional<TiledWeights::MatrixId> TiledWeights::Find(const Tensor& tensor) const {
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
     const Stack& stack = entry.stack;
     return stack.tensors.size() == 1 && !stack.rounds && IsSameTensor(stack.tensors[0], tensor);
@@ -39,12 +39,12 @@ std::optional<Weights::MatrixId> Weights::Find(const Tensor& tensor) const {
   return static_cast<MatrixId>(found - entries_.begin());
 }
 
-Weights::MatrixId Weights::Add(Stack stack) {
+TiledWeights::MatrixId TiledWeights::Add(Stack stack) {
   const Tensor first = stack.tensors.front();
   if (stack.tensors.size() == 1 && !stack.rounds) {
     if (const std::optional<MatrixId> known = Find(first)) return *known;
   }
-  const Coding coding = CodingOf(first, stack.rounds);
+  const TileCoding coding = CodingOf(first, stack.rounds);
   std::vector<int> first_tiles = {0};
   for (size_t i = 0; i < stack.tensors.size(); i += stack.is_paired ? 2 : 1) {
     const Tensor& tensor = stack.tensors[i];
@@ -65,20 +65,20 @@ Weights::MatrixId Weights::Add(Stack stack) {
   return static_cast<MatrixId>(entries_.size()) - 1;
 }
 
-Weights::Offset Weights::AddBytes(std::span<const std::byte> bytes) {
+TiledWeights::Offset TiledWeights::AddBytes(std::span<const std::byte> bytes) {
   const Offset offset = constants_.size();
   constants_.resize(offset + RoundUp(bytes.size(), 16));
   std::ranges::copy(bytes, constants_.data() + offset);
   return offset;
 }
 
-Matrix Weights::matrix(MatrixId id) const {
+Matrix TiledWeights::matrix(MatrixId id) const {
   Matrix matrix = entries_[id].matrix;
   if (memory_ != nullptr) matrix.data = memory_.get() + entries_[id].offset;
   return matrix;
 }
 
-void Weights::BeginLoading(Context& context, int threads) {
+void TiledWeights::BeginLoading(Context& context, int threads) {
   int max_cols = 0;
   batch_bytes_ = std::min(kBatchBytes, matrix_bytes_);
   for (const Entry& entry : entries_) {
@@ -95,7 +95,7 @@ void Weights::BeginLoading(Context& context, int threads) {
   packers_.assign(threads, TilePacker(max_cols));
 }
 
-void Weights::LoadBatch(Context& context, ThreadPool& pool) {
+void TiledWeights::LoadBatch(Context& context, ThreadPool& pool) {
   const Entry& entry = entries_[next_entry_];
   const size_t tile_bytes = entry.matrix.tile_bytes;
   const int left = entry.first_tiles.back() - next_tile_;
@@ -123,7 +123,7 @@ void Weights::LoadBatch(Context& context, ThreadPool& pool) {
   next_tile_ = 0;
 }
 
-bool Weights::Load(Context& context, ThreadPool& pool, Deadline deadline) {
+bool TiledWeights::Load(Context& context, ThreadPool& pool, Deadline deadline) {
   if (is_loaded_) return true;
   if (packers_.empty()) BeginLoading(context, pool.threads());
   while (next_entry_ < entries_.size()) {

@@ -24,7 +24,7 @@ struct Stack {
 
 bool IsSameTensor(const Tensor& a, const Tensor& b);
 
-class Weights {
+class TiledWeights {
  public:
   using MatrixId = int;
   using Offset = size_t;

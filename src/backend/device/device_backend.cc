@@ -47,10 +47,9 @@ class Forwarding : public Base {
 void RequireSpare(size_t bytes, size_t spare_bytes, int rows, const std::string& program,
                   const std::string& device) {
   if (bytes <= spare_bytes) return;
-  Fail(
-      "{} rows through the {} need {} on {}, which has {} to spare; lower --image-tokens, "
-      "--context or --gpu-layers",
-      rows, program, HumanBytes(bytes), device, HumanBytes(spare_bytes));
+  Fail("{} rows through the {} need {} on {}, which has {} to spare; lower {}, {} or {}", rows,
+       program, HumanBytes(bytes), device, HumanBytes(spare_bytes), Spell("image_tokens"),
+       Spell("context"), Spell("gpu_layers"));
 }
 
 size_t Less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
@@ -348,7 +347,7 @@ std::unique_ptr<DeviceBackend> MakeDeviceBackend(const Gpu& gpu, Program program
                                                  Placement placement,
                                                  const BackendOptions& options) {
   if (options.eight_bit_kv) {
-    FailWrongCall("--kv-bits 8 is for the CPU; a GPU keeps its KV cache in float16");
+    FailWrongCall("{} is for the CPU; a GPU keeps its KV cache in float16", Spell("kv_bits", "8"));
   }
   return std::make_unique<SplitBackend>(gpu, std::move(program), placement, options);
 }

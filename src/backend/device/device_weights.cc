@@ -135,10 +135,8 @@ bool DeviceWeights::Load(ThreadPool& pool, Deadline deadline) {
     total.overflowed += part.overflowed;
   }
   if (total.overflowed > 0) {
-    Fail(
-        "{} of the weights' scales are too large for the float16 that {} keeps them in; use "
-        "--device cpu",
-        total.overflowed, device_.info().name);
+    Fail("{} of the weights' scales are too large for the float16 that {} keeps them in; use {}",
+         total.overflowed, device_.info().name, Spell("device", "cpu"));
   }
   if (total.rounded > 0) {
     Notice("{} of the weights' scales are below 2^-17, and were rounded to float16 for {}",

@@ -64,7 +64,8 @@ LoadedPlugin LoadPlugin() {
   }
   const auto warn = [](const char* message) { Warn("ggml: {}", message); };
   try {
-    if (const Plugin* plugin = reinterpret_cast<PluginEntry*>(entry)(kPluginSignature, warn)) {
+    if (const Plugin* plugin =
+            reinterpret_cast<PluginEntry*>(entry)(kPluginSignature, warn, Spell)) {
       return {.plugin = plugin};
     }
   } catch (const std::exception& error) {
@@ -152,9 +153,9 @@ std::optional<DeviceInfo> BestGpu(const std::vector<DeviceInfo>& devices) {
 DeviceInfo FindDevice(std::string_view name) {
   if (!IsWellFormed(name)) {
     FailWrongCall(
-        "there is no device '{}'; --device takes auto, cpu, cuda, metal or vulkan, and a GPU's "
-        "number after a colon",
-        name);
+        "there is no device '{}'; {} takes auto, cpu, cuda, metal or vulkan, and a GPU's number "
+        "after a colon",
+        name, Spell("device"));
   }
   if (name.starts_with("cuda")) {
     const cuda::CardList named = cuda::ListCards(name == "cuda" ? "cuda:0" : name);

@@ -16,7 +16,7 @@ namespace {
 std::vector<Placement> Placements(const Program& program, int device_layers, bool takes_tables) {
   const auto layers = static_cast<int>(program.layer_ends.size());
   if (device_layers > layers) {
-    FailWrongCall("--gpu-layers must be 0 to {}, the model's layers, but is {}", layers,
+    FailWrongCall("{} must be 0 to {}, the model's layers, but is {}", Spell("gpu_layers"), layers,
                   device_layers);
   }
   const bool has_experts = std::ranges::any_of(program.operations, [](const Operation& operation) {
@@ -34,10 +34,10 @@ std::vector<Placement> Placements(const Program& program, int device_layers, boo
   return placements;
 }
 
-class Planner {
+class MemoryPlanner {
  public:
-  Planner(const Gpu& gpu, const Program& program, const BackendOptions& options,
-          const Demand& demand)
+  MemoryPlanner(const Gpu& gpu, const Program& program, const BackendOptions& options,
+                const MemoryDemand& demand)
       : gpu_(gpu), program_(program), options_(options), demand_(demand) {}
 
   MemoryPlan Plan() {
@@ -137,11 +137,14 @@ class Planner {
 
   [[noreturn]] void Refuse() const {
     const DeviceFootprint footprint = best_.backend->Footprint();
-    const char* remedy = demand_.layers > 0 ? "lower --gpu-layers, --context or --chunk"
-                                            : "raise --gpu-memory, or use --device cpu";
+    const std::string remedy =
+        demand_.layers > 0
+            ? fmt::format("lower {}, {} or {}", Spell("gpu_layers"), Spell("context"),
+                          Spell("chunk"))
+            : fmt::format("raise {}, or use {}", Spell("gpu_memory"), Spell("device", "cpu"));
     if (Bytes(best_) <= demand_.budget_bytes) {
-      Fail("{} cannot address the KV cache of {} tokens; lower --context or --gpu-layers",
-           footprint.device.name, best_.positions);
+      Fail("{} cannot address the KV cache of {} tokens; lower {} or {}", footprint.device.name,
+           best_.positions, Spell("context"), Spell("gpu_layers"));
     }
     Fail(
         "with {} layers and the head, {} needs {} for weights, {} for scratch, {} for the KV cache "
@@ -168,7 +171,7 @@ class Planner {
   const Gpu& gpu_;
   const Program& program_;
   const BackendOptions& options_;
-  const Demand& demand_;
+  const MemoryDemand& demand_;
   PerKind<int> further_;
   Trial best_;
 };
@@ -187,8 +190,8 @@ size_t DefaultBudget(const DeviceInfo& info) {
 }
 
 MemoryPlan PlanMemory(const Gpu& gpu, const Program& program, const BackendOptions& options,
-                      const Demand& demand) {
-  return Planner(gpu, program, options, demand).Plan();
+                      const MemoryDemand& demand) {
+  return MemoryPlanner(gpu, program, options, demand).Plan();
 }
 
 }  // namespace culet::device

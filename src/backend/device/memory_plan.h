@@ -9,7 +9,7 @@
 
 namespace culet::device {
 
-struct Demand {
+struct MemoryDemand {
   size_t budget_bytes = 0;
   int layers = -1;  // On the device. -1: all that fit.
   // Layers go to the host until this many positions fit. The plan then reaches as near to
@@ -36,6 +36,6 @@ size_t DefaultBudget(const DeviceInfo& info);
 // only if all else has room. Throws if
 // nothing fits.
 MemoryPlan PlanMemory(const Gpu& gpu, const Program& program, const BackendOptions& options,
-                      const Demand& demand);
+                      const MemoryDemand& demand);
 
 }  // namespace culet::device

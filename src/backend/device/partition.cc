@@ -11,7 +11,7 @@ namespace culet::device {
 namespace {
 
 // Lookups and angles cost little, so each side that needs one makes its own.
-enum class Side : uint8_t { kHost, kDevice, kEither };
+enum class Home : uint8_t { kHost, kDevice, kEither };
 
 // The operations of the first `layers` layers.
 int OperationsOf(const Program& program, int layers) {
@@ -19,9 +19,9 @@ int OperationsOf(const Program& program, int layers) {
   return layers == 0 ? 0 : program.layer_ends[layers - 1];
 }
 
-std::vector<Side> ChooseSides(const Program& program, Placement placement,
+std::vector<Home> ChooseSides(const Program& program, Placement placement,
                               const std::vector<bool>& slot_on_device) {
-  std::vector<Side> sides;
+  std::vector<Home> sides;
   for (const Operation& operation : program.operations) {
     const auto index = static_cast<int>(sides.size());
     bool on_device = index >= OperationsOf(program, placement.host_layers);
@@ -31,14 +31,14 @@ std::vector<Side> ChooseSides(const Program& program, Placement placement,
       on_device &= index >= OperationsOf(program, placement.host_expert_layers);
     }
     const bool is_given = IsAnyOf<op::Input, op::Lookup, op::Angles>(operation);
-    sides.push_back(is_given ? Side::kEither : on_device ? Side::kDevice : Side::kHost);
+    sides.push_back(is_given ? Home::kEither : on_device ? Home::kDevice : Home::kHost);
   }
   return sides;
 }
 
 class Cutter {
  public:
-  Cutter(const Program& program, std::vector<Side> sides, const std::vector<bool>& slot_on_device)
+  Cutter(const Program& program, std::vector<Home> sides, const std::vector<bool>& slot_on_device)
       : program_(program),
         sides_(std::move(sides)),
         slot_on_device_(slot_on_device),
@@ -48,19 +48,19 @@ class Cutter {
   Partition Finish() && {
     const int count = static_cast<int>(sides_.size());
     for (int i = 0; i < count;) {
-      if (sides_[i] == Side::kDevice) {
-        const auto end = std::find(sides_.begin() + i, sides_.end(), Side::kHost) - sides_.begin();
+      if (sides_[i] == Home::kDevice) {
+        const auto end = std::find(sides_.begin() + i, sides_.end(), Home::kHost) - sides_.begin();
         AddPart(std::exchange(i, static_cast<int>(end)), static_cast<int>(end));
         continue;
       }
-      if (sides_[i] == Side::kHost) {
+      if (sides_[i] == Home::kHost) {
         for (const Value value : Operands(program_.operations[i])) ProvideOnHost(value);
         result_.host.operations.push_back(program_.operations[i]);
       }
       ++i;
     }
     const auto is_late = [&](Value value) { return flow_.maker[value.id] >= last_part_; };
-    if (sides_.back() == Side::kDevice && std::ranges::all_of(program_.outputs, is_late)) {
+    if (sides_.back() == Home::kDevice && std::ranges::all_of(program_.outputs, is_late)) {
       result_.parts.back().outputs = program_.outputs;
       std::get<op::Call>(result_.host.operations.back()).outputs.clear();
       return std::move(result_);
@@ -80,7 +80,7 @@ class Cutter {
 
   void ProvideOnHost(Value value) {
     const int maker = flow_.maker[value.id];
-    if (sides_[maker] == Side::kEither && on_host_.insert(value.id).second) {
+    if (sides_[maker] == Home::kEither && on_host_.insert(value.id).second) {
       result_.host.operations.push_back(program_.operations[maker]);
     }
   }
@@ -91,7 +91,7 @@ class Cutter {
     op::Call call;
     std::set<int> present;
     for (int i = first; i < end; ++i) {
-      if (sides_[i] != Side::kDevice) continue;
+      if (sides_[i] != Home::kDevice) continue;
       for (const Value value : Operands(program_.operations[i])) {
         if (!present.insert(value.id).second) continue;
         const Operation& maker = program_.operations[flow_.maker[value.id]];
@@ -116,7 +116,7 @@ class Cutter {
   }
 
   const Program& program_;
-  const std::vector<Side> sides_;  // By operation.
+  const std::vector<Home> sides_;  // By operation.
   const std::vector<bool>& slot_on_device_;
   const Dataflow flow_;
   int last_part_ = 0;  // Its first operation.
@@ -151,8 +151,8 @@ bool HasOperationsForHostAlone(const Program& program) {
 }
 
 Partition Cut(Program program, Placement placement, const std::vector<bool>& slot_on_device) {
-  std::vector<Side> sides = ChooseSides(program, placement, slot_on_device);
-  if (std::ranges::count(sides, Side::kHost) > 0) {
+  std::vector<Home> sides = ChooseSides(program, placement, slot_on_device);
+  if (std::ranges::count(sides, Home::kHost) > 0) {
     return Cutter(program, std::move(sides), slot_on_device).Finish();
   }
   Partition whole;

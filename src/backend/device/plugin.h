@@ -13,6 +13,7 @@
 #include "backend/device/step_shape.h"
 #include "backend/device_info.h"
 #include "backend/program.h"
+#include "base/spelling.h"
 
 namespace culet::device {
 
@@ -115,7 +116,7 @@ class Plugin {
 };
 
 // Raise it with any change to this file or to the types that it uses.
-inline constexpr int kPluginVersion = 2;
+inline constexpr int kPluginVersion = 3;
 
 // Catches most changes for which nobody raised it.
 inline constexpr uint64_t kPluginSignature =
@@ -123,7 +124,7 @@ inline constexpr uint64_t kPluginSignature =
     uint64_t{sizeof(Operation)} << 24 | uint64_t{sizeof(Program)} << 12 | sizeof(StepShape);
 
 // Returns null if the signature is not the plug-in's own. `warn` gets ggml's error messages.
-using PluginEntry = const Plugin*(uint64_t signature, void (*warn)(const char*));
+using PluginEntry = const Plugin*(uint64_t signature, void (*warn)(const char*), Speller speller);
 inline constexpr const char* kPluginEntryName = "culet_plugin";
 
 }  // namespace culet::device

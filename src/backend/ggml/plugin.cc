@@ -146,11 +146,11 @@ class GgmlPlugin final : public device::Plugin {
  private:
   // ggml aborts when this returns. A log's sink might keep the message until too late.
   static void ExplainAbort(const char* message) {
-    std::fprintf(stderr,
-                 "\nculet: ggml %s, which drives the GPU, cannot go on and ends the process: %s\n"
-                 "If the GPU is short of memory, lower --gpu-memory. Otherwise use --device cpu, "
-                 "and put this and the output of `culet info` in a bug report.\n",
-                 ggml_version(), message);
+    fmt::print(stderr,
+               "\nculet: ggml {}, which drives the GPU, cannot go on and ends the process: {}\n"
+               "If the GPU is short of memory, lower {}. Otherwise use {}, "
+               "and put this and the output of `culet info` in a bug report.\n",
+               ggml_version(), message, Spell("gpu_memory"), Spell("device", "cpu"));
   }
 
   static void Log(ggml_log_level level, const char* text, void* plugin) {
@@ -167,8 +167,9 @@ class GgmlPlugin final : public device::Plugin {
 }  // namespace culet::ggml
 
 extern "C" __attribute__((visibility("default"))) const culet::device::Plugin* culet_plugin(
-    uint64_t signature, void (*warn)(const char*)) {
+    uint64_t signature, void (*warn)(const char*), culet::Speller speller) {
   if (signature != culet::device::kPluginSignature) return nullptr;
+  culet::SetSpeller(speller);
   static const auto* const plugin = new culet::ggml::GgmlPlugin(warn);
   return plugin;
 }

@@ -337,8 +337,8 @@ void RequireSupport(ggml_backend_t backend, ggml_cgraph* graph) {
   for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
     const ggml_tensor* node = ggml_graph_node(graph, i);
     if (is_lavapipe && IsWrongOnLavapipe(node)) {
-      Fail("on lavapipe, ggml gets a product of {} x {} x {} wrong; set --chunk 8", node->ne[0],
-           node->ne[1], node->ne[2]);
+      Fail("on lavapipe, ggml gets a product of {} x {} x {} wrong; set {}", node->ne[0],
+           node->ne[1], node->ne[2], Spell("chunk", "8"));
     }
     const bool is_view = node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
                          node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;

@@ -100,8 +100,8 @@ void ResidentArrays::Allocate() {
   SetBuffer(nullptr);
   buffer_.reset(ggml_backend_alloc_ctx_tensors(context_.get(), backend_));
   if (buffer_ == nullptr) {
-    Fail("{} could not provide {} MiB; close what else uses it, or lower --gpu-memory",
-         ggml_backend_name(backend_), bytes_ >> 20);
+    Fail("{} could not provide {} MiB; close what else uses it, or lower {}",
+         ggml_backend_name(backend_), bytes_ >> 20, Spell("gpu_memory"));
   }
   ggml_backend_buffer_set_usage(buffer_.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 }

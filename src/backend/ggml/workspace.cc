@@ -36,8 +36,8 @@ class GgmlWorkspace final : public device::Workspace {
     if (!ggml_gallocr_reserve(allocator_.get(), graph) ||
         !ggml_gallocr_alloc_graph(allocator_.get(), graph)) {
       Release();
-      Fail("{} has no room for a step; close what else uses it, or lower --gpu-memory or --chunk",
-           ggml_backend_name(backend_));
+      Fail("{} has no room for a step; close what else uses it, or lower {} or {}",
+           ggml_backend_name(backend_), Spell("gpu_memory"), Spell("chunk"));
     }
     if (ggml_gallocr_get_buffer_size(allocator_.get(), 0) != before) ++generation_;
   }

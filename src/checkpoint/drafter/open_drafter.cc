@@ -52,11 +52,11 @@ struct DrafterFiles {
 };
 
 [[noreturn]] void RefuseType(std::string_view type, std::string_view expected) {
-  Fail("it is a \"{}\" model, not a drafter; --draft takes one of the type {}, or lookup, or off",
-       Excerpt(type), expected);
+  Fail("it is a \"{}\" model, not a drafter; {} takes one of the type {}, or lookup, or off",
+       Excerpt(type), Spell("draft"), expected);
 }
 
-std::vector<bool> LayerKinds(const Settings& text) {
+std::vector<bool> LayerKinds(const ConfigKeys& text) {
   std::vector<bool> sliding;
   for (const std::string& type : text.Strings("layer_types")) {
     if (type != "sliding_attention" && type != "full_attention") {
@@ -70,12 +70,12 @@ std::vector<bool> LayerKinds(const Settings& text) {
   return sliding;
 }
 
-void ReadConfig(const Settings& root, DrafterFiles& files) {
+void ReadConfig(const ConfigKeys& root, DrafterFiles& files) {
   files.model_type = root.String("model_type");
   if (files.model_type != "gemma4_assistant" && files.model_type != "gemma4_unified_assistant") {
     RefuseType(files.model_type, "gemma4_assistant or gemma4_unified_assistant");
   }
-  const Settings text = root.Section("text_config");
+  const ConfigKeys text = root.Section("text_config");
   files.geometry = {.hidden = text.Int("hidden_size", kAnyWidth),
                     .ffn_width = text.Int("intermediate_size", kAnyWidth),
                     .heads = text.Int("num_attention_heads", {1, kMaxHeads}),
@@ -95,7 +95,7 @@ void ReadConfig(const Settings& root, DrafterFiles& files) {
 DrafterFiles ReadFolder(const ModelFiles& found) {
   DrafterFiles files = {.path = found.folder, .container = "safetensors", .names = kFolderNames};
   const std::filesystem::path config = found.folder / "config.json";
-  const Settings root = Settings::FromFile(config);
+  const ConfigKeys root = ConfigKeys::FromFile(config);
   InFile(config, [&] { ReadConfig(root, files); });
   for (const std::filesystem::path& path : found.weights) {
     if (ReadSafetensors(path, files.tensors) == "mlx") files.container = "MLX";
@@ -104,7 +104,7 @@ DrafterFiles ReadFolder(const ModelFiles& found) {
 }
 
 // Converters write a list where layers may differ, though a drafter's do not.
-int OneForAllLayers(const Settings& keys, std::string_view key, IntRange range) {
+int OneForAllLayers(const ConfigKeys& keys, std::string_view key, IntRange range) {
   const std::vector<int> values = keys.Ints(key, range);
   if (values.empty()) return keys.Int(key, range);
   if (std::ranges::count(values, values[0]) != std::ssize(values)) {
@@ -123,13 +123,13 @@ int RowsOf(const TensorFiles& tensors, std::string_view name) {
 }
 
 // The dialects name the target's width differently, so it is taken from a tensor.
-void ReadKeys(const Settings& all_keys, DrafterFiles& files) {
+void ReadKeys(const ConfigKeys& all_keys, DrafterFiles& files) {
   files.model_type = all_keys.String("general.architecture");
   if (files.model_type != "gemma4-assistant" && files.model_type != "gemma4_mtp") {
     RefuseType(files.model_type, "gemma4-assistant or gemma4_mtp");
   }
   files.names = files.model_type == "gemma4_mtp" ? kIkNames : kLlamaNames;
-  const Settings keys = all_keys.Under(files.model_type + ".");
+  const ConfigKeys keys = all_keys.Under(files.model_type + ".");
   const std::vector<int> sliding = keys.Ints("attention.sliding_window_pattern", {0, 1});
   if (std::ssize(sliding) != keys.Int("block_count", {1, kMaxLayers})) {
     keys.Refuse("attention.sliding_window_pattern", "must have an entry for each layer");
@@ -168,8 +168,8 @@ DrafterCheckpoint FitTo(const Checkpoint& target, const DrafterFiles& files) {
     RequireSame("sliding window", files.window, target.config.window);
     return DescribeDrafter(target.config, files.geometry);
   } catch (const Error& error) {
-    Fail("the drafter {} does not fit {}: {}; name that model's own drafter, or use --draft lookup",
-         files.path.string(), target.path.string(), error.what());
+    Fail("the drafter {} does not fit {}: {}; name that model's own drafter, or use {}",
+         files.path.string(), target.path.string(), error.what(), Spell("draft", "lookup"));
   }
 }
 

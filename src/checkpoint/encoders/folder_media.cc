@@ -17,18 +17,18 @@ namespace fs = std::filesystem;
 constexpr IntRange kBudgets = {1, kMaxMediaBudget};
 constexpr IntRange kIds = {0, kMaxVocabSize - 1};
 
-void RequireUsual(const Settings& from, std::string_view key, int usual) {
+void RequireUsual(const ConfigKeys& from, std::string_view key, int usual) {
   if (from.Number(key, usual) != usual)
     from.Refuse(key, fmt::format("only {} is supported", usual));
 }
 
-void RequireUsual(const Settings& from, std::string_view key, std::string_view usual) {
+void RequireUsual(const ConfigKeys& from, std::string_view key, std::string_view usual) {
   if (from.String(key, usual) != usual)
     from.Refuse(key, fmt::format("only {} is supported", usual));
 }
 
 // What a section omits has the value that transformers gives it.
-VisionConfig ReadVision(const Settings& from, bool unified) {
+VisionConfig ReadVision(const ConfigKeys& from, bool unified) {
   RequireUsual(from, "patch_size", kVisionPatchSide);
   RequireUsual(from, "pooling_kernel_size", kVisionPoolSide);
   VisionConfig config = {.norm_epsilon = static_cast<float>(from.Number("rms_norm_eps", 1e-6))};
@@ -47,7 +47,7 @@ VisionConfig ReadVision(const Settings& from, bool unified) {
     RequireUsual(from, "num_key_value_heads", config.heads);
     config.head_dim = from.Int("head_dim", {4, kMaxHeadDim}, 64);
     config.ffn_width = from.Int("intermediate_size", kEncoderWidths, 3072);
-    const Settings rope = from.Section("rope_parameters");
+    const ConfigKeys rope = from.Section("rope_parameters");
     if (rope.String("rope_type", "default") != "default") RequireUsual(rope, "rope_type", "axial");
     config.rope_theta = rope.Number("rope_theta", config.rope_theta);
     config.clipped = from.Bool("use_clipped_linears", false);
@@ -57,7 +57,7 @@ VisionConfig ReadVision(const Settings& from, bool unified) {
   return config;
 }
 
-AudioConfig ReadAudio(const Settings& from, bool unified) {
+AudioConfig ReadAudio(const ConfigKeys& from, bool unified) {
   AudioConfig config = {.norm_epsilon = static_cast<float>(from.Number("rms_norm_eps", 1e-6))};
   if (unified) {
     RequireUsual(from, "audio_embed_dim", kAudioSamplesPerToken);
@@ -89,7 +89,7 @@ AudioConfig ReadAudio(const Settings& from, bool unified) {
   return config;
 }
 
-void ReadModelKeys(const Settings& root, MediaConfig& config) {
+void ReadModelKeys(const ConfigKeys& root, MediaConfig& config) {
   config.begin_image = root.Int("boi_token_id", kIds, config.begin_image);
   config.end_image = root.Int("eoi_token_id", kIds, config.end_image);
   config.image_slot = root.Int("image_token_id", kIds, config.image_slot);
@@ -103,8 +103,8 @@ void ReadModelKeys(const Settings& root, MediaConfig& config) {
       root.Int("vision_soft_tokens_per_video_frame", kBudgets, config.frame_budget);
 }
 
-void ReadProcessorKeys(const Settings& processor, MediaConfig& config) {
-  const Settings video = processor.Section("video_processor");
+void ReadProcessorKeys(const ConfigKeys& processor, MediaConfig& config) {
+  const ConfigKeys video = processor.Section("video_processor");
   config.image_budget =
       processor.Section("image_processor").Int("max_soft_tokens", kBudgets, config.image_budget);
   config.frame_budget =
@@ -117,7 +117,7 @@ void ReadProcessorKeys(const Settings& processor, MediaConfig& config) {
 
 struct Folder {
   fs::path path;
-  Settings root;
+  ConfigKeys root;
   std::shared_ptr<const TensorFiles> files;
   int text_width = 0;
   bool unified = false;
@@ -126,7 +126,7 @@ struct Folder {
     MediaConfig config;
     InFile(path / "config.json", [&] { ReadModelKeys(root, config); });
     if (const fs::path file = path / "processor_config.json"; IsPresent(file)) {
-      const Settings processor = Settings::FromFile(file);
+      const ConfigKeys processor = ConfigKeys::FromFile(file);
       InFile(file, [&] { ReadProcessorKeys(processor, config); });
     }
     return config;
@@ -139,9 +139,9 @@ struct Folder {
     const std::string& projection = specs.back().folder_name;
     if (files && FindInFolder(*files, projection) == nullptr) {
       absence = fmt::format(
-          "config.json describes the encoder, but the weights leave it out (there is no {}); use "
-          "a full release, or name a projector with --mmproj",
-          projection);
+          "config.json describes the encoder, but the weights leave it out (there is no {}); use a "
+          "full release, or name a projector with {}",
+          projection, Spell("mmproj"));
       config.reset();
     }
     return [*this, specs = std::move(specs)] {
@@ -166,7 +166,8 @@ struct Folder {
 
 }  // namespace
 
-std::shared_ptr<MediaSource> FolderMedia(const Checkpoint& checkpoint, const Settings& config_json,
+std::shared_ptr<MediaSource> FolderMedia(const Checkpoint& checkpoint,
+                                         const ConfigKeys& config_json,
                                          std::shared_ptr<const TensorFiles> files) {
   const Folder folder = {checkpoint.path, config_json, std::move(files), checkpoint.config.hidden,
                          checkpoint.config.model_type.starts_with("gemma4_unified")};

@@ -73,7 +73,7 @@ std::vector<fs::path> ProjectorsBeside(const fs::path& model) {
   return files;
 }
 
-struct Search {
+struct ProjectorSearch {
   fs::path model;
   int text_width = 0;
   bool has_own_towers = false;
@@ -96,24 +96,24 @@ struct Search {
     if (const auto file = fetch ? fetch() : std::nullopt) return OpenProjector(*file, text_width);
     return {.absence = fmt::format(
                 "{}, and no projector for it lies beside it; download the file with \"mmproj\" in "
-                "its name that is published with the model, and put it there or name it with "
-                "--mmproj{}",
+                "its name that is published with the model, and put it there or name it with {}{}",
                 has_own_towers
                     ? "its own encoders are in Ollama's layout, which Culet does not read"
                     : "a GGUF file holds only the text model",
-                passed_over)};
+                Spell("mmproj"), passed_over)};
   }
 };
 
 }  // namespace
 
-std::shared_ptr<MediaSource> GgufMedia(const Checkpoint& checkpoint, const Settings& keys) {
+std::shared_ptr<MediaSource> GgufMedia(const Checkpoint& checkpoint, const ConfigKeys& keys) {
   MediaConfig config;
   if (checkpoint.vocabulary) ReadTokens(*checkpoint.vocabulary, config);
   for (const auto& [key, field] : kBudgetKeys) {
     config.*field = keys.Int(key, {1, kMaxMediaBudget}, config.*field);
   }
-  const Search search = {checkpoint.path, checkpoint.config.hidden, checkpoint.has_media_towers};
+  const ProjectorSearch search = {checkpoint.path, checkpoint.config.hidden,
+                                  checkpoint.has_media_towers};
   return std::make_shared<MediaSource>(
       MediaSource::Readers{.config = [config] { return config; },
                            .encoders = [search](const auto& fetch) { return search.Find(fetch); }});

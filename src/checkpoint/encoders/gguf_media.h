@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/files/config_keys.h"
 #include "checkpoint/files/gguf_header.h"
-#include "checkpoint/files/settings.h"
 
 namespace culet {
 
 // Looks for no file yet. `checkpoint` has its config and vocabulary.
-std::shared_ptr<MediaSource> GgufMedia(const Checkpoint& checkpoint, const Settings& keys);
+std::shared_ptr<MediaSource> GgufMedia(const Checkpoint& checkpoint, const ConfigKeys& keys);
 
 // Culet's own keys, for budgets that are not the usual ones.
 void AddMediaKeys(const Checkpoint& checkpoint, GgufHeader& header);

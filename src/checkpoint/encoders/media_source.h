@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "checkpoint/encoders/media.h"
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 
 namespace culet {
 

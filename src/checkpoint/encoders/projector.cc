@@ -54,7 +54,7 @@ std::string Mismatch(const Gguf& gguf, int text_width) {
 }
 
 VisionConfig ReadVision(const Gguf& gguf) {
-  const Settings keys = gguf.keys.Under("clip.vision.");
+  const ConfigKeys keys = gguf.keys.Under("clip.vision.");
   VisionConfig config = {
       .width = SizeFromEnd(gguf, "mm.input_projection.weight", 1),
       .positions = SizeFromEnd(gguf, "v.position_embd.weight", 2),
@@ -78,7 +78,7 @@ AudioConfig ReadAudio(const Gguf& gguf) {
   if (TypeOf(gguf, "audio") == kAudioProjectorTypes[1]) {
     return {.kind = AudioKind::kRawSamples, .output_width = kAudioSamplesPerToken};
   }
-  const Settings keys = gguf.keys.Under("clip.audio.");
+  const ConfigKeys keys = gguf.keys.Under("clip.audio.");
   const AudioConfig config = {
       .output_width = SizeFromEnd(gguf, "mm.a.input_projection.weight", 1),
       .width = keys.Int("embedding_length", kEncoderWidths),

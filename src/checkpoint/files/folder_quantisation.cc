@@ -17,18 +17,18 @@ constexpr std::pair<std::string_view, Format> kMicroscaledModes[] = {
 constexpr std::string_view kOnlyW4A16 =
     "of compressed-tensors only w4a16 is supported: symmetric 4-bit weights in groups";
 
-void RequireW4A16Scheme(const Settings& scheme) {
+void RequireW4A16Scheme(const ConfigKeys& scheme) {
   for (const char* key : {"input_activations", "output_activations"}) {
     if (scheme.Has(key)) scheme.Refuse(key, kOnlyW4A16);
   }
-  const Settings weights = scheme.Section("weights");
+  const ConfigKeys weights = scheme.Section("weights");
   if (weights.Number("num_bits", 8) != 4) weights.Refuse("num_bits", kOnlyW4A16);
   if (weights.String("type", "int") != "int") weights.Refuse("type", kOnlyW4A16);
   if (!weights.Bool("symmetric", true)) weights.Refuse("symmetric", kOnlyW4A16);
   if (weights.String("strategy", "group") != "group") weights.Refuse("strategy", kOnlyW4A16);
 }
 
-void RequireW4A16(const Settings& section) {
+void RequireW4A16(const ConfigKeys& section) {
   if (section.String("format", "") != "pack-quantized") section.Refuse("format", kOnlyW4A16);
   for (const char* key : {"kv_cache_scheme", "transform_config"}) {
     if (!section.Section(key).Keys().empty()) section.Refuse(key, kOnlyW4A16);
@@ -132,8 +132,8 @@ Tensor DecodeW4A16(const TensorFiles& files, const std::string& module, const St
 
 }  // namespace
 
-FolderQuantisation::FolderQuantisation(const Settings& root) {
-  const Settings section =
+FolderQuantisation::FolderQuantisation(const ConfigKeys& root) {
+  const ConfigKeys section =
       root.Section(root.Has("quantization") ? "quantization" : "quantization_config");
   if (section.Has("quant_method") && !root.Has("quantization")) {
     if (section.String("quant_method") != "compressed-tensors") {

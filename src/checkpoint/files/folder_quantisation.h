@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 #include "checkpoint/files/tensor_files.h"
 
 namespace culet {
@@ -14,7 +14,7 @@ namespace culet {
 class FolderQuantisation {
  public:
   // `root` is the whole of that file. Fails on a method that Culet lacks.
-  explicit FolderQuantisation(const Settings& root);
+  explicit FolderQuantisation(const ConfigKeys& root);
 
   // A view of `stored`, with its scales if it has any among `files`.
   Tensor Decode(const TensorFiles& files, const StoredTensor& stored, const Shape& shape) const;

@@ -158,7 +158,7 @@ void ReadKeys(Cursor& cursor, uint64_t count, Gguf& gguf) {
     }
     keys.emplace_back(key, ToList(array));
   }
-  gguf.keys = Settings(Json(std::move(keys)));
+  gguf.keys = ConfigKeys(Json(std::move(keys)));
 }
 
 void SetType(uint32_t id, StoredTensor& tensor) {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 #include "checkpoint/files/tensor_files.h"
 
 namespace culet {
@@ -27,7 +27,7 @@ struct GgufArray {
 
 struct Gguf {
   std::filesystem::path path;  // Of the first part, which has the keys.
-  Settings keys;               // All but per-token arrays and arrays of strings or arrays.
+  ConfigKeys keys;             // All but per-token arrays and arrays of strings or arrays.
   std::map<std::string, GgufArray, std::less<>> arrays;  // Every array.
   TensorFiles files;
 };

@@ -4,17 +4,17 @@
 
 #include <string_view>
 
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 #include "checkpoint/files/tensor_files.h"
 #include "checkpoint/model_config.h"
 
 namespace culet {
 
 // `root` is a whole config.json. What it omits has the value that transformers gives it.
-ModelConfig ReadJsonConfig(const Settings& root);
+ModelConfig ReadJsonConfig(const ConfigKeys& root);
 
 // GGUF leaves some of the geometry to be seen from the tensors.
-ModelConfig ReadGgufConfig(const Settings& keys, const TensorFiles& files);
+ModelConfig ReadGgufConfig(const ConfigKeys& keys, const TensorFiles& files);
 
 // The scale of attention scores that a Gemma 3 GGUF file of this geometry leaves unsaid.
 float UsualGemma3ScoreScale(const ModelConfig& config);

@@ -8,7 +8,7 @@
 
 namespace culet {
 
-void ReadSampling(const Settings& from, std::string_view temperature_key,
+void ReadSampling(const ConfigKeys& from, std::string_view temperature_key,
                   GenerationDefaults& into) {
   into.temperature = static_cast<float>(from.Number(temperature_key, into.temperature));
   if (into.temperature < 0) from.Refuse(temperature_key, "must not be negative");
@@ -18,7 +18,7 @@ void ReadSampling(const Settings& from, std::string_view temperature_key,
   if (into.top_p <= 0 || into.top_p > 1) from.Refuse("top_p", "must be above 0 and at most 1");
 }
 
-void AddTokenIds(const Settings& from, std::string_view key, int vocab_size,
+void AddTokenIds(const ConfigKeys& from, std::string_view key, int vocab_size,
                  std::vector<TokenId>& ids) {
   std::set<TokenId> seen(ids.begin(), ids.end());
   for (const TokenId id : from.Ints(key, {-1, std::numeric_limits<int>::max()})) {

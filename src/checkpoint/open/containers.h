@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 
 namespace culet {
 
@@ -28,10 +28,11 @@ Checkpoint OpenFolderCheckpoint(const std::filesystem::path& folder,
                                 std::span<const std::filesystem::path> weights);
 
 // Reads `temperature_key`, "top_k" and "top_p", where present.
-void ReadSampling(const Settings& from, std::string_view temperature_key, GenerationDefaults& into);
+void ReadSampling(const ConfigKeys& from, std::string_view temperature_key,
+                  GenerationDefaults& into);
 
 // Adds the ids at `key`, once each, except those that the model has no row for and so never gives.
-void AddTokenIds(const Settings& from, std::string_view key, int vocab_size,
+void AddTokenIds(const ConfigKeys& from, std::string_view key, int vocab_size,
                  std::vector<TokenId>& ids);
 
 // Fails if the vocabulary has text tokens that the model has no row for, and drops such control

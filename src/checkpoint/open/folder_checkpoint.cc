@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 // generation_config.json overrules the stop ids of config.json.
 void ReadGenerationConfig(const fs::path& path, int vocab_size, GenerationDefaults& generation) {
   if (!IsPresent(path)) return;
-  const Settings settings = Settings::FromFile(path);
+  const ConfigKeys settings = ConfigKeys::FromFile(path);
   InFile(path, [&] {
     ReadSampling(settings, "temperature", generation);
     if (!settings.Bool("do_sample", true)) generation.temperature = 0;
@@ -41,9 +41,9 @@ std::optional<Vocabulary> ReadTokenizer(const fs::path& path, int vocab_size) {
 }
 
 // "chat_template" is the template, or a list of named ones.
-std::string DefaultTemplate(const Settings& settings) {
+std::string DefaultTemplate(const ConfigKeys& settings) {
   if (!settings.IsList("chat_template")) return settings.String("chat_template", "");
-  for (const Settings& named : settings.SectionList("chat_template")) {
+  for (const ConfigKeys& named : settings.SectionList("chat_template")) {
     if (named.String("name") == "default") return named.String("template");
   }
   return "";
@@ -54,7 +54,7 @@ std::string ReadChatTemplate(const fs::path& folder) {
     return ReadTextFile(folder / "chat_template.jinja");
   for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
     if (!IsPresent(folder / name)) continue;
-    const Settings settings = Settings::FromFile(folder / name);
+    const ConfigKeys settings = ConfigKeys::FromFile(folder / name);
     std::string text = InFile(folder / name, [&] { return DefaultTemplate(settings); });
     if (!text.empty()) return text;
   }
@@ -65,12 +65,12 @@ std::string ReadChatTemplate(const fs::path& folder) {
 
 Checkpoint OpenFolderCheckpoint(const fs::path& folder, std::span<const fs::path> weights) {
   const fs::path config_path = folder / "config.json";
-  const Settings root = Settings::FromFile(config_path);
+  const ConfigKeys root = ConfigKeys::FromFile(config_path);
   Checkpoint checkpoint = {.path = folder, .container = "safetensors"};
   ModelConfig& config = checkpoint.config;
   InFile(config_path, [&] {
     config = ReadJsonConfig(root);
-    for (const Settings& level : {root, root.Section("text_config")}) {
+    for (const ConfigKeys& level : {root, root.Section("text_config")}) {
       AddTokenIds(level, "eos_token_id", config.vocab_size, checkpoint.generation.stop_ids);
     }
   });

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kPrefixes[] = {"model.language_model.", "language_model.model.",
                                           "model."};
 
-bool HasTiedHead(const Settings& root) {
+bool HasTiedHead(const ConfigKeys& root) {
   return root.Bool("tie_word_embeddings",
                    root.Section("text_config").Bool("tie_word_embeddings", true));
 }
@@ -68,7 +68,7 @@ class FolderSource : public TensorSource {
 }  // namespace
 
 std::shared_ptr<const TensorFiles> BindFolderTensors(std::span<const std::filesystem::path> weights,
-                                                     const Settings& config_json,
+                                                     const ConfigKeys& config_json,
                                                      Checkpoint& checkpoint) {
   const std::filesystem::path config_path = checkpoint.path / "config.json";
   auto quantisation = InFile(config_path, [&] { return FolderQuantisation(config_json); });

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/files/settings.h"
+#include "checkpoint/files/config_keys.h"
 #include "checkpoint/files/tensor_files.h"
 
 namespace culet {
@@ -14,7 +14,7 @@ namespace culet {
 // Binds the tensors that `checkpoint.config` calls for, and names the container. `config_json` is
 // the whole of that file. Returns all that the files hold.
 std::shared_ptr<const TensorFiles> BindFolderTensors(std::span<const std::filesystem::path> weights,
-                                                     const Settings& config_json,
+                                                     const ConfigKeys& config_json,
                                                      Checkpoint& checkpoint);
 
 }  // namespace culet

@@ -104,10 +104,10 @@ std::optional<Vocabulary> ReadVocabulary(const Gguf& gguf, const ModelConfig& co
   return vocabulary;
 }
 
-GenerationDefaults ReadGeneration(const Settings& keys, int vocab_size) {
+GenerationDefaults ReadGeneration(const ConfigKeys& keys, int vocab_size) {
   GenerationDefaults generation;
   ReadSampling(keys.Under("general.sampling."), "temp", generation);
-  const Settings tokenizer = keys.Under("tokenizer.ggml.");
+  const ConfigKeys tokenizer = keys.Under("tokenizer.ggml.");
   for (const char* key : {"eos_token_id", "eos_token_ids", "eot_token_id"}) {
     AddTokenIds(tokenizer, key, vocab_size, generation.stop_ids);
   }

@@ -9,7 +9,7 @@
 namespace culet {
 namespace {
 
-Family FamilyOf(const Settings& keys) {
+Family FamilyOf(const ConfigKeys& keys) {
   const std::string type = keys.String("general.type", "model");
   if (type == "adapter") Fail("it is a LoRA adapter: merge it into its model first");
   const std::string architecture = type == "mmproj" ? "clip" : keys.String("general.architecture");
@@ -29,7 +29,7 @@ int TableRows(const TensorFiles& files, std::string_view name) {
 }
 
 // One number for all layers, or a list with one for each.
-std::vector<int> PerLayer(const Settings& keys, std::string_view key, IntRange range,
+std::vector<int> PerLayer(const ConfigKeys& keys, std::string_view key, IntRange range,
                           size_t count) {
   if (!keys.IsList(key)) return std::vector<int>(count, keys.Int(key, range));
   std::vector<int> values = keys.Ints(key, range);
@@ -39,7 +39,7 @@ std::vector<int> PerLayer(const Settings& keys, std::string_view key, IntRange r
   return values;
 }
 
-std::vector<int> SlidingLayers(const Settings& keys, Family family, int count) {
+std::vector<int> SlidingLayers(const ConfigKeys& keys, Family family, int count) {
   constexpr std::string_view kKey = "attention.sliding_window_pattern";
   if (keys.IsList(kKey)) return PerLayer(keys, kKey, {0, 1}, count);
   // A Gemma 3 file that has no window has no sliding layers.
@@ -51,7 +51,7 @@ std::vector<int> SlidingLayers(const Settings& keys, Family family, int count) {
   return sliding;
 }
 
-int HeadDim(const Settings& keys, const std::string& suffix) {
+int HeadDim(const ConfigKeys& keys, const std::string& suffix) {
   const int size = keys.Int("attention.key_length" + suffix, {2, kMaxHeadDim});
   for (const std::string& key :
        {"attention.value_length" + suffix, "rope.dimension_count" + suffix}) {
@@ -62,7 +62,7 @@ int HeadDim(const Settings& keys, const std::string& suffix) {
   return size;
 }
 
-double GlobalPositionDivisor(const Settings& keys, Family family) {
+double GlobalPositionDivisor(const ConfigKeys& keys, Family family) {
   // Ollama's files of Gemma 3 4B and up, which have the vision tower inside, leave it unsaid.
   if (family == Family::kGemma3 && keys.Has("vision.block_count") &&
       !keys.Has("rope.scaling.type")) {
@@ -92,7 +92,7 @@ int RotatedPairs(const TensorFiles& files, int head_dim) {
   return static_cast<int>(still - divisors.begin());
 }
 
-LayerConfig LayerOfKind(const Settings& keys, const TensorFiles& files, Family family,
+LayerConfig LayerOfKind(const ConfigKeys& keys, const TensorFiles& files, Family family,
                         bool sliding) {
   const bool gemma4 = family == Family::kGemma4;
   LayerConfig layer = {.sliding = sliding,
@@ -127,7 +127,7 @@ void DetectKEqualsV(const TensorFiles& files, ModelConfig& config) {
   }
 }
 
-void ReadLayers(const Settings& keys, const TensorFiles& files, ModelConfig& config) {
+void ReadLayers(const ConfigKeys& keys, const TensorFiles& files, ModelConfig& config) {
   const int count = keys.Int("block_count", {1, kMaxLayers});
   const auto heads = PerLayer(keys, "attention.head_count", {1, kMaxHeads}, count);
   config.heads = heads[0];
@@ -148,7 +148,7 @@ void ReadLayers(const Settings& keys, const TensorFiles& files, ModelConfig& con
                            any_sliding ? std::nullopt : std::optional(config.max_positions));
 }
 
-void ReadGemma4Extras(const Settings& keys, const TensorFiles& files, ModelConfig& config) {
+void ReadGemma4Extras(const ConfigKeys& keys, const TensorFiles& files, ModelConfig& config) {
   ShareKeysAndValues(config, keys.Int("attention.shared_kv_layers", {0, kMaxLayers}, 0));
   DetectKEqualsV(files, config);
   config.per_layer_width = keys.Int("embedding_length_per_layer_input", {0, kMaxWidth}, 0);
@@ -175,10 +175,10 @@ float UsualGemma3ScoreScale(const ModelConfig& config) {
   return static_cast<float>(1 / std::sqrt(scalar));
 }
 
-ModelConfig ReadGgufConfig(const Settings& keys, const TensorFiles& files) {
+ModelConfig ReadGgufConfig(const ConfigKeys& keys, const TensorFiles& files) {
   ModelConfig config = {.family = FamilyOf(keys),
                         .model_type = keys.String("general.architecture")};
-  const Settings own = keys.Under(config.model_type + ".");
+  const ConfigKeys own = keys.Under(config.model_type + ".");
   config.vocab_size = TableRows(files, "token_embd.weight");
   config.hidden = own.Int("embedding_length", {1, kMaxWidth});
   config.max_positions = own.Int("context_length", {1, kMaxPositions});

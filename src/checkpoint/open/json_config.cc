@@ -38,7 +38,7 @@ const Dialect& DialectOf(const std::string& model_type) {
   RefuseArchitecture(model_type);
 }
 
-void RefuseUnsupportedOptions(const Settings& text) {
+void RefuseUnsupportedOptions(const ConfigKeys& text) {
   const std::string activation = text.String("hidden_activation", "gelu_pytorch_tanh");
   if (activation != "gelu_pytorch_tanh" && activation != "gelu_new") {
     text.Refuse("hidden_activation", "only gelu_pytorch_tanh is supported");
@@ -51,7 +51,7 @@ void RefuseUnsupportedOptions(const Settings& text) {
   }
 }
 
-bool HasBidirectionalImages(const Settings& text, const Dialect& dialect) {
+bool HasBidirectionalImages(const ConfigKeys& text, const Dialect& dialect) {
   constexpr std::string_view kKey = "use_bidirectional_attention";
   if (!text.Has(kKey)) return dialect.bidirectional_images && !text.IsNull(kKey);
   const bool gemma4 = dialect.family == Family::kGemma4;
@@ -61,7 +61,7 @@ bool HasBidirectionalImages(const Settings& text, const Dialect& dialect) {
   return gemma4;
 }
 
-std::vector<bool> SlidingLayers(const Settings& text, const Dialect& dialect) {
+std::vector<bool> SlidingLayers(const ConfigKeys& text, const Dialect& dialect) {
   const int count = text.Int("num_hidden_layers", {1, kMaxLayers}, dialect.layers);
   const bool gemma4 = dialect.family == Family::kGemma4;
   std::vector<bool> sliding;
@@ -88,7 +88,7 @@ std::vector<bool> SlidingLayers(const Settings& text, const Dialect& dialect) {
 }
 
 // Applies an object of rope parameters, such as rope_scaling, to `rope`.
-void ApplyRope(const Settings& parameters, int head_dim, RopeConfig& rope) {
+void ApplyRope(const ConfigKeys& parameters, int head_dim, RopeConfig& rope) {
   const char* type_key = parameters.Has("rope_type") ? "rope_type" : "type";
   const std::string type = parameters.String(type_key, "default");
   if (type != "default" && type != "linear" && type != "proportional") {
@@ -103,21 +103,21 @@ void ApplyRope(const Settings& parameters, int head_dim, RopeConfig& rope) {
   rope.rotated_pairs = static_cast<int>(share * head_dim / 2);
 }
 
-RopeConfig ReadRope(const Settings& text, Family family, const LayerConfig& layer) {
+RopeConfig ReadRope(const ConfigKeys& text, Family family, const LayerConfig& layer) {
   RopeConfig rope = {layer.sliding ? 1e4 : 1e6, layer.head_dim / 2};
   if (family == Family::kGemma3) {
     rope.theta = text.Number(layer.sliding ? "rope_local_base_freq" : "rope_theta", rope.theta);
   } else if (!layer.sliding) {
     rope.rotated_pairs = layer.head_dim / 8;
   }
-  const Settings by_kind = text.Section("rope_parameters");
+  const ConfigKeys by_kind = text.Section("rope_parameters");
   const char* kind = layer.sliding ? "sliding_attention" : "full_attention";
   if (by_kind.Has(kind)) {
     ApplyRope(by_kind.Section(kind), layer.head_dim, rope);
   } else if (by_kind.Has("rope_type") || by_kind.Has("rope_theta")) {
     text.Refuse("rope_parameters", fmt::format("must have an object for {}", kind));
   }
-  const Settings scaling = text.Section("rope_scaling");
+  const ConfigKeys scaling = text.Section("rope_scaling");
   if (!layer.sliding && (scaling.Has("rope_type") || scaling.Has("type"))) {
     if (family == Family::kGemma4) text.Refuse("rope_scaling", "Gemma 4 has only rope_parameters");
     ApplyRope(scaling, layer.head_dim, rope);
@@ -125,13 +125,13 @@ RopeConfig ReadRope(const Settings& text, Family family, const LayerConfig& laye
   return rope;
 }
 
-void ReadLayerSizes(const Settings& from, LayerConfig& layer) {
+void ReadLayerSizes(const ConfigKeys& from, LayerConfig& layer) {
   layer.head_dim = from.Int("head_dim", {2, kMaxHeadDim}, layer.head_dim);
   layer.kv_heads = from.Int("num_key_value_heads", {1, kMaxHeads}, layer.kv_heads);
   layer.ffn_width = from.Int("intermediate_size", {1, kMaxWidth}, layer.ffn_width);
 }
 
-void ApplyPerLayerConfig(const Settings& per_layer, std::vector<LayerConfig>& layers) {
+void ApplyPerLayerConfig(const ConfigKeys& per_layer, std::vector<LayerConfig>& layers) {
   for (const std::string& key : per_layer.Keys()) {
     size_t index = 0;
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), index);
@@ -139,7 +139,7 @@ void ApplyPerLayerConfig(const Settings& per_layer, std::vector<LayerConfig>& la
       Fail("per_layer_config has the key \"{}\"; expected a layer from 0 to {}", Excerpt(key),
            layers.size() - 1);
     }
-    const Settings overrides = per_layer.Section(key);
+    const ConfigKeys overrides = per_layer.Section(key);
     for (const std::string& name : overrides.Keys()) {
       if (name != "head_dim" && name != "num_key_value_heads" && name != "intermediate_size") {
         overrides.Refuse(name, "that cannot differ between layers");
@@ -150,7 +150,7 @@ void ApplyPerLayerConfig(const Settings& per_layer, std::vector<LayerConfig>& la
 }
 
 // Returns the number of KV-shared layers.
-int ReadGemma4Layers(const Settings& text, std::vector<LayerConfig>& layers) {
+int ReadGemma4Layers(const ConfigKeys& text, std::vector<LayerConfig>& layers) {
   const bool k_equals_v = text.Bool("attention_k_eq_v", false);
   for (LayerConfig& layer : layers) {
     if (layer.sliding) continue;
@@ -169,7 +169,7 @@ int ReadGemma4Layers(const Settings& text, std::vector<LayerConfig>& layers) {
   return shared;
 }
 
-void ReadLayers(const Settings& text, const Dialect& dialect, ModelConfig& config) {
+void ReadLayers(const ConfigKeys& text, const Dialect& dialect, ModelConfig& config) {
   LayerConfig common = {.head_dim = 256, .kv_heads = 4, .ffn_width = 9216};
   ReadLayerSizes(text, common);
   for (const bool sliding : SlidingLayers(text, dialect)) {
@@ -180,7 +180,7 @@ void ReadLayers(const Settings& text, const Dialect& dialect, ModelConfig& confi
   for (LayerConfig& layer : config.layers) layer.rope = ReadRope(text, config.family, layer);
 }
 
-void ReadGemma4Extras(const Settings& text, const Dialect& dialect, ModelConfig& config) {
+void ReadGemma4Extras(const ConfigKeys& text, const Dialect& dialect, ModelConfig& config) {
   constexpr std::string_view kWidthKey = "hidden_size_per_layer_input";
   config.per_layer_width =
       text.Int(kWidthKey, {0, kMaxWidth}, text.IsNull(kWidthKey) ? 0 : dialect.per_layer_width);
@@ -217,10 +217,10 @@ void RefuseArchitecture(std::string_view architecture) {
        Excerpt(architecture));
 }
 
-ModelConfig ReadJsonConfig(const Settings& root) {
+ModelConfig ReadJsonConfig(const ConfigKeys& root) {
   const std::string model_type = root.String("model_type");
   const Dialect& dialect = DialectOf(model_type);
-  const Settings text = root.Has("text_config") ? root.Section("text_config") : root;
+  const ConfigKeys text = root.Has("text_config") ? root.Section("text_config") : root;
   RefuseUnsupportedOptions(text);
   ModelConfig config = {
       .family = dialect.family,

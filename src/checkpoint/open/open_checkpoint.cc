@@ -37,7 +37,7 @@ fs::path ChooseGguf(const fs::path& folder, const std::vector<fs::path>& files) 
 }
 
 std::set<std::string> IndexedShards(const fs::path& index_path) {
-  const Settings index = Settings::FromFile(index_path);
+  const ConfigKeys index = ConfigKeys::FromFile(index_path);
   return InFile(index_path, [&] {
     std::set<std::string> names;
     for (const std::string& name : index.Section("weight_map").StringValues()) {

@@ -60,7 +60,7 @@ void RequireFloatWeights(const Checkpoint& checkpoint, std::string_view operatio
 }
 
 void Quantise(Checkpoint& checkpoint, Recipe recipe) {
-  RequireFloatWeights(checkpoint, "--quantize");
+  RequireFloatWeights(checkpoint, Spell("quantize"));
   for (const TensorSpec& spec : ExpectedTensors(checkpoint.config)) {
     for (const std::string& name : spec.PartNames(checkpoint.config)) {
       if (!checkpoint.Has(name)) continue;

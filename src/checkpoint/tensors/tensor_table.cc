@@ -10,7 +10,7 @@ namespace {
 
 using enum TensorRole;
 
-class Table {
+class SpecList {
  public:
   void EnterLayer(int layer) {
     layer_ = layer;
@@ -38,7 +38,7 @@ class Table {
   std::string gguf_prefix_;
 };
 
-void AddOuterTensors(const ModelConfig& config, Table& table) {
+void AddOuterTensors(const ModelConfig& config, SpecList& table) {
   table.Add(kTable, "embed_tokens", "token_embd", config.vocab_size, config.hidden);
   table.Add(kTable, "lm_head", "output", config.vocab_size, config.hidden).optional = true;
   table.AddGain("norm", "output_norm", config.hidden);
@@ -50,7 +50,7 @@ void AddOuterTensors(const ModelConfig& config, Table& table) {
   table.AddGain("per_layer_projection_norm", "per_layer_proj_norm", config.per_layer_width);
 }
 
-void AddAttention(const ModelConfig& config, int index, Table& table) {
+void AddAttention(const ModelConfig& config, int index, SpecList& table) {
   const LayerConfig& layer = config.layers[index];
   const int64_t q_width = int64_t{config.heads} * layer.head_dim;
   const int64_t kv_width = int64_t{layer.kv_heads} * layer.head_dim;
@@ -67,7 +67,7 @@ void AddAttention(const ModelConfig& config, int index, Table& table) {
   table.AddGain("post_attention_layernorm", "post_attention_norm", config.hidden);
 }
 
-void AddFeedForward(int hidden, int width, Table& table) {
+void AddFeedForward(int hidden, int width, SpecList& table) {
   table.AddGain("pre_feedforward_layernorm", "ffn_norm", hidden);
   table.Add(kMatrix, "mlp.gate_proj", "ffn_gate", width, hidden);
   table.Add(kMatrix, "mlp.up_proj", "ffn_up", width, hidden);
@@ -75,7 +75,7 @@ void AddFeedForward(int hidden, int width, Table& table) {
   table.AddGain("post_feedforward_layernorm", "post_ffw_norm", hidden);
 }
 
-void AddExperts(const ModelConfig& config, Table& table) {
+void AddExperts(const ModelConfig& config, SpecList& table) {
   table.Add(kMatrix, "router.proj", "ffn_gate_inp", config.experts, config.hidden);
   table.Add(kScale, "router.scale", "ffn_gate_inp.scale", 1, config.hidden);
   table.Add(kScale, "router.per_expert_scale", "ffn_down_exps.scale", 1, config.experts);
@@ -87,7 +87,7 @@ void AddExperts(const ModelConfig& config, Table& table) {
   table.AddGain("post_feedforward_layernorm_2", "post_ffw_norm_2", config.hidden);
 }
 
-void AddPerLayerInput(const ModelConfig& config, Table& table) {
+void AddPerLayerInput(const ModelConfig& config, SpecList& table) {
   table.Add(kMatrix, "per_layer_input_gate", "inp_gate", config.per_layer_width, config.hidden);
   table.Add(kMatrix, "per_layer_projection", "proj", config.hidden, config.per_layer_width);
   table.AddGain("post_per_layer_input_norm", "post_norm", config.hidden);
@@ -107,7 +107,7 @@ std::vector<std::string> TensorSpec::PartNames(const ModelConfig& config) const 
 }
 
 std::vector<TensorSpec> ExpectedTensors(const ModelConfig& config) {
-  Table table;
+  SpecList table;
   AddOuterTensors(config, table);
   for (int index = 0; index < std::ssize(config.layers); ++index) {
     table.EnterLayer(index);

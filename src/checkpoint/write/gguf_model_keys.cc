@@ -31,8 +31,8 @@ void RequireDescribableLayers(const Checkpoint& checkpoint) {
         (layer.sliding && layer.rope.position_divisor != 1)) {
       Fail(
           "{}: GGUF has no keys for the head size and rope of layer {}; run the model from its "
-          "folder, with --quantize",
-          checkpoint.path.string(), index);
+          "folder, with {}",
+          checkpoint.path.string(), index, Spell("quantize"));
     }
   }
 }

@@ -34,7 +34,8 @@ Speculation::Speculation(const DraftOptions& options, const Checkpoint& target, 
                          const BackendOptions& backend_options)
     : options_(options), target_(target), backend_(backend) {
   if (options.width < 0 || options.width > kMaxDraftWidth) {
-    FailWrongCall("--draft-width must be 0 to {}, but is {}", kMaxDraftWidth, options.width);
+    FailWrongCall("{} must be 0 to {}, but is {}", Spell("draft_width"), kMaxDraftWidth,
+                  options.width);
   }
   options_.adaptive = AdaptingIsOn() && options.adaptive;
   if (options.drafter != nullptr) {

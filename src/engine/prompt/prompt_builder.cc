@@ -127,12 +127,11 @@ class Attachments {
 
   void CheckLength(int64_t tokens, const char* bound = "") const {
     if (!options_.max_tokens || tokens <= *options_.max_tokens) return;
-    throw Refusal(
-        {.needed_tokens = tokens, .limit_tokens = *options_.max_tokens},
-        fmt::format("the prompt has {}{} tokens, {}{} of them for media, but the context "
-                    "is {} tokens; give less media, lower --image-tokens or --max-frames, "
-                    "or raise --context",
-                    bound, tokens, bound, Slots(), *options_.max_tokens));
+    throw Refusal({.needed_tokens = tokens, .limit_tokens = *options_.max_tokens},
+                  fmt::format("the prompt has {}{} tokens, {}{} of them for media, but the context "
+                              "is {} tokens; give less media, lower {} or {}, or raise {}",
+                              bound, tokens, bound, Slots(), *options_.max_tokens,
+                              Spell("image_tokens"), Spell("max_frames"), Spell("context")));
   }
 
   void Decode() {
@@ -254,9 +253,7 @@ class Attachments {
     } else if (options_.check_encoder && !CanHear(checkpoint_)) {
       Notice("{}: its sound track was left out, since this model cannot hear", file.name());
     } else if (!wanted) {
-      Notice(
-          "{}: its sound track was left out; --video-audio, or video_audio in a request, adds it",
-          file.name());
+      Notice("{}: its sound track was left out; {} adds it", file.name(), Spell("video_audio"));
     } else {
       return measurer_.Sound(file, options_.reserve);
     }
@@ -286,8 +283,8 @@ PromptBuilder::PromptBuilder(std::shared_ptr<const Checkpoint> checkpoint,
   if (IsForeignTemplate(checkpoint_->chat_template, format_)) {
     Warn(
         "{} has a chat template that is not Gemma's, but Gemma's format is used; if replies are "
-        "poor, write the prompt in the model's own format and pass --raw",
-        checkpoint_->path.string());
+        "poor, write the prompt in the model's own format and use {}",
+        checkpoint_->path.string(), Spell("raw"));
   }
 }
 

@@ -53,41 +53,40 @@ int Limits::Admit(const Request& request, const MediaNeeds& media) const {
     RefuseLength(total, context,
                  fmt::format("{}, but {} is {} tokens; shorten the prompt{}{}", asked,
                              context_is_the_models ? "the model's context" : "the context", context,
-                             output > 1 ? " or lower --max-tokens" : "",
-                             context_is_the_models ? "" : ", or raise --context"));
+                             output > 1 ? " or lower " + Spell("max_tokens") : "",
+                             context_is_the_models ? "" : ", or raise " + Spell("context")));
   }
   const int longest = LongestInBudget();
   // A GPU's pages are counted out at the start, whatever the host has.
   const PageBudget on_gpu = {.max_pages = budget.max_pages};
   if (!on_gpu.Holds(PeakPages(static_cast<int>(total)))) {
-    RefuseLength(
-        total, longest,
-        fmt::format("{}, but the KV cache on the GPU holds {} tokens; shorten the request, "
-                    "or set --context, which moves layers to the CPU until it fits",
-                    asked, longest));
+    RefuseLength(total, longest,
+                 fmt::format("{}, but the KV cache on the GPU holds {} tokens; shorten the "
+                             "request, or set {}, which moves layers to the CPU until it fits",
+                             asked, longest, Spell("context")));
   }
   if (!on_gpu.Holds(PeakPages(static_cast<int>(prompt), media))) {
     RefuseLength(
         prompt, LongestInBudget(media),
-        fmt::format("the KV cache on the GPU has no room for a picture of {} tokens; lower "
-                    "--image-tokens or --gpu-layers",
-                    media.longest_block));
+        fmt::format(
+            "the KV cache on the GPU has no room for a picture of {} tokens; lower {} or {}",
+            media.longest_block, Spell("image_tokens"), Spell("gpu_layers")));
   }
   if (total > longest) {
     RefuseLength(
         total, longest,
         fmt::format("{}, but the memory budget holds {} tokens: they need {} of KV cache, and {} "
-                    "is left after weights and scratch; raise --memory or shorten the request",
+                    "is left after weights and scratch; raise {} or shorten the request",
                     asked, longest, HumanBytes(budget.Bytes(PeakPages(static_cast<int>(total)))),
-                    HumanBytes(budget.bytes)));
+                    HumanBytes(budget.bytes), Spell("memory")));
   }
   if (const int beside_media = LongestInBudget(media); prompt > beside_media) {
-    RefuseLength(
-        prompt, beside_media,
-        fmt::format("the prompt has {} tokens, but the memory budget holds {} beside the {} that "
-                    "its media need, with {} left after weights and scratch; raise --memory, "
-                    "lower --image-tokens or shorten the request",
-                    prompt, beside_media, HumanBytes(media.bytes), HumanBytes(budget.bytes)));
+    RefuseLength(prompt, beside_media,
+                 fmt::format("the prompt has {} tokens, but the memory budget holds {} beside the "
+                             "{} that its media need, with {} left after weights and scratch; "
+                             "raise {}, lower {} or shorten the request",
+                             prompt, beside_media, HumanBytes(media.bytes),
+                             HumanBytes(budget.bytes), Spell("memory"), Spell("image_tokens")));
   }
   return request.max_tokens.value_or(static_cast<int>(longest - prompt));
 }

@@ -175,8 +175,8 @@ bool Scheduler::MakeRoom(const Job& job, PerKind<int> pages, const std::function
       continue;
     }
     if (std::ranges::count_if(running_, &Job::active) > 1) return false;
-    Fail("the memory budget has no room for {} more at token {} of the request; raise --memory",
-         HumanBytes(limits_.budget.Bytes(pages) + wanted_bytes), job.computed());
+    Fail("the memory budget has no room for {} more at token {} of the request; raise {}",
+         HumanBytes(limits_.budget.Bytes(pages) + wanted_bytes), job.computed(), Spell("memory"));
   }
 }
 

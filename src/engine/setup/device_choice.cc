@@ -71,8 +71,8 @@ size_t SpareBytes(const Checkpoint& checkpoint, const EngineOptions& options, si
 
 size_t GpuBudget(const DeviceInfo& info, const EngineOptions& options, size_t host_budget) {
   if (options.gpu_memory_bytes > info.total_bytes) {
-    Fail("--gpu-memory is {}, but {} has {}", HumanBytes(options.gpu_memory_bytes), info.name,
-         HumanBytes(info.total_bytes));
+    Fail("{} is {}, but {} has {}", Spell("gpu_memory"), HumanBytes(options.gpu_memory_bytes),
+         info.name, HumanBytes(info.total_bytes));
   }
   if (options.gpu_memory_bytes > 0) return options.gpu_memory_bytes;
   const size_t budget = device::DefaultBudget(info);
@@ -96,7 +96,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   const std::string name = ChosenDevice(options);
   const bool overlap = OverlapIsOn();
   const bool wants_gpu = AsksForGpu(options);
-  const char* gpu_option = options.gpu_layers > 0 ? "--gpu-layers" : "--gpu-memory";
+  const std::string gpu_option = Spell(options.gpu_layers > 0 ? "gpu_layers" : "gpu_memory");
   const auto plan_on = [&](const DeviceInfo& info, bool must_earn_trust) {
     // Before the device is opened: on a full one, ggml's CUDA back end aborts.
     const size_t budget = GpuBudget(info, options, host_budget_bytes);
@@ -116,7 +116,7 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   };
 
   if (name == "cpu") {
-    if (wants_gpu) FailWrongCall("{} cannot be used with --device cpu", gpu_option);
+    if (wants_gpu) FailWrongCall("{} cannot be used with {}", gpu_option, Spell("device", "cpu"));
     return std::nullopt;
   }
   if (name != "auto") return plan_on(device::FindDevice(name), /*must_earn_trust=*/false);

@@ -33,22 +33,23 @@ bool SplitAttentionIsOn() {
 
 bool KvIsEightBit(const EngineOptions& options) {
   if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16) {
-    FailWrongCall("--kv-bits must be 8 or 16, but is {}", options.kv_bits);
+    FailWrongCall("{} must be 8 or 16, but is {}", Spell("kv_bits"), options.kv_bits);
   }
   if (options.kv_bits != 0 && options.precision == Precision::kExact) {
-    FailWrongCall("--precision exact keeps the KV cache in float32, so it takes no --kv-bits");
+    FailWrongCall("{} keeps the KV cache in float32, so it takes no {}",
+                  Spell("precision", "exact"), Spell("kv_bits"));
   }
   return options.kv_bits == 8;
 }
 
-void RequireAtMost(const char* option, int value, int most, const char* whose) {
+void RequireAtMost(const char* setting, int value, int most, const char* whose) {
   if (value < 0 || value > most) {
-    FailWrongCall("{} must be 1 to {}{}, but is {}", option, most, whose, value);
+    FailWrongCall("{} must be 1 to {}{}, but is {}", Spell(setting), most, whose, value);
   }
 }
 
 int ThreadCount(const EngineOptions& options) {
-  RequireAtMost("--threads", options.threads, kMaxThreads, "");
+  RequireAtMost("threads", options.threads, kMaxThreads, "");
   return options.threads > 0 ? options.threads : DefaultThreadCount();
 }
 
@@ -63,8 +64,8 @@ size_t MemoryBudget(const EngineOptions& options) {
 
 // All but what depends on the budget.
 Limits LimitsOf(const ModelConfig& config, const EngineOptions& options) {
-  RequireAtMost("--chunk", options.chunk, kMaxChunk, "");
-  RequireAtMost("--context", options.context, config.max_positions, ", the model's limit");
+  RequireAtMost("chunk", options.chunk, kMaxChunk, "");
+  RequireAtMost("context", options.context, config.max_positions, ", the model's limit");
   Limits limits;
   limits.context = options.context > 0 ? options.context : config.max_positions;
   limits.context_is_the_models = limits.context == config.max_positions;
@@ -113,8 +114,8 @@ DiskOptions DiskOptionsOf(const Checkpoint& checkpoint, const EngineOptions& opt
 // A context that was asked for must fit. The model's own is only an upper limit.
 void RequireRoom(const Footprint& footprint, const EngineOptions& options) {
   const size_t fixed = footprint.weight_bytes + footprint.scratch_bytes;
-  const char* remedy =
-      options.memory_bytes > 0 ? "raise --memory" : "free some memory, set --memory";
+  const std::string remedy =
+      (options.memory_bytes > 0 ? "raise " : "free some memory, set ") + Spell("memory");
   if (footprint.context_in_budget == 0) {
     Fail(
         "the model needs {} for weights and scratch, and more for its KV cache, but the memory "
@@ -124,9 +125,9 @@ void RequireRoom(const Footprint& footprint, const EngineOptions& options) {
   if (footprint.context_in_budget < options.context) {
     Fail(
         "a context of {} tokens needs {}, but the memory budget is {}, which holds {} tokens; {}, "
-        "or lower --context",
+        "or lower {}",
         options.context, HumanBytes(fixed + footprint.sliding_kv_bytes + footprint.global_kv_bytes),
-        HumanBytes(footprint.budget_bytes), footprint.context_in_budget, remedy);
+        HumanBytes(footprint.budget_bytes), footprint.context_in_budget, remedy, Spell("context"));
   }
 }
 

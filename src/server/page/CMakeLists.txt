@@ -11,7 +11,7 @@ foreach(name ${scripts})
 endforeach()
 
 file(CONFIGURE OUTPUT page_files.cc @ONLY CONTENT [[
-#include "server/page.h"
+#include "server/page/page.h"
 
 namespace culet::server {
 constexpr std::string_view kPageHtml = R"page(@html@)page";

@@ -35,9 +35,9 @@ std::vector<PromptPiece> RenderChat(const ChatRequest& request, ChatFormat forma
 TokenId ControlToken(const Tokenizer& tokenizer, std::string_view name) {
   if (const std::optional<TokenId> id = tokenizer.Find(name)) return *id;
   Fail(
-      "the chat format needs the token {}, which this model's vocabulary lacks; give a raw "
-      "prompt (--raw) instead",
-      name);
+      "the chat format needs the token {}, which this model's vocabulary lacks; give a raw prompt "
+      "({}) instead",
+      name, Spell("raw"));
 }
 
 std::vector<TokenId> EncodeChat(const Tokenizer& tokenizer, const ChatRequest& request,

@@ -90,7 +90,7 @@ TEST_F(Failures, AGpuThatFillsUpAfterThePlanSaysHowMuchWasWantedAndWhatToDo) {
   const Setting full("CULET_EMULATOR_FAIL", "cuMemAlloc_v2:3:2");
   const std::string message = MessageOf([&] { errand.Start(); });
   EXPECT_THAT(message, testing::ContainsRegex("cuMemAlloc of [0-9.]+ .iB failed with "
-                                              "CUDA_ERROR_OUT_OF_MEMORY.*lower --gpu-memory"));
+                                              "CUDA_ERROR_OUT_OF_MEMORY.*lower `gpu_memory`"));
   EXPECT_EQ(Count("device bytes"), held);
 }
 

@@ -179,9 +179,9 @@ TEST(Memory, ExpertsLeaveFirstAndThenLayersAndThenItRefuses) {
   }
   EXPECT_EQ(only_experts, kLayers);
   options.gpu_memory_bytes = gpu.weight_bytes;
-  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "raise --gpu-memory");
+  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "raise `gpu_memory`");
   options.gpu_layers = kLayers;
-  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "lower --gpu-layers");
+  EXPECT_MENTIONS(MessageOf([&] { Engine(model, nullptr, options); }), "lower `gpu_layers`");
 }
 
 TEST(Memory, AFullDeviceHasNoBudget) {
@@ -236,7 +236,7 @@ TEST(Memory, APictureThatTheDeviceHasNoRoomForIsRefusedOrEncodedOnTheCpu) {
   options.gpu_memory_bytes = text_bytes + (size_t{3} << 20);
   Engine cramped(model, nullptr, options);
   const auto submit = [&] { cramped.Submit(request, [](const Reply&) {}); };
-  EXPECT_MENTIONS(MessageOf(submit), "lower --image-tokens");
+  EXPECT_MENTIONS(MessageOf(submit), "lower `image_tokens`");
 
   std::string notices;
   const LogCapture capture([&](LogLevel, std::string_view text) { notices += text; });

@@ -129,7 +129,7 @@ TEST(Memory, TheFallbackRouteIsChargedItsOwnScratch) {
   const auto device = std::make_shared<FaultyDevice>(OpenTestDevice());
   BackendOptions options = PairOptions();
   options.max_positions = 4096;
-  device::Demand demand = {
+  device::MemoryDemand demand = {
       .budget_bytes = size_t{1} << 30,
       .layers = kLayers,
       .least_positions = 4096,

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/spelling.h"
 #include "hub/hub.h"
 
 namespace {
@@ -49,6 +50,7 @@ void Run(int argc, char** argv) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  culet::SetSpeller(culet::SpellAsFlag);
   try {
     Run(argc, argv);
     return 0;

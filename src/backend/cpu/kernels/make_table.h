@@ -12,7 +12,7 @@ namespace culet::cpu {
 template <class S, bool kExact>
 constexpr AttentionKernels MakeAttentionKernels() {
   using Codec = HeadCodec<S, kExact>;
-  using Mutual = MutualAttention<S, kExact>;
+  using Mutual = MutualAttentionKernel<S, kExact>;
   return {Codec::kPerWord, Codec::Store,  Codec::PrepareQuery, PageAttention<S, kExact>::AttendPage,
           Mutual::Pack,    Mutual::Attend};
 }

@@ -11,7 +11,7 @@
 namespace culet::cpu {
 
 template <class S, bool kExact>
-struct MutualAttention {
+struct MutualAttentionKernel {
   using V = Vectors<S>;
   using F = typename S::F;
   using I = typename S::I;

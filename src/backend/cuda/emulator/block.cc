@@ -41,7 +41,7 @@ bool AllAtOnePlace(const Warp& warp) {
 
 }  // namespace
 
-Block::Block() {
+ThreadBlock::ThreadBlock() {
   void* const stacks = mmap(nullptr, kMaxBlockThreads * kStackBytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   Require(stacks != MAP_FAILED, api::kOutOfMemory, "the host has no room for stacks");
@@ -54,12 +54,12 @@ Block::Block() {
 }
 
 // Stacks at one offset in their pages would all compete for the same few lines of the cache.
-char* Block::StackTop(int thread) const {
+char* ThreadBlock::StackTop(int thread) const {
   return stacks_ + (thread + 1) * kStackBytes - thread * 7 % 64 * 64;
 }
 
-void Block::ThreadMain() {
-  const Launch& launch = *block_in_use->launch_;
+void ThreadBlock::ThreadMain() {
+  const KernelRun& launch = *block_in_use->launch_;
   launch.kernel->run(launch.arguments.data());
   if (!running->has_waited) RaiseFault(kLaunchFailed, "ended without WaitForPrevious");
   StopFor(Stop::kReturn);
@@ -67,7 +67,7 @@ void Block::ThreadMain() {
 
 // Links the lanes in this block's order, and returns the first.
 template <class Filter>
-Thread* Block::Chain(int warp, Filter takes_lane) {
+Thread* ThreadBlock::Chain(int warp, Filter takes_lane) {
   Thread* first = &scheduler;
   for (const int lane : lane_order_) {
     if (!takes_lane(lane)) continue;
@@ -77,7 +77,8 @@ Thread* Block::Chain(int warp, Filter takes_lane) {
   return first;
 }
 
-void Block::Begin(const Launch& launch, uint64_t index, Heap& device, std::minstd_rand& random) {
+void ThreadBlock::Begin(const KernelRun& launch, uint64_t index, Heap& device,
+                        std::minstd_rand& random) {
   launch_ = &launch;
   device_ = &device;
   const size_t padded = (launch.shared_bytes + 15) / 16 * 16;
@@ -101,12 +102,12 @@ void Block::Begin(const Launch& launch, uint64_t index, Heap& device, std::minst
   }
 }
 
-void Block::RunUntilWait() {
+void ThreadBlock::RunUntilWait() {
   view_.previous_has_ended = false;
   Run();
 }
 
-void Block::RunToEnd() {
+void ThreadBlock::RunToEnd() {
   view_.previous_has_ended = true;
   Run();
   if (!IsUnwritten(view_.shared + view_.shared_bytes, shared_.end())) {
@@ -114,7 +115,7 @@ void Block::RunToEnd() {
   }
 }
 
-void Block::Run() {
+void ThreadBlock::Run() {
   block_in_use = this;
   running_block = view_;
   for (;;) {
@@ -132,7 +133,7 @@ void Block::Run() {
   }
 }
 
-void Block::RunLanes(Thread* first) {
+void ThreadBlock::RunLanes(Thread* first) {
   PassTo(first);
   if (pending_fault.code != api::kSuccess) {
     const Fault fault = std::exchange(pending_fault, {});
@@ -141,7 +142,7 @@ void Block::RunLanes(Thread* first) {
 }
 
 // Runs until the warp needs the rest of the block, or the kernel before.
-Place Block::RunWarp(int warp) {
+Place ThreadBlock::RunWarp(int warp) {
   Warp& lanes = warps_[warp];
   const auto is_waiting = [&](int lane) { return lanes.places[lane] == kWaiting; };
   const auto any_lane = [](int) { return true; };
@@ -160,12 +161,13 @@ Place Block::RunWarp(int warp) {
   }
 }
 
-void Block::Fail(api::Result code, const std::string& what) const {
-  throw Refusal{code, std::string("kernel ") + launch_->kernel->name + ", block (" +
-                          std::to_string(view_.x) + ", " + std::to_string(view_.y) + "): " + what};
+void ThreadBlock::Fail(api::Result code, const std::string& what) const {
+  throw CallError{code, std::string("kernel ") + launch_->kernel->name + ", block (" +
+                            std::to_string(view_.x) + ", " + std::to_string(view_.y) +
+                            "): " + what};
 }
 
-void Block::FailAsDivergent(int thread, int other) const {
+void ThreadBlock::FailAsDivergent(int thread, int other) const {
   const auto where = [&](int i) {
     return "thread " + std::to_string(i) + " is at " +
            Describe(warps_[i / kLanes].places[i % kLanes]);

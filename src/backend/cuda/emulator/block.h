@@ -15,7 +15,7 @@
 
 namespace culet::cuda::emulator {
 
-struct Launch {
+struct KernelRun {
   const Kernel* kernel = nullptr;
   unsigned grid_x = 1;
   unsigned grid_y = 1;
@@ -40,11 +40,11 @@ struct PendingCopies {
 };
 
 // The fibres and shared memory that run one block after another. A fault is thrown as a Refusal.
-class Block {
+class ThreadBlock {
  public:
-  Block();
+  ThreadBlock();
 
-  void Begin(const Launch& launch, uint64_t index, Heap& device, std::minstd_rand& random);
+  void Begin(const KernelRun& launch, uint64_t index, Heap& device, std::minstd_rand& random);
   // Runs the threads only as far as they get while the kernel before has not ended.
   void RunUntilWait();
   void RunToEnd();
@@ -71,7 +71,7 @@ class Block {
   Warp warps_[kMaxWarps];
   PendingCopies copies_[kMaxBlockThreads];
 
-  const Launch* launch_ = nullptr;
+  const KernelRun* launch_ = nullptr;
   Heap* device_ = nullptr;
   BlockView view_;
   std::array<int, kLanes> lane_order_;
@@ -80,6 +80,6 @@ class Block {
   std::array<Place, kMaxWarps> places_;
 };
 
-inline Block* block_in_use = nullptr;
+inline ThreadBlock* block_in_use = nullptr;
 
 }  // namespace culet::cuda::emulator

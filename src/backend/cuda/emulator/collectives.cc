@@ -24,7 +24,7 @@ Floats Converted(Words words) {
 }
 
 // A float holds any sum of 32 products of bytes exactly.
-struct Bytes {
+struct PackedBytes {
   static constexpr int kPerWord = 4;
   static Floats Element(Words words, int i) {
     return __builtin_convertvector(__builtin_bit_cast(Ints, words << (24 - 8 * i)) >> 24, Floats);
@@ -110,9 +110,9 @@ void Complete(Stop stop, Warp& warp, bool multiply_wrongly) {
     case Stop::kTransposed:
       return Transpose(warp);
     case Stop::kByteProduct:
-      return MultiplyMatrices<Bytes, 2>(warp, multiply_wrongly);
+      return MultiplyMatrices<PackedBytes, 2>(warp, multiply_wrongly);
     case Stop::kShortByteProduct:
-      return MultiplyMatrices<Bytes, 1>(warp, multiply_wrongly);
+      return MultiplyMatrices<PackedBytes, 1>(warp, multiply_wrongly);
     case Stop::kHalfProduct:
       return MultiplyMatrices<Halves, 2>(warp, multiply_wrongly);
     case Stop::kBf16Product:

@@ -7,29 +7,30 @@ uintptr_t NewHandle() {
   return last += 16;
 }
 
-Context::Context() : default_stream{std::make_shared<Queue>()}, queues{default_stream.queue} {}
+EmulatedContext::EmulatedContext()
+    : default_stream{std::make_shared<Queue>()}, queues{default_stream.queue} {}
 
 // A blocking stream keeps its order with the default stream by sharing that one's queue.
-api::Stream Context::CreateStream(bool is_blocking) {
+api::CuStream EmulatedContext::CreateStream(bool is_blocking) {
   if (is_blocking) return streams.Add({default_stream.queue});
   return streams.Add({queues.emplace_back(std::make_shared<Queue>())});
 }
 
-void Context::Run(Queue& queue, const Work& last) {
+void EmulatedContext::Run(Queue& queue, const Work& last) {
   try {
     queue.Run(memory, last);
-  } catch (const Refusal& refusal) {
+  } catch (const CallError& refusal) {
     fault = refusal.code;
     throw;
   }
 }
 
-void Context::RunAll() {
+void EmulatedContext::RunAll() {
   for (const auto& queue : queues) Run(*queue);
   std::erase_if(queues, [](const auto& queue) { return queue.use_count() == 1; });
 }
 
-void Context::RequireNoCapture() {
+void EmulatedContext::RequireNoCapture() {
   bool is_forbidden = false;
   for (auto& [handle, stream] : streams.objects) {
     std::optional<Capture>& capture = stream.capture;
@@ -41,21 +42,21 @@ void Context::RequireNoCapture() {
   Require(!is_forbidden, kNotWhileCapturing, "it may not be called during a capture");
 }
 
-size_t Context::HandleCount() const {
+size_t EmulatedContext::HandleCount() const {
   return modules.objects.size() + streams.objects.size() + events.objects.size() +
          graphs.objects.size() + executables.objects.size();
 }
 
-void Submit(Stream& stream, Work work) {
+void Submit(EmulatedStream& stream, Work work) {
   if (!stream.capture) return stream.queue->Add(std::move(work));
   Require(!stream.capture->is_invalid, kCaptureInvalidated);
   stream.capture->work.push_back(std::move(work));
 }
 
-void RequireNotCapturing(Stream& stream, const char* reason) {
+void RequireNotCapturing(EmulatedStream& stream, const char* reason) {
   if (!stream.capture) return;
   stream.capture->is_invalid = true;
-  throw Refusal{kNotWhileCapturing, reason};
+  throw CallError{kNotWhileCapturing, reason};
 }
 
 }  // namespace culet::cuda::emulator

@@ -21,7 +21,7 @@ namespace culet::cuda::emulator {
 uintptr_t NewHandle();
 
 template <class Handle, class Object>
-struct Table {
+struct HandleTable {
   Handle Add(Object object) {
     return objects.emplace(std::bit_cast<Handle>(NewHandle()), std::move(object)).first->first;
   }
@@ -39,12 +39,12 @@ struct Table {
   std::map<Handle, Object> objects;
 };
 
-struct Module {
-  std::map<std::string, api::Function> entries;  // Null until it is asked for.
+struct EmulatedModule {
+  std::map<std::string, api::CuFunction> entries;  // Null until it is asked for.
   bool can_wait = false;
 };
 
-struct Function {
+struct EmulatedFunction {
   const Kernel* kernel;
   bool can_wait;
   unsigned max_shared_bytes = kUsualSharedBytes;
@@ -59,25 +59,27 @@ struct Capture {
   std::vector<Work> work;
 };
 
-struct Stream {
+struct EmulatedStream {
   std::shared_ptr<Queue> queue;
   std::optional<Capture> capture;
 };
 
-struct Event {
+struct EmulatedEvent {
   bool has_timing = true;
   bool was_captured = false;
-  api::Stream stream = nullptr;
+  api::CuStream stream = nullptr;
   std::shared_ptr<Queue> queue;
   Work mark;  // Null until it is recorded.
 };
 
-struct Context {
-  Context();
+struct EmulatedContext {
+  EmulatedContext();
 
-  api::Stream CreateStream(bool is_blocking);
+  api::CuStream CreateStream(bool is_blocking);
   // Null is the default stream.
-  Stream& StreamOf(api::Stream handle) { return handle ? streams[handle] : default_stream; }
+  EmulatedStream& StreamOf(api::CuStream handle) {
+    return handle ? streams[handle] : default_stream;
+  }
 
   void Run(Queue& queue, const Work& last = nullptr);
   void RunAll();
@@ -88,19 +90,19 @@ struct Context {
   int references = 0;
   api::Result fault = api::kSuccess;  // Once set, every call returns it.
   Memory memory;
-  Stream default_stream;
+  EmulatedStream default_stream;
   std::vector<std::shared_ptr<Queue>> queues;  // Work outlives its stream.
-  Table<api::Module, Module> modules;
-  Table<api::Function, Function> functions;
-  Table<api::Stream, Stream> streams;
-  Table<api::Event, Event> events;
-  Table<api::Graph, std::vector<Work>> graphs;
-  Table<api::GraphExec, std::vector<Work>> executables;
+  HandleTable<api::CuModule, EmulatedModule> modules;
+  HandleTable<api::CuFunction, EmulatedFunction> functions;
+  HandleTable<api::CuStream, EmulatedStream> streams;
+  HandleTable<api::CuEvent, EmulatedEvent> events;
+  HandleTable<api::CuGraph, std::vector<Work>> graphs;
+  HandleTable<api::CuGraphExec, std::vector<Work>> executables;
 };
 
 // Adds to the stream's capture if it has one, and else to its queue.
-void Submit(Stream& stream, Work work);
+void Submit(EmulatedStream& stream, Work work);
 // Refuses, and spoils the capture, if the stream has one.
-void RequireNotCapturing(Stream& stream, const char* reason);
+void RequireNotCapturing(EmulatedStream& stream, const char* reason);
 
 }  // namespace culet::cuda::emulator

@@ -11,8 +11,8 @@ namespace {
 
 constexpr uintptr_t kFirstContext = 0xC0000;
 
-api::Context ContextHandle(int device) {
-  return std::bit_cast<api::Context>(kFirstContext + device);
+api::CuContext ContextHandle(int device) {
+  return std::bit_cast<api::CuContext>(kFirstContext + device);
 }
 
 void RequireDevice(int device) { Require(device >= 0 && device < DeviceCount(), kInvalidDevice); }
@@ -28,7 +28,7 @@ int AttributeValue(int attribute) {
     case api::kCapabilityMinor:
       return Architecture() % 10;
     default:
-      throw Refusal{kInvalidValue, "that attribute is not emulated"};
+      throw CallError{kInvalidValue, "that attribute is not emulated"};
   }
 }
 
@@ -97,7 +97,7 @@ CULET_EXPORT api::Result cuDeviceTotalMem_v2(size_t* bytes, int device) {
   });
 }
 
-CULET_EXPORT api::Result cuDevicePrimaryCtxRetain(api::Context* context, int device) {
+CULET_EXPORT api::Result cuDevicePrimaryCtxRetain(api::CuContext* context, int device) {
   return CallAfterInit(__func__, [&] {
     RequireDevice(device);
     Required(context) = ContextHandle(device);
@@ -114,7 +114,7 @@ CULET_EXPORT api::Result cuDevicePrimaryCtxRelease_v2(int device) {
   });
 }
 
-CULET_EXPORT api::Result cuCtxPushCurrent_v2(api::Context context) {
+CULET_EXPORT api::Result cuCtxPushCurrent_v2(api::CuContext context) {
   return CallAfterInit(__func__, [&] {
     const int device = reinterpret_cast<uintptr_t>(context) - kFirstContext;
     Require(TheDriver().contexts.contains(device), kInvalidContext, "the context is not retained");
@@ -124,7 +124,7 @@ CULET_EXPORT api::Result cuCtxPushCurrent_v2(api::Context context) {
   });
 }
 
-CULET_EXPORT api::Result cuCtxPopCurrent_v2(api::Context* context) {
+CULET_EXPORT api::Result cuCtxPopCurrent_v2(api::CuContext* context) {
   return CallAfterInit(__func__, [&] {
     auto& [devices, depth] = context_stack;
     Require(depth > 0, kInvalidContext, "this thread has no current context");

@@ -18,7 +18,7 @@ api::Result CallAnyTime(const char* function, const std::function<void()>& body)
     if (const api::Result planted = driver.planted_failure.ResultOfCall(function)) return planted;
     body();
     return api::kSuccess;
-  } catch (const Refusal& refusal) {
+  } catch (const CallError& refusal) {
     if (!refusal.reason.empty()) {
       std::fprintf(stderr, "CUDA emulator: %s: %s\n", function, refusal.reason.c_str());
     }
@@ -35,12 +35,12 @@ api::Result CallAfterInit(const char* function, const std::function<void()>& bod
   });
 }
 
-api::Result CallInContext(const char* function, const std::function<void(Context&)>& body) {
+api::Result CallInContext(const char* function, const std::function<void(EmulatedContext&)>& body) {
   return CallAfterInit(function, [&] {
     Require(context_stack.depth > 0, kInvalidContext, "this thread has no current context");
     const auto found = TheDriver().contexts.find(context_stack.devices[context_stack.depth - 1]);
     Require(found != TheDriver().contexts.end(), kContextDestroyed, "the context was released");
-    Context& context = found->second;
+    EmulatedContext& context = found->second;
     Require(context.fault == api::kSuccess, context.fault);
     body(context);
   });

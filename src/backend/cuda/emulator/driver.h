@@ -31,7 +31,7 @@ namespace culet::cuda::emulator {
 struct Driver {
   std::mutex mutex;
   bool is_initialized = false;
-  std::map<int, Context> contexts;  // By device, while retained.
+  std::map<int, EmulatedContext> contexts;  // By device, while retained.
   std::map<std::string_view, long> calls;
   PlantedFailure planted_failure;
 };
@@ -49,6 +49,6 @@ inline thread_local ContextStack context_stack = {};
 // Each runs `body` under the lock, and returns the code of its Refusal.
 api::Result CallAnyTime(const char* function, const std::function<void()>& body);
 api::Result CallAfterInit(const char* function, const std::function<void()>& body);
-api::Result CallInContext(const char* function, const std::function<void(Context&)>& body);
+api::Result CallInContext(const char* function, const std::function<void(EmulatedContext&)>& body);
 
 }  // namespace culet::cuda::emulator

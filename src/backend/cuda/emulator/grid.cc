@@ -13,13 +13,13 @@ namespace {
 
 std::minstd_rand shuffler;  // With a fixed seed, so that a failure repeats.
 
-Block& BlockIn(int slot) {
-  static Block* blocks[2] = {};
-  if (!blocks[slot]) blocks[slot] = new Block;
+ThreadBlock& BlockIn(int slot) {
+  static ThreadBlock* blocks[2] = {};
+  if (!blocks[slot]) blocks[slot] = new ThreadBlock;
   return *blocks[slot];
 }
 
-std::vector<uint64_t> ShuffledBlocks(const Launch& launch) {
+std::vector<uint64_t> ShuffledBlocks(const KernelRun& launch) {
   std::vector<uint64_t> order(launch.blocks());
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), shuffler);
@@ -28,9 +28,9 @@ std::vector<uint64_t> ShuffledBlocks(const Launch& launch) {
 
 }  // namespace
 
-void GridRunner::Run(const Launch& launch, const Launch* next) {
+void GridRunner::Run(const KernelRun& launch, const KernelRun* next) {
   device_.SetAccessible(true);
-  Block& block = BlockIn(slot_);
+  ThreadBlock& block = BlockIn(slot_);
   std::vector<uint64_t> order = std::exchange(begun_order_, {});
   if (order.empty()) {
     order = ShuffledBlocks(launch);
@@ -47,8 +47,8 @@ void GridRunner::Run(const Launch& launch, const Launch* next) {
     block.RunToEnd();
   }
   if (device_.IsOverrun()) {
-    throw Refusal{kIllegalAddress, std::string("kernel ") + launch.kernel->name +
-                                       " wrote past the end of an allocation"};
+    throw CallError{kIllegalAddress, std::string("kernel ") + launch.kernel->name +
+                                         " wrote past the end of an allocation"};
   }
 }
 

@@ -16,7 +16,7 @@ class GridRunner {
 
   // `next` is the launch that follows at once, if any. If it may start early, one of its blocks
   // first runs up to its wait: what that reads or writes too soon then spoils its results.
-  void Run(const Launch& launch, const Launch* next);
+  void Run(const KernelRun& launch, const KernelRun* next);
 
  private:
   Heap& device_;

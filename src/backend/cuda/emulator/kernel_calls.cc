@@ -39,21 +39,21 @@ void WriteErrorLog(std::span<const int> options, void** values, const std::strin
                 reinterpret_cast<uintptr_t>(values[bytes - options.begin()]), "%s", text.c_str());
 }
 
-Module ReadModule(const char* ptx, std::span<const int> options, void** values) {
+EmulatedModule ReadModule(const char* ptx, std::span<const int> options, void** values) {
   const int version = NumberAfter(ptx, ".version "), target = NumberAfter(ptx, ".target sm_");
   Require(target > 0, kInvalidImage, "the image is not PTX with a .target");
   if (version > NewestPtxVersion()) {
     WriteErrorLog(options, values, "the PTX is newer than the driver");
-    throw Refusal{api::kUnsupportedPtx};
+    throw CallError{api::kUnsupportedPtx};
   }
   if (target > Architecture()) {
     WriteErrorLog(options, values, "sm_" + std::to_string(target) + " is above the device's");
-    throw Refusal{kInvalidPtx};
+    throw CallError{kInvalidPtx};
   }
-  Module module = {.can_wait = HasInstruction(ptx, "griddepcontrol.wait")};
+  EmulatedModule module = {.can_wait = HasInstruction(ptx, "griddepcontrol.wait")};
   if (module.can_wait && (target < 90 || version < 78)) {
     WriteErrorLog(options, values, "griddepcontrol needs sm_90 and PTX 7.8");
-    throw Refusal{kInvalidPtx};
+    throw CallError{kInvalidPtx};
   }
   constexpr std::string_view kEntry = ".entry ";
   const std::string_view text = ptx;
@@ -64,7 +64,7 @@ Module ReadModule(const char* ptx, std::span<const int> options, void** values) 
   return module;
 }
 
-bool MayStartEarly(const api::LaunchConfig& config, const Function& function) {
+bool MayStartEarly(const api::LaunchConfig& config, const EmulatedFunction& function) {
   bool early = false;
   for (const auto& attribute : std::span(config.attributes, config.attribute_count)) {
     Require(attribute.id == api::kMayStartEarly, kInvalidValue, "that attribute is not emulated");
@@ -76,12 +76,13 @@ bool MayStartEarly(const api::LaunchConfig& config, const Function& function) {
   return early;
 }
 
-Launch CheckedLaunch(const api::LaunchConfig& config, const Function& function, void** arguments) {
+KernelRun CheckedLaunch(const api::LaunchConfig& config, const EmulatedFunction& function,
+                        void** arguments) {
   const Kernel& kernel = *function.kernel;
   const auto require = [&](bool holds, const char* what, unsigned value) {
     if (holds) return;
-    throw Refusal{kInvalidValue, std::string("kernel ") + kernel.name + " cannot have " +
-                                     std::to_string(value) + " " + what};
+    throw CallError{kInvalidValue, std::string("kernel ") + kernel.name + " cannot have " +
+                                       std::to_string(value) + " " + what};
   };
   const auto [x, y, z] = config.grid;
   const unsigned threads = config.block[0];
@@ -111,19 +112,19 @@ Launch CheckedLaunch(const api::LaunchConfig& config, const Function& function, 
 
 }  // namespace
 
-CULET_EXPORT api::Result cuModuleLoadDataEx(api::Module* module, const void* image,
+CULET_EXPORT api::Result cuModuleLoadDataEx(api::CuModule* module, const void* image,
                                             unsigned option_count, int* options, void** values) {
-  return CallInContext(__func__, [&](Context& context) {
+  return CallInContext(__func__, [&](EmulatedContext& context) {
     context.RequireNoCapture();
-    api::Module& result = Required(module);
+    api::CuModule& result = Required(module);
     Require(option_count == 0 || (options && values), kInvalidValue, "the options are null");
     const char* const ptx = &Required(static_cast<const char*>(image));
     result = context.modules.Add(ReadModule(ptx, {options, option_count}, values));
   });
 }
 
-CULET_EXPORT api::Result cuModuleUnload(api::Module module) {
-  return CallInContext(__func__, [&](Context& context) {
+CULET_EXPORT api::Result cuModuleUnload(api::CuModule module) {
+  return CallInContext(__func__, [&](EmulatedContext& context) {
     context.RequireNoCapture();
     context.RunAll();
     for (const auto& [name, function] : context.modules[module].entries) {
@@ -133,21 +134,21 @@ CULET_EXPORT api::Result cuModuleUnload(api::Module module) {
   });
 }
 
-CULET_EXPORT api::Result cuModuleGetFunction(api::Function* function, api::Module module,
+CULET_EXPORT api::Result cuModuleGetFunction(api::CuFunction* function, api::CuModule module,
                                              const char* name) {
-  return CallInContext(__func__, [&](Context& context) {
+  return CallInContext(__func__, [&](EmulatedContext& context) {
     auto& [entries, can_wait] = context.modules[module];
     const auto entry = entries.find(&Required(name));
     Require(entry != entries.end(), kNotFound);
     const Kernel* kernel = FindKernel(name);
-    if (!kernel) throw Refusal{kNotFound, std::string(name) + " is not built into the emulator"};
+    if (!kernel) throw CallError{kNotFound, std::string(name) + " is not built into the emulator"};
     if (!entry->second) entry->second = context.functions.Add({kernel, can_wait});
     Required(function) = entry->second;
   });
 }
 
-CULET_EXPORT api::Result cuFuncSetAttribute(api::Function function, int attribute, int value) {
-  return CallInContext(__func__, [&](Context& context) {
+CULET_EXPORT api::Result cuFuncSetAttribute(api::CuFunction function, int attribute, int value) {
+  return CallInContext(__func__, [&](EmulatedContext& context) {
     Require(attribute == api::kMaxDynamicSharedBytes, kInvalidValue,
             "that attribute is not emulated");
     Require(static_cast<unsigned>(value) <= MaxSharedBytes(), kInvalidValue,
@@ -156,14 +157,14 @@ CULET_EXPORT api::Result cuFuncSetAttribute(api::Function function, int attribut
   });
 }
 
-CULET_EXPORT api::Result cuLaunchKernelEx(const api::LaunchConfig* config, api::Function function,
+CULET_EXPORT api::Result cuLaunchKernelEx(const api::LaunchConfig* config, api::CuFunction function,
                                           void** arguments, void** extra) {
-  return CallInContext(__func__, [&](Context& context) {
-    Stream& stream = context.StreamOf(Required(config).stream);
+  return CallInContext(__func__, [&](EmulatedContext& context) {
+    EmulatedStream& stream = context.StreamOf(Required(config).stream);
     try {
       Require(!extra, kInvalidValue, "extra options are not emulated");
       Submit(stream, MakeWork(CheckedLaunch(*config, context.functions[function], arguments)));
-    } catch (const Refusal&) {
+    } catch (const CallError&) {
       if (stream.capture) stream.capture->is_invalid = true;
       throw;
     }

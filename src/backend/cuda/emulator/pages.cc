@@ -23,7 +23,7 @@ int CreatePattern() {
   for (size_t at = 0; at < kPatternBytes; at += piece.size()) {
     if (write(file, piece.data(), piece.size()) == std::ssize(piece)) continue;
     close(file);
-    throw Refusal{api::kOutOfMemory, "the host is out of memory"};
+    throw CallError{api::kOutOfMemory, "the host is out of memory"};
   }
   return file;
 }
@@ -48,7 +48,7 @@ Pages::Pages(size_t at_least) {
     if (mmap(begin_ + at, std::min(kPatternBytes, size_ - at), PROT_READ | PROT_WRITE,
              kFlags | MAP_FIXED, pattern, 0) == MAP_FAILED) {
       munmap(all, reserved);
-      throw Refusal{api::kOutOfMemory, "the host is out of mappings"};
+      throw CallError{api::kOutOfMemory, "the host is out of mappings"};
     }
   }
 }

@@ -13,15 +13,15 @@ struct HideOnExit {
   Heap& device;
 };
 
-void Reach(Memory& memory, Transfer::Side side, const void* at, size_t bytes) {
-  if (side == Transfer::Side::kPageable) return;
-  Heap& heap = side == Transfer::Side::kDevice ? memory.device : memory.pinned;
+void Reach(Memory& memory, MemoryCopy::Side side, const void* at, size_t bytes) {
+  if (side == MemoryCopy::Side::kPageable) return;
+  Heap& heap = side == MemoryCopy::Side::kDevice ? memory.device : memory.pinned;
   Allocation* allocation = heap.Find(at, bytes);
-  if (!allocation) throw Refusal{kIllegalAddress, "a graph copies memory that has been freed"};
+  if (!allocation) throw CallError{kIllegalAddress, "a graph copies memory that has been freed"};
   allocation->pages.SetAccessible(true);
 }
 
-void Perform(const Transfer& transfer, Memory& memory) {
+void Perform(const MemoryCopy& transfer, Memory& memory) {
   Reach(memory, transfer.to_side, transfer.to, transfer.bytes);
   Reach(memory, transfer.from_side, transfer.from, transfer.bytes);
   std::memcpy(transfer.to, transfer.from ? transfer.from : transfer.staged.data(), transfer.bytes);
@@ -30,7 +30,7 @@ void Perform(const Transfer& transfer, Memory& memory) {
 }  // namespace
 
 void Queue::Add(Work work) {
-  if (const auto* transfer = std::get_if<Transfer>(&*work)) {
+  if (const auto* transfer = std::get_if<MemoryCopy>(&*work)) {
     staged_bytes_ += transfer->staged.size();
   }
   waiting_.push_back(std::move(work));
@@ -43,9 +43,9 @@ void Queue::Run(Memory& memory, const Work& last) {
   while (!waiting_.empty()) {
     const Work work = std::move(waiting_.front());
     waiting_.pop_front();
-    if (const auto* launch = std::get_if<Launch>(&*work)) {
-      grids.Run(*launch, waiting_.empty() ? nullptr : std::get_if<Launch>(&*waiting_.front()));
-    } else if (const auto* transfer = std::get_if<Transfer>(&*work)) {
+    if (const auto* launch = std::get_if<KernelRun>(&*work)) {
+      grids.Run(*launch, waiting_.empty() ? nullptr : std::get_if<KernelRun>(&*waiting_.front()));
+    } else if (const auto* transfer = std::get_if<MemoryCopy>(&*work)) {
       staged_bytes_ -= transfer->staged.size();
       Perform(*transfer, memory);
     } else {

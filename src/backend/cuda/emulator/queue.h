@@ -20,7 +20,7 @@ struct Memory {
   Heap pinned;
 };
 
-struct Transfer {
+struct MemoryCopy {
   enum class Side : unsigned char { kDevice, kPinned, kPageable };
 
   void* to;
@@ -36,7 +36,7 @@ struct Mark {
   mutable std::optional<std::chrono::steady_clock::time_point> reached;
 };
 
-using Work = std::shared_ptr<const std::variant<Launch, Transfer, Mark>>;
+using Work = std::shared_ptr<const std::variant<KernelRun, MemoryCopy, Mark>>;
 
 template <class T>
 Work MakeWork(T what) {

@@ -36,18 +36,18 @@ CULET_EMULATOR_ERRORS(CULET_DECLARE)
 
 // Thrown as far as the exported function, which returns the code and prints the reason. Only a
 // mistake of the caller's has a reason: a full device, say, has none.
-struct Refusal {
+struct CallError {
   api::Result code;
   std::string reason;
 };
 
 inline void Require(bool holds, api::Result code, const char* reason = "") {
-  if (!holds) throw Refusal{code, reason};
+  if (!holds) throw CallError{code, reason};
 }
 
 template <class T>
 T& Required(T* pointer) {
-  if (!pointer) throw Refusal{kInvalidValue, "a pointer is null"};
+  if (!pointer) throw CallError{kInvalidValue, "a pointer is null"};
   return *pointer;
 }
 

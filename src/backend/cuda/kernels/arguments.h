@@ -148,14 +148,14 @@ struct ProductArguments {
 namespace family {
 
 struct Q4_0 {
-  static constexpr Coding Of(const Coding& /*any*/) { return {.bits = 4}; }
+  static constexpr TileCoding Of(const TileCoding& /*any*/) { return {.bits = 4}; }
 };
 struct Q8_0 {
-  static constexpr Coding Of(const Coding& /*any*/) { return {.bits = 8}; }
+  static constexpr TileCoding Of(const TileCoding& /*any*/) { return {.bits = 8}; }
 };
 template <int kBits>
 struct KWithOffsets {
-  static constexpr Coding Of(const Coding& /*any*/) {
+  static constexpr TileCoding Of(const TileCoding& /*any*/) {
     return {.has_offsets = true,
             .has_multipliers = true,
             .bits = kBits,
@@ -166,24 +166,24 @@ struct KWithOffsets {
 using Q4_K = KWithOffsets<4>;
 using Q5_K = KWithOffsets<5>;
 struct Q6_K {
-  static constexpr Coding Of(const Coding& /*any*/) {
+  static constexpr TileCoding Of(const TileCoding& /*any*/) {
     return {.has_multipliers = true, .bits = 6, .group = 16, .span = 256};
   }
 };
 struct Mlx4 {
-  static constexpr Coding Of(const Coding& /*any*/) {
+  static constexpr TileCoding Of(const TileCoding& /*any*/) {
     return {.scale = Element::kBf16, .has_offsets = true, .bits = 4, .span = 64, .lift = 8};
   }
 };
 struct Bf16 {
-  static constexpr Coding Of(const Coding& /*any*/) { return {.element = Element::kBf16}; }
+  static constexpr TileCoding Of(const TileCoding& /*any*/) { return {.element = Element::kBf16}; }
 };
 struct F16 {
-  static constexpr Coding Of(const Coding& /*any*/) { return {.element = Element::kF16}; }
+  static constexpr TileCoding Of(const TileCoding& /*any*/) { return {.element = Element::kF16}; }
 };
 template <int kGroup>
 struct AnyCodes {
-  static constexpr Coding Of(Coding coding) {
+  static constexpr TileCoding Of(TileCoding coding) {
     coding.element = Element::kCodes;
     coding.group = kGroup;
     return coding;
@@ -201,17 +201,20 @@ inline constexpr int kManyRows = 64;
 inline constexpr int kMostSplitTiles = 4;  // Of a block, in the first two.
 
 // Of a warp. Scales that take more than a conversion leave no registers for a second tile.
-template <typename Family>
+template <typename KernelFamily>
 inline constexpr int kSomeRowsTiles =
-    Family::Of({.has_offsets = true}).has_offsets || Family::Of({}).has_multipliers ? 1 : 2;
+    KernelFamily::Of({.has_offsets = true}).has_offsets || KernelFamily::Of({}).has_multipliers ? 1
+                                                                                                : 2;
 
 // The kernel for many rows keeps two stages of its operands in shared memory, of which every GPU
 // has 99 KiB.
-template <typename Family>
-inline constexpr int kManyRowsTiles = Family::Of({.bits = 8}).PieceBytes() <= 4096 ? 8 : 4;
+template <typename KernelFamily>
+inline constexpr int kManyRowsTiles = KernelFamily::Of({.bits = 8}).PieceBytes() <= 4096 ? 8 : 4;
 
-constexpr int InputPieceBytes(const Coding& coding) { return coding.coded() ? kBytePiece : 256; }
-constexpr int StageBytes(const Coding& coding, int tiles) {
+constexpr int InputPieceBytes(const TileCoding& coding) {
+  return coding.coded() ? kBytePiece : 256;
+}
+constexpr int StageBytes(const TileCoding& coding, int tiles) {
   return tiles * coding.PieceBytes() + kManyRows * InputPieceBytes(coding);
 }
 // In floats, of a block's sums in shared memory.

@@ -6,7 +6,7 @@ namespace culet::cuda {
 
 // Of every 16 columns a lane takes four, for its two rows of weights and all the block's rows.
 CULET_KERNEL(FloatRows, ProductArguments, kProductThreads, 1) {
-  const Coding coding = p.weights.coding;
+  const TileCoding coding = p.weights.coding;
   const auto multiply = [&](const BlockRows& rows, const char* const(&tiles)[1], int first, int end,
                             float(&sums)[1][1][4]) {
     const Matrix tile = {tiles[0], 1, p.weights.cols, p.weights.tile_bytes, coding};

@@ -27,7 +27,7 @@ constexpr int BytesOf(Element element) { return element == Element::kF32 ? 4 : 2
 // As in tensor/codes.h, but a code is stored signed, in the top bits of the byte that it unpacks
 // to. The header holds scales, offsets, scale multipliers and offset multipliers, those that there
 // are, each as [row % 8][place in the piece][row / 8].
-struct Coding {
+struct TileCoding {
   Element element = Element::kCodes;
   Element scale = Element::kF16;
   bool has_offsets = false;
@@ -39,7 +39,7 @@ struct Coding {
   int lift = 0;  // A level is the stored code plus this.
   unsigned table[4] = {};
 
-  bool operator==(const Coding&) const = default;
+  bool operator==(const TileCoding&) const = default;
 
   constexpr bool coded() const { return element == Element::kCodes; }
   constexpr int ChunkColumns() const { return coded() ? 64 : 64 / BytesOf(element); }
@@ -70,7 +70,7 @@ struct Matrix {
   int tiles = 0;
   int cols = 0;
   int tile_bytes = 0;
-  Coding coding;
+  TileCoding coding;
 };
 
 // ---- Activations, a row after a row. A product reads the form that suits its weights.

@@ -91,7 +91,7 @@ CULET_DEVICE void FinishBlock(const ProductArguments& p, const BlockRows& rows, 
 // segments of the block's tiles, so that even a short matrix keeps the whole GPU reading.
 // multiply(rows, tiles, first piece, end piece, sums) adds up a segment of kTiles tiles.
 template <int kTiles, int kGroups, typename Multiply>
-CULET_DEVICE void SplitAmongWarps(const ProductArguments& p, const Coding& coding, float unit,
+CULET_DEVICE void SplitAmongWarps(const ProductArguments& p, const TileCoding& coding, float unit,
                                   const Multiply& multiply) {
   const int pieces = PartsOf(p.weights.cols, coding.PieceColumns());
   const int length = SegmentPieces(pieces);

@@ -35,7 +35,7 @@ CULET_DEVICE void SplitHalves(Word4& operand, Word4& remainder) {
   }
 }
 
-CULET_DEVICE WeightChunk ReadWeightChunk(const Coding& coding, const char* piece, int index) {
+CULET_DEVICE WeightChunk ReadWeightChunk(const TileCoding& coding, const char* piece, int index) {
   const char* chunk = piece + coding.HeaderBytes() + index * coding.ChunkBytes();
   const auto first = At<Word4>(chunk, 16L * Lane());
   WeightChunk w;
@@ -72,7 +72,7 @@ CULET_DEVICE WeightChunk ReadWeightChunk(const Coding& coding, const char* piece
 }
 
 // The sums of one group of codes, each times its row's scale.
-CULET_DEVICE Float4 ScaledDots(const Coding& coding, const Word4& a, const InputChunk& in,
+CULET_DEVICE Float4 ScaledDots(const TileCoding& coding, const Word4& a, const InputChunk& in,
                                int part) {
   int dots[4];
   if (coding.group == 32) {
@@ -91,7 +91,7 @@ CULET_DEVICE Float4 ScaledDots(const Coding& coding, const Word4& a, const Input
 }
 
 template <int kTiles, int kGroups>
-CULET_DEVICE void AddChunk(const Coding& coding, const WeightChunk (&weights)[kTiles],
+CULET_DEVICE void AddChunk(const TileCoding& coding, const WeightChunk (&weights)[kTiles],
                            const InputChunk& in, int group, float (&sums)[kTiles][kGroups][4]) {
   CULET_UNROLL
   for (int part = 0; part < 4; ++part) {
@@ -122,12 +122,12 @@ CULET_DEVICE void AddChunk(const Coding& coding, const WeightChunk (&weights)[kT
 }
 
 // read_input(group, chunk) gives the piece's activations.
-template <typename Family, int kTiles, int kGroups, typename ReadInput>
-CULET_DEVICE void AddPiece(const Coding& coding, const char* const (&tiles)[kTiles], int offset,
+template <typename KernelFamily, int kTiles, int kGroups, typename ReadInput>
+CULET_DEVICE void AddPiece(const TileCoding& coding, const char* const (&tiles)[kTiles], int offset,
                            const ReadInput& read_input, float (&sums)[kTiles][kGroups][4]) {
   // Unrolled, the chunks' loads are under way together, as far as there are registers for them. A
   // coding that is not known when compiling takes many.
-  constexpr bool kIsKnown = Family::Of({.bits = 1}).bits != 1;
+  constexpr bool kIsKnown = KernelFamily::Of({.bits = 1}).bits != 1;
   [[maybe_unused]] constexpr int kTogether = !kIsKnown ? 1 : kGroups == 1 ? kPieceChunks : 1;
   CULET_UNROLL_BY(kTogether)
   for (int chunk = 0; chunk < kPieceChunks; ++chunk) {
@@ -144,12 +144,12 @@ CULET_DEVICE void AddPiece(const Coding& coding, const char* const (&tiles)[kTil
   }
 }
 
-CULET_DEVICE float UnitOf(const Coding& coding) {
+CULET_DEVICE float UnitOf(const TileCoding& coding) {
   return 1 / static_cast<float>(coding.Magnification());
 }
 
 template <int kTiles>
-CULET_DEVICE void ExpectPiece(const Matrix& matrix, const Coding& coding,
+CULET_DEVICE void ExpectPiece(const Matrix& matrix, const TileCoding& coding,
                               const char* const (&tiles)[kTiles], int piece) {
   const int at = piece * coding.PieceBytes() + 128 * Lane();
   if (128 * Lane() >= coding.PieceBytes() || at >= matrix.tile_bytes) return;
@@ -158,9 +158,9 @@ CULET_DEVICE void ExpectPiece(const Matrix& matrix, const Coding& coding,
 }
 
 // Weights go straight to registers, since no other warp wants them.
-template <typename Family, int kTiles, int kGroups>
+template <typename KernelFamily, int kTiles, int kGroups>
 CULET_DEVICE void MultiplyFew(const ProductArguments& p) {
-  const Coding coding = Family::Of(p.weights.coding);
+  const TileCoding coding = KernelFamily::Of(p.weights.coding);
   const auto multiply = [&](const BlockRows& rows, const char* const(&tiles)[kTiles], int first,
                             int end, float(&sums)[kTiles][kGroups][4]) {
     const auto place_of = [&](int row) { return static_cast<Word>(rows.Input(row) * p.in_stride); };
@@ -183,7 +183,7 @@ CULET_DEVICE void MultiplyFew(const ProductArguments& p) {
         }
         return in;
       };
-      AddPiece<Family>(coding, tiles, piece * coding.PieceBytes(), read_input, sums);
+      AddPiece<KernelFamily>(coding, tiles, piece * coding.PieceBytes(), read_input, sums);
     }
   };
   SplitAmongWarps<kTiles, kGroups>(p, coding, UnitOf(coding), multiply);
@@ -193,7 +193,7 @@ CULET_DEVICE void MultiplyFew(const ProductArguments& p) {
 // [chunk][row][64 bytes], and by their scales, as [half of the piece][row][16 bytes]. So no two
 // lanes that read together meet in a bank.
 template <int kBlockTiles>
-CULET_DEVICE void RequestStage(const ProductArguments& p, const Coding& coding,
+CULET_DEVICE void RequestStage(const ProductArguments& p, const TileCoding& coding,
                                const BlockRows& rows, int piece, char* stage) {
   constexpr int kTileLanes = kProductThreads / kBlockTiles;
   const int tile = ThreadIndex() / kTileLanes;
@@ -218,12 +218,12 @@ CULET_DEVICE void RequestStage(const ProductArguments& p, const Coding& coding,
 
 // The grid is [blocks of rows, blocks of tiles], so that blocks which run together share weights.
 // Warps stand four along the tiles and two along the rows.
-template <typename Family>
+template <typename KernelFamily>
 CULET_DEVICE void MultiplyMany(const ProductArguments& p) {
-  constexpr int kBlockTiles = kManyRowsTiles<Family>;
+  constexpr int kBlockTiles = kManyRowsTiles<KernelFamily>;
   constexpr int kTiles = kBlockTiles / 4;
   constexpr int kGroups = kManyRows / 16;
-  const Coding coding = Family::Of(p.weights.coding);
+  const TileCoding coding = KernelFamily::Of(p.weights.coding);
   const int pieces =
       BlockY() * kBlockTiles < p.weights.tiles ? PartsOf(p.weights.cols, coding.PieceColumns()) : 0;
   const int length = SegmentPieces(pieces);
@@ -260,7 +260,7 @@ CULET_DEVICE void MultiplyMany(const ProductArguments& p) {
         }
         return in;
       };
-      AddPiece<Family>(coding, tiles, 0, read_input, sums);
+      AddPiece<KernelFamily>(coding, tiles, 0, read_input, sums);
     }
     CULET_UNROLL
     for (int i = 0; i < kTiles * kGroups * 4; ++i) {

@@ -22,7 +22,8 @@ struct GroupScales {
   Float2 offset;
 };
 
-CULET_DEVICE GroupScales ReadScales(const Coding& coding, const char* piece, int g, int column) {
+CULET_DEVICE GroupScales ReadScales(const TileCoding& coding, const char* piece, int g,
+                                    int column) {
   const int place = (g * kCodedPieceColumns + column) >> __builtin_ctz(coding.span);
   const int group = (g * kCodedPieceColumns + column) >> __builtin_ctz(coding.group);
   const auto read = [&](int plane) {
@@ -41,7 +42,7 @@ CULET_DEVICE GroupScales ReadScales(const Coding& coding, const char* piece, int
 }
 
 // Four indices, a byte each, to their levels.
-CULET_DEVICE Word LookUpLevels(const Coding& coding, Word indices) {
+CULET_DEVICE Word LookUpLevels(const TileCoding& coding, Word indices) {
   const Word selector = PickBytes(indices | indices >> 4, 0, 0x4420) & 0x7777;
   const Word upper = (indices >> 3 & kEveryByte) * 255;
   return (PickBytes(coding.table[0], coding.table[1], selector) & ~upper) |
@@ -50,7 +51,7 @@ CULET_DEVICE Word LookUpLevels(const Coding& coding, Word indices) {
 
 // Word `word` of a lane's operand for group `group` of the chunk, for codes of under 8 bits.
 // `nibbles` is the lane's word 2 * group + word % 2, and `low_bits` what ReadLowBits() gave.
-CULET_DEVICE Word UnpackCodes(const Coding& coding, Word nibbles, Word low_bits, int group,
+CULET_DEVICE Word UnpackCodes(const TileCoding& coding, Word nibbles, Word low_bits, int group,
                               int word) {
   const Word top = (word < 2 ? nibbles << 4 : nibbles) & 0xF0 * kEveryByte;
   if (coding.has_table) return LookUpLevels(coding, top >> 4);
@@ -59,14 +60,14 @@ CULET_DEVICE Word UnpackCodes(const Coding& coding, Word nibbles, Word low_bits,
   return top;
 }
 
-CULET_DEVICE Word ReadLowBits(const Coding& coding, const char* chunk, int lane, int group) {
+CULET_DEVICE Word ReadLowBits(const TileCoding& coding, const char* chunk, int lane, int group) {
   if (coding.bits == 5) return At<Word>(chunk, kPlaneBytes + 4 * lane);
   return coding.bits == 6 ? At<Word>(chunk, kPlaneBytes + 8 * lane + 4 * group) : 0;
 }
 
 // Four weights of a row, from a column that divides by 4. Past the row's end they are 0.
 CULET_DEVICE Float4 ReadWeights(const Matrix& matrix, long row, int column) {
-  const Coding& coding = matrix.coding;
+  const TileCoding& coding = matrix.coding;
   const int g = static_cast<int>(row & 7);
   const int half = static_cast<int>(row >> 3 & 1);
   const int chunks = column >> __builtin_ctz(coding.ChunkColumns());

@@ -153,7 +153,7 @@ TEST_F(Emulator, PinnedMemoryIsReadLateAndPageableMemoryAtOnce) {
 TEST_F(Emulator, WorkRunsOnlyAsFarAsItIsWaitedFor) {
   void* const device = Upload(std::vector<int>(32));
   int* const results = Pinned(3);
-  api::Event events[3];
+  api::CuEvent events[3];
   for (int i = 0; i < 3; ++i) {
     Ok(Launch("Add", {device, device, 0, 1}));
     Ok(cuMemcpyDtoHAsync_v2(results + i, AddressOf(device), 4, stream_));
@@ -233,7 +233,7 @@ TEST_F(Emulator, LoadsOnlyPtxThatTheDeviceCanRun) {
   EXPECT_EQ(load(Ptx()), api::kUnsupportedPtx);
 
   Ok(load(".target sm_80\n.entry Add(\n.entry NotCompiled(\n.entry NarrowToo("));
-  api::Function function = nullptr;
+  api::CuFunction function = nullptr;
   EXPECT_EQ(cuModuleGetFunction(&function, module_, "Narrow"), 500);
   EXPECT_EQ(cuModuleGetFunction(&function, module_, "NotCompiled"), 500);
   function = Find("Add");
@@ -245,8 +245,8 @@ TEST_F(Emulator, AGraphRunsOnlyWhenLaunched) {
   void* const device = Allocate(32 * sizeof(int));
   int* const pinned = Pinned(32);
   const long launches = culet_emulator_count("cuLaunchKernelEx");
-  api::Graph graph = nullptr;
-  api::GraphExec executable = nullptr;
+  api::CuGraph graph = nullptr;
+  api::CuGraphExec executable = nullptr;
   Ok(cuStreamBeginCapture_v2(stream_, api::kCaptureThreadLocal));
   Ok(cuMemcpyHtoDAsync_v2(AddressOf(device), pinned, 32 * sizeof(int), stream_));
   for (const int addend : {1, 10}) Ok(Launch("Add", {device, device, 0, addend}));
@@ -273,7 +273,7 @@ TEST_F(Emulator, ForbiddenCallsSpoilACapture) {
   api::Address device = AddressOf(Allocate(4));
   void* pinned = Pinned(1);
   int pageable = 0;
-  api::Event event = nullptr;
+  api::CuEvent event = nullptr;
   Ok(cuEventCreate(&event, 0));
   const std::pair<api::Result, std::function<api::Result()>> calls[] = {
       {900, [&] { return cuMemAlloc_v2(&device, 4); }},
@@ -289,7 +289,7 @@ TEST_F(Emulator, ForbiddenCallsSpoilACapture) {
       {1, [&] { return Launch("Nothing", {}, Shape(0, 32)); }},
   };
   for (const auto& [code, call] : calls) {
-    api::Graph graph = nullptr;
+    api::CuGraph graph = nullptr;
     Ok(cuStreamBeginCapture_v2(stream_, api::kCaptureThreadLocal));
     EXPECT_EQ(call(), code);
     EXPECT_EQ(Launch("Nothing"), 901);
@@ -305,7 +305,7 @@ TEST_F(Emulator, ACaptureBelongsToItsThread) {
       calls();
     }).join();
   };
-  api::Graph graph = nullptr;
+  api::CuGraph graph = nullptr;
   EXPECT_EQ(cuStreamEndCapture(stream_, &graph), 401);
   EXPECT_EQ(cuStreamBeginCapture_v2(nullptr, api::kCaptureThreadLocal), 900);
   Ok(cuStreamBeginCapture_v2(stream_, api::kCaptureThreadLocal));
@@ -345,7 +345,7 @@ TEST_F(Emulator, FailsTheCallsThatItIsToldTo) {
   EXPECT_EQ(culet_emulator_count("*"), calls + 20);
   EXPECT_EQ(culet_emulator_count("cuMisspelt"), -1);
 
-  api::Graph graph = nullptr;
+  api::CuGraph graph = nullptr;
   Set("FAIL", "cuStreamEndCapture:1");
   Ok(cuStreamBeginCapture_v2(stream_, api::kCaptureThreadLocal));
   EXPECT_EQ(cuStreamEndCapture(stream_, &graph), 999);

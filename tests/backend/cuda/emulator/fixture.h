@@ -91,8 +91,8 @@ class Emulator : public testing::Test, public Library {
     return values;
   }
 
-  api::Function Find(const char* name) {
-    api::Function function = nullptr;
+  api::CuFunction Find(const char* name) {
+    api::CuFunction function = nullptr;
     Ok(cuModuleGetFunction(&function, module_, name));
     return function;
   }
@@ -115,9 +115,9 @@ class Emulator : public testing::Test, public Library {
     return config;
   }
 
-  api::Context context_ = nullptr;
-  api::Stream stream_ = nullptr;
-  api::Module module_ = nullptr;
+  api::CuContext context_ = nullptr;
+  api::CuStream stream_ = nullptr;
+  api::CuModule module_ = nullptr;
 };
 
 }  // namespace culet::cuda

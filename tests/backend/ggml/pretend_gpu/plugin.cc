@@ -21,9 +21,9 @@ bool HasFault(std::string_view name) {
 
 class PretendPlugin final : public device::Plugin {
  public:
-  PretendPlugin(uint64_t signature, void (*warn)(const char*))
+  PretendPlugin(uint64_t signature, void (*warn)(const char*), Speller speller)
       : library_(dlopen(std::getenv("PRETEND_GPU_PLUGIN"), RTLD_NOW | RTLD_LOCAL)),
-        real_(*Find<device::PluginEntry>(device::kPluginEntryName)(signature, warn)) {}
+        real_(*Find<device::PluginEntry>(device::kPluginEntryName)(signature, warn, speller)) {}
 
   std::vector<DeviceInfo> Devices() const override {
     constexpr size_t kBytes = size_t{1} << 30;
@@ -61,7 +61,7 @@ class PretendPlugin final : public device::Plugin {
 }  // namespace culet
 
 extern "C" __attribute__((visibility("default"))) const culet::device::Plugin* culet_plugin(
-    uint64_t signature, void (*warn)(const char*)) {
-  static const auto* const plugin = new culet::PretendPlugin(signature, warn);
+    uint64_t signature, void (*warn)(const char*), culet::Speller speller) {
+  static const auto* const plugin = new culet::PretendPlugin(signature, warn, speller);
   return plugin;
 }

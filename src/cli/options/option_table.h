@@ -1,0 +1,66 @@
+// A command's options as plain data, so that only one file has to compile CLI11.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cli/options/option_values.h"
+
+namespace culet {
+
+inline constexpr int kMaxInt = std::numeric_limits<int>::max();
+
+struct Option {
+  // Is given the option's long name, and the value as typed.
+  using Store = std::function<void(const std::string& option, const std::string& value)>;
+
+  std::string names;  // "-p,--prompt". One without a dash is positional.
+  std::string type;   // As the help shows it: "FILE". Empty for a flag.
+  std::string help;
+  std::string heading;
+  Store store;
+  bool required = false;
+  bool repeatable = false;         // Such options are stored in the order in which they were typed.
+  std::vector<std::string> words;  // Values that a shell may offer.
+};
+
+struct OptionTable {
+  std::vector<Option> options;
+  std::string footer;
+  std::function<void()> on_chosen;  // Runs after the values are stored.
+};
+
+// Adds options under one heading of a command's help. A result is valid until the next addition.
+class Section {
+ public:
+  Section(OptionTable& command, std::string heading)
+      : command_(command), heading_(std::move(heading)) {}
+
+  Option& Value(const std::string& names, const char* type, const std::string& help,
+                const Option::Store& store);
+  Option& Text(const std::string& names, const char* type, const std::string& help,
+               std::optional<std::string>& target);
+  void Real(const std::string& names, const std::string& help, RealRange range,
+            std::optional<float>& target);
+  void Flag(const std::string& name, const std::string& help, bool& target);
+
+  template <typename Target>
+  void Integer(const std::string& names, const std::string& help, int low, int high,
+               Target& target) {
+    Value(names, "N", help, [low, high, &target](auto& option, auto& value) {
+      target = ParseInteger(option, value, low, high);
+    });
+  }
+
+ private:
+  OptionTable& command_;
+  std::string heading_;
+};
+
+inline Section General(OptionTable& command) { return {command, "Options"}; }
+
+}  // namespace culet

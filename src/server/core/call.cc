@@ -1,0 +1,90 @@
+#include "server/core/call.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/log.h"
+
+namespace culet::server {
+namespace {
+
+constexpr size_t kMaxNotices = 32;
+
+}  // namespace
+
+int ServerContext::MaxLength() const {
+  const Footprint footprint = service.footprint();
+  return std::min(footprint.context, footprint.context_in_budget);
+}
+
+void ApiCall::RunOn(Workers& workers, std::function<void()> task) {
+  workers.Post([self = shared_from_this(), task = std::move(task)] {
+    if (self->over()) return;
+    try {
+      const LogCapture capture([&](LogLevel, std::string_view message) {
+        if (self->notices.size() < kMaxNotices) self->notices.emplace_back(message);
+      });
+      task();
+    } catch (const std::exception&) {
+      self->Fail(CurrentApiError());
+    }
+  });
+}
+
+void ApiCall::Respond(HttpResponse response) {
+  response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  memory->Force(0);
+  exchange_->Respond(std::move(response));
+}
+
+void ApiCall::EndStream() {
+  memory->Force(0);
+  exchange_->CloseStream();
+}
+
+void ApiCall::Send(std::string events) {
+  std::call_once(open_stream_, [this] {
+    exchange_->OpenStream(headers, protocol_ == Protocol::kAnthropic
+                                       ? "event: ping\ndata: {\"type\":\"ping\"}\n\n"
+                                       : ": ping\n\n");
+    streaming_ = true;
+  });
+  if (!events.empty()) exchange_->Send(std::move(events));
+}
+
+void ApiCall::Fail(const ApiError& error) {
+  if (failed_.exchange(true)) return;
+  // Another thread may be opening the stream, and an answer has only one head.
+  std::call_once(open_stream_, [&] { Respond(ErrorResponse(error, protocol_)); });
+  if (!streaming_) return;
+  Send(ErrorEvent(error, protocol_));
+  EndStream();
+}
+
+double ApiCall::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - arrival_).count();
+}
+
+void CheckRoom(const ServerContext& context, const Workers& workers) {
+  // However short the engine's queue is, a burst may wait here for its few milliseconds.
+  const int most = std::max(context.options.max_queue, ServerOptions().max_queue);
+  if (workers.waiting() < most) return;
+  throw ApiError(429, fmt::format("{} requests are waiting to be read; try again shortly", most),
+                 "queue_full");
+}
+
+int64_t UnixTime() {
+  return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+}
+
+std::string NewId(std::string_view prefix) {
+  constexpr std::string_view kDigits =
+      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  thread_local std::mt19937_64 random(uint64_t{std::random_device()()} << 32 |
+                                      std::random_device()());
+  std::string id(prefix);
+  for (int i = 0; i < 24; ++i) id += kDigits[random() % kDigits.size()];
+  return id;
+}
+
+}  // namespace culet::server

@@ -1,0 +1,219 @@
+// Speech to text: the pieces of a recording run one after another, each as a request of its own.
+#include <algorithm>
+#include <cmath>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/utf8.h"
+#include "engine/prompt/transcription.h"
+#include "server/core/job.h"
+#include "server/http/multipart.h"
+#include "server/routes.h"
+
+namespace culet::server {
+namespace {
+
+struct Upload {
+  MediaFile file;
+  Json fields;
+};
+
+// A form has only text. A field that the table calls a number or a switch is read as one.
+Json TypedValue(const FormPart& part) {
+  const std::vector<BodyField>& fields = BodyFields(Body::kTranscription);
+  const auto field = std::ranges::find_if(
+      fields, [&](const BodyField& candidate) { return candidate.spec.name == part.name; });
+  if (field != fields.end() &&
+      (field->spec.type == FieldType::kNumber || field->spec.type == FieldType::kBoolean)) {
+    return ParseJson(LowerAscii(part.content), part.name);
+  }
+  if (!IsValidUtf8(part.content)) Fail("{:.60} is not UTF-8 text", RepairUtf8(part.name));
+  return part.content;
+}
+
+Upload ReadForm(HttpRequest& request) {
+  constexpr size_t kMaxFieldBytes = 1 << 16;
+  const std::string body = std::exchange(request.body, {});
+  std::string_view recording;
+  Json fields = Json::object();
+  for (const FormPart& part : ParseForm(request.Header("content-type"), body)) {
+    if (part.name == "file") {
+      if (fields.contains("file")) Fail("file is given twice; send one recording at a time");
+      recording = part.content;
+      fields["file"] = true;
+    } else if (part.content.size() > kMaxFieldBytes) {
+      Fail("{:.60} is longer than {} bytes", RepairUtf8(part.name), kMaxFieldBytes);
+    } else if (part.name.ends_with("[]")) {  // Each item of a list is checked as it comes.
+      CheckBody(Body::kTranscription, {{"file", true}, {part.name, TypedValue(part)}});
+    } else {
+      fields[part.name] = TypedValue(part);
+    }
+  }
+  CheckBody(Body::kTranscription, fields);
+  return {MediaFile::FromBytes(std::string(recording), "file"), std::move(fields)};
+}
+
+std::string TextOf(const Json& fields, std::string_view name, const char* fallback = "") {
+  const Json& value = Member(fields, name);
+  return value.is_null() ? fallback : value.get<std::string>();
+}
+
+// "01:02:03,400", with `point` for the comma.
+std::string Timestamp(double seconds, char point) {
+  const int64_t ms = std::llround(seconds * 1000);
+  return fmt::format("{:02}:{:02}:{:02}{}{:03}", ms / 3600000, ms / 60000 % 60, ms / 1000 % 60,
+                     point, ms % 1000);
+}
+
+class Transcriber : public std::enable_shared_from_this<Transcriber> {
+ public:
+  Transcriber(std::shared_ptr<ApiCall> call, Upload form)
+      : call_(std::move(call)),
+        form_(std::move(form)),
+        format_(TextOf(form_.fields, "response_format", "json")),
+        stream_(Member(form_.fields, "stream") == true) {
+    constexpr std::string_view kFormats[] = {"json", "text", "verbose_json", "srt", "vtt"};
+    if (std::ranges::find(kFormats, format_) == std::end(kFormats)) {
+      RefuseField("response_format", "json, text, verbose_json, srt or vtt", format_);
+    }
+    if (stream_ && format_ != "json" && format_ != "text") {
+      RefuseField("response_format", "json or text in a stream", format_);
+    }
+  }
+
+  // Submits the next piece, or answers.
+  void Advance() {
+    if (!pieces_) {
+      pieces_.emplace(call_->context.builder, form_.file,
+                      TranscriptionOptions{.language = TextOf(form_.fields, "language"),
+                                           .hint = TextOf(form_.fields, "prompt"),
+                                           .context = call_->context.MaxLength()});
+    }
+    std::optional<TranscriptionPiece> piece = pieces_->Next();
+    if (!piece) return Answer();
+    segments_.push_back({piece->start, piece->end});
+    Request& request = piece->request;
+    if (const Json& temperature = Member(form_.fields, "temperature"); !temperature.is_null()) {
+      request.sampling.temperature = temperature.get<float>();
+    }
+    request.cache_salt = TextOf(form_.fields, "cache_salt");
+    request.is_cancelled = [call = call_] { return call->over(); };
+    const auto go_on = [self = shared_from_this()](Reply reply) {
+      if (!AcceptReply(*self->call_, reply)) return;
+      self->call_->RunOn(self->call_->context.media_workers, [self, done = std::move(reply)] {
+        self->Add(done);
+        self->Advance();
+      });
+    };
+    if (Service& service = call_->context.service; segments_.size() == 1) {
+      service.Submit(std::move(request), go_on);
+    } else {
+      service.SubmitSequel(std::move(request), go_on);
+    }
+    if (stream_) call_->Send("");
+  }
+
+ private:
+  struct Segment {
+    double start = 0;
+    double end = 0;
+    std::string text;
+  };
+
+  void Add(const Reply& reply) {
+    Segment& segment = segments_.back();
+    segment.text = AppendToTranscript(text_, reply.text);
+    input_tokens_ += reply.prompt_tokens;
+    output_tokens_ += std::ssize(reply.tokens);
+    if (reply.finish_reason != FinishReason::kStop) {
+      Warn("the text of {:.1f} s to {:.1f} s was cut short ({})", segment.start, segment.end,
+           FinishReasonName(reply.finish_reason));
+    }
+    if (stream_) {
+      call_->Send(Event(DumpJson({{"type", "transcript.text.delta"}, {"delta", segment.text}})));
+    }
+  }
+
+  void Answer() {
+    if (stream_) {
+      Json done = Summary();
+      done["type"] = "transcript.text.done";
+      call_->Send(Event(DumpJson(done)));
+      return call_->EndStream();
+    }
+    if (format_.ends_with("json")) return call_->Respond({.body = DumpJson(Summary())});
+    HttpResponse response = {.content_type = "text/plain; charset=utf-8",
+                             .body = format_ == "text" ? text_ + "\n" : Subtitles()};
+    if (!call_->notices.empty()) {  // As ASCII, which is all that a header may hold.
+      response.headers.emplace_back(
+          "Culet-Notices",
+          Json(call_->notices).dump(-1, ' ', true, Json::error_handler_t::replace));
+    }
+    call_->Respond(std::move(response));
+  }
+
+  Json Summary() const {
+    Json summary = {{"text", text_}};
+    if (!call_->notices.empty()) summary["notices"] = call_->notices;
+    if (format_ != "verbose_json") {
+      summary["usage"] = {{"type", "tokens"},
+                          {"input_tokens", input_tokens_},
+                          {"output_tokens", output_tokens_},
+                          {"total_tokens", input_tokens_ + output_tokens_}};
+      return summary;
+    }
+    summary["task"] = "transcribe";
+    summary["language"] = TextOf(form_.fields, "language", "unknown");
+    summary["duration"] = segments_.empty() ? 0 : segments_.back().end;
+    Json& list = summary["segments"] = Json::array();
+    for (const auto& [start, end, text] : segments_) {
+      list.push_back({{"id", list.size()}, {"start", start}, {"end", end}, {"text", text}});
+    }
+    return summary;
+  }
+
+  std::string Subtitles() const {
+    const bool is_vtt = format_ == "vtt";
+    const char point = is_vtt ? '.' : ',';
+    std::string cues = is_vtt ? "WEBVTT\n\n" : "";
+    int number = 0;
+    for (const auto& [start, end, text] : segments_) {
+      std::string line;
+      for (const char c : TrimBlanks(text)) {
+        if (is_vtt && (c == '&' || c == '<' || c == '>')) {
+          line += c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;";
+        } else {
+          line += c == '\n' || c == '\r' ? ' ' : c;  // A blank line would end the cue.
+        }
+      }
+      if (line.empty()) continue;
+      cues += fmt::format("{}\n{} --> {}\n{}\n\n", ++number, Timestamp(start, point),
+                          Timestamp(end, point), line);
+    }
+    return cues;
+  }
+
+  const std::shared_ptr<ApiCall> call_;
+  const Upload form_;
+  const std::string format_;
+  const bool stream_;
+  std::optional<Transcription> pieces_;
+  std::vector<Segment> segments_;
+  std::string text_;
+  int64_t input_tokens_ = 0;
+  int64_t output_tokens_ = 0;
+};
+
+}  // namespace
+
+void ServeTranscription(const std::shared_ptr<ApiCall>& call) {
+  // The piece under way, the sound that the cutter has read beyond it, and the decoder.
+  constexpr size_t kPieceBytes = 6 << 20;
+  Upload form = ReadForm(call->request);
+  call->memory->Set(form.file.size() + kPieceBytes);
+  const auto transcriber = std::make_shared<Transcriber>(call, std::move(form));
+  CheckRoom(call->context, call->context.media_workers);
+  call->RunOn(call->context.media_workers, [transcriber] { transcriber->Advance(); });
+}
+
+}  // namespace culet::server
