@@ -43,14 +43,22 @@ add_subdirectory(src/backend/cuda)
 add_subdirectory(src/backend/device)
 culet_module(model culet_checkpoint culet_backend)
 culet_module(engine culet_model culet_media culet_cache culet_backend_device)
+culet_module(frontend culet_engine culet_hub)
+target_compile_options(culet_frontend PRIVATE -O1) # JSON and tables are slow to optimise.
 add_subdirectory(src/cli)
 add_subdirectory(src/server)
 add_subdirectory(src/api)
 add_subdirectory(bench)
 
+if(CULET_BUILD_TESTS) # These read request bodies.
+  foreach(target engine_test encode_prompt text_driver)
+    target_link_libraries(${target} PRIVATE culet_frontend)
+  endforeach()
+endif()
+
 if(CULET_SANITIZE) # These do little of the work, and instrumented code is slow to optimise.
-  foreach(target culet culet_api culet_backend_cuda culet_backend_device culet_cache culet_checkpoint culet_hub
-          culet_model culet_server)
+  foreach(target culet culet_api culet_backend_cuda culet_backend_device culet_cache culet_checkpoint
+          culet_frontend culet_hub culet_model culet_server)
     target_compile_options(${target} PRIVATE -O0 -U_FORTIFY_SOURCE)
   endforeach()
 endif()

@@ -13,7 +13,7 @@
 #include "base/json.h"
 #include "base/text_file.h"
 #include "engine/generate/generation.h"
-#include "engine/request/request_fields.h"
+#include "frontend/request_fields.h"
 
 namespace culet {
 namespace {
@@ -93,10 +93,10 @@ void Measure(const Case& test, const Tokenizer& tokenizer, int rounds) {
       ParseJson(fmt::format(R"({{"messages":[{{"role":"user","content":"Order."}}],"seed":1,{}}})",
                             test.fields),
                 test.name);
-  ChatRequest chat = ParseChatRequest(body);
+
   Request request;
   const double compile =
-      Milliseconds([&] { request = CompileRequest(ReadChatFields(body, chat), tokenizer); });
+      Milliseconds([&] { request = CompileRequest(ReadChatBody(body, {}), tokenizer); });
   std::mt19937 random(1);
   std::normal_distribution<float> normal(-8, 3);
   std::vector<float> noise(tokenizer.size());

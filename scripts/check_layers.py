@@ -1,4 +1,4 @@
-"""Holds the includes under src/ to the layers that docs/architecture.md describes."""
+"""Holds the includes and names under src/ to the layers that docs/architecture.md describes."""
 
 import argparse
 import re
@@ -20,9 +20,10 @@ MAY_USE: dict[str, set[str]] = {
     "backend": {"tensor"},
     "model": {"checkpoint", "tensor", "backend"},
     "engine": BELOW_ENGINE,
-    "api": {"engine", "hub", "checkpoint"},
-    "server": {"engine"},
-    "cli": BELOW_ENGINE | {"engine", "server"},
+    "frontend": {"engine", "hub", "checkpoint", "text", "media"},
+    "api": {"frontend"},
+    "server": {"frontend"},
+    "cli": BELOW_ENGINE | {"engine", "frontend", "server"},
 }
 # The parts of these layers, and the others that each may use. "." is the layer's own files.
 PARTS: dict[str, dict[str, set[str]]] = {
@@ -62,11 +63,32 @@ PARTS: dict[str, dict[str, set[str]]] = {
         "schedule": {"request", "generate", "draft", "encode", "setup"},
         ".": {"request", "setup", "schedule"},
     },
+    "server": {
+        "http": {"."},
+        "core": {".", "http"},
+        "protocols": {".", "http", "core"},
+        "page": {".", "http", "core"},
+        ".": {"http", "core", "protocols", "page"},
+    },
+    "cli": {
+        "terminal": set(),
+        "options": {"terminal"},
+        "run": {"terminal", "options"},
+        "commands": {".", "terminal", "options", "run"},
+        "bench": {".", "terminal", "options", "run"},
+        "verify": {".", "terminal", "options", "run"},
+        ".": {"terminal", "options", "run"},
+    },
 }
-# These may also use the headers that the engine's own interface includes.
-FRONT_ENDS = {"api", "server"}
+# These may also use the headers that the engine's interface includes, and JSON's helpers.
+THIN_LAYERS = {"api", "server"}
+# Only these may spell a setting as a flag.
+FRONT_ENDS = {"api", "server", "cli"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
+TYPE = re.compile(r"^(?:class|struct|union|enum class) (\w+)(?: final)?(?: : [^;{]*)? \{", re.M)
+COMMENT_OR_STRING = re.compile(r'//.*|\'\\?.\'|("(?:\\.|[^"\\\n])*")')
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
 
 
 def own_includes(path: Path) -> Iterator[tuple[int, str]]:
@@ -107,13 +129,20 @@ def objection(name: str, header: str, engine_interface: set[str]) -> str | None:
         return f"{PurePosixPath(folder, own)} may not include {header}"
     if parts[0] in MAY_USE[folder] | {folder, "base"}:
         return None
-    if folder in FRONT_ENDS and header in engine_interface:
+    if folder in THIN_LAYERS and header in engine_interface:
         return None
     return f"{folder} may not include {header}"
 
 
 def violations(source: Path) -> Iterator[str]:
-    engine_interface = reachable(source, "engine/engine.h")
+    engine_interface = reachable(source, "engine/engine.h") | {
+        "engine/service.h",
+        "engine/prompt/transcription.h",
+        "engine/request/refusal.h",
+        "media/media_file.h",
+        "text/schema/python_value.h",
+    }
+    types: dict[str, str] = {}
     for path in sorted(source.rglob("*")):
         if path.suffix not in {".h", ".cc", ".cu", ".inc"}:
             continue
@@ -128,6 +157,14 @@ def violations(source: Path) -> Iterator[str]:
         for number, header in own_includes(path):
             if message := objection(name, header, engine_interface):
                 yield f"{path}:{number}: {message}"
+        text = path.read_text(encoding="utf-8")
+        for type_name in TYPE.findall(text):
+            if types.setdefault(type_name, name) != name:
+                yield f"{path}: {types[type_name]} has a type named {type_name} too"
+        for string in [] if folder in FRONT_ENDS else COMMENT_OR_STRING.findall(text):
+            # A whole command that a user may type is no setting.
+            if (flag := FLAG.search(string)) and "`culet " not in string:
+                yield f"{path}: only a front end may name {flag[0]}; use Spell()"
 
 
 def main() -> int:

@@ -3,7 +3,7 @@ add_library(culet_api SHARED ${sources})
 add_library(culet::culet ALIAS culet_api)
 target_include_directories(culet_api PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(culet_api PRIVATE culet_engine culet_hub ${CMAKE_DL_LIBS})
+target_link_libraries(culet_api PRIVATE culet_frontend ${CMAKE_DL_LIBS})
 set_target_properties(culet_api PROPERTIES OUTPUT_NAME culet EXPORT_NAME culet
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(NOT SKBUILD) # A wheel cannot hold links, and its library has only one user.

@@ -1,19 +1,17 @@
 #include "api/chat_body.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/json_field.h"
 #include "base/utf8.h"
-#include "engine/request/request_fields.h"
+#include "frontend/request_fields.h"
 
 namespace culet::api {
 namespace {
 
-// Besides the conversation's and GenerationFields(). The last two are ignored, so that a server's
-// body can be used as it is.
-constexpr std::string_view kOtherFields[] = {"cache_salt", "model", "stream"};
+constexpr RoutePolicy kLibraryPolicy = {.files = FileAccess::kAttached,
+                                        .refuses_unknown_fields = true};
 
 const char* PartType(culet_media_kind kind) {
   switch (kind) {
@@ -38,18 +36,7 @@ ChatBody::ChatBody(std::string_view json) : body_(ParseJson(json, "the body")) {
   for (const JsonField& message : messages.Items()) {
     if (!message.value().is_object()) message.Refuse("an object");
   }
-  RefuseUnknownFields();
-}
-
-void ChatBody::RefuseUnknownFields() const {
-  for (const auto& [name, value] : body_.get_ref<const Json::object_t&>()) {
-    if (value.is_null() || std::ranges::count(kOtherFields, name) > 0 ||
-        std::ranges::count(kChatRequestFields, name) > 0 ||
-        std::ranges::count(GenerationFields(BodyKind::kChat), name, &FieldSpec::name) > 0) {
-      continue;
-    }
-    Fail("a request has no field '{:.60}'", name);
-  }
+  CheckFieldNames(body_, ChatFields(), kLibraryPolicy);
 }
 
 void ChatBody::AddMessage(const std::string& role) {
@@ -89,38 +76,14 @@ void ChatBody::AddText(const std::string& text) {
 
 void ChatBody::AddMedia(culet_media_kind kind, const std::string& source) {
   const char* type = PartType(kind);
-  if (!attachments_.contains(source)) Attach(source, MediaFile::Open(source));
+  if (!files_.Has(source)) Attach(source, MediaFile::Open(source));
   AddPart({{"type", type}, {type, source}});
 }
 
-void ChatBody::Attach(const std::string& name, MediaFile file) {
-  if (name.empty() || IsDataUrl(name)) {
-    FailWrongCall("an attachment's name cannot be empty or start with 'data:'");
-  }
-  if (!attachments_.emplace(name, std::move(file)).second) {
-    FailWrongCall("the request has an attachment named '{}' already", name);
-  }
-}
-
-MediaFile ChatBody::Attachment(const std::string& name) const {
-  const auto found = attachments_.find(name);
-  if (found == attachments_.end()) {
-    Fail("expected a data URL or an attachment, but nothing is attached as '{:.80}'", name);
-  }
-  return found->second;
-}
-
-Request ChatBody::Compile(const LoadedModel& model, std::function<bool()> is_cancelled) const {
-  ChatRequest chat = ParseChatRequest(body_);
-  Request request = CompileRequest(ReadChatFields(body_, chat), *model.tokenizer);
-  request.cache_salt = JsonField(body_, "")["cache_salt"].StringOr("");
-  PreparedPrompt prompt =
-      model.builder.Build(chat, {.open = [&](const std::string& name) { return Attachment(name); },
-                                 .max_tokens = model.MaxTokens(),
-                                 .is_cancelled = std::move(is_cancelled)});
-  request.prompt = std::move(prompt.ids);
-  request.media = std::move(prompt.media);
-  return request;
+Conversation ChatBody::Read() const {
+  Conversation conversation = ReadChatBody(body_, kLibraryPolicy);
+  conversation.files = files_;
+  return conversation;
 }
 
 }  // namespace culet::api

@@ -3,13 +3,12 @@
 
 #include <culet/culet.h>
 
-#include <functional>
-#include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "api/loaded_model.h"
 #include "base/json.h"
+#include "frontend/conversation.h"
 
 namespace culet::api {
 
@@ -20,19 +19,16 @@ class ChatBody {
   void AddMessage(const std::string& role);
   void AddText(const std::string& text);
   void AddMedia(culet_media_kind kind, const std::string& source);
-  void Attach(const std::string& name, MediaFile file);
+  void Attach(const std::string& name, MediaFile file) { files_.Add(name, std::move(file)); }
 
-  // Decodes the media. The request has no callbacks yet.
-  Request Compile(const LoadedModel& model, std::function<bool()> is_cancelled) const;
+  Conversation Read() const;
 
  private:
   Json& LastContent();
   void AddPart(Json part);
-  void RefuseUnknownFields() const;
-  MediaFile Attachment(const std::string& name) const;
 
   Json body_;
-  std::map<std::string, MediaFile> attachments_;
+  AttachedFiles files_;
 };
 
 }  // namespace culet::api

@@ -28,12 +28,12 @@ struct Channel {
 }  // namespace culet::api
 
 struct culet_engine {
-  std::shared_ptr<culet::api::LoadedModel> model;
+  std::shared_ptr<culet::ServedModel> model;
 };
 
 struct culet_request {
-  std::weak_ptr<culet::api::LoadedModel> model;  // Closing the engine frees the model at once.
-  std::optional<culet::api::ChatBody> body;      // Until it starts.
+  std::weak_ptr<culet::ServedModel> model;   // Closing the engine frees the model at once.
+  std::optional<culet::api::ChatBody> body;  // Until it starts.
   std::shared_ptr<culet::api::Channel> channel = std::make_shared<culet::api::Channel>();
   bool scored = false;
   std::optional<culet::Delta> delta;
@@ -130,20 +130,21 @@ FetchOptions Reporting(culet_progress_callback callback, void* user) {
 
 void Start(culet_request* request) {
   const ChatBody& body = BodyOf(request);
-  const std::shared_ptr<LoadedModel> model = request->model.lock();
+  const std::shared_ptr<ServedModel> model = request->model.lock();
   if (!model) FailWrongCall("the request's engine is closed");
   const std::shared_ptr<Channel> channel = request->channel;
   const auto is_cancelled = [channel] { return channel->cancelled.load(); };
   try {
-    Request compiled = body.Compile(*model, is_cancelled);
-    request->scored = compiled.logprobs;
-    compiled.is_cancelled = is_cancelled;
-    compiled.on_delta = [channel](const Delta& delta) { channel->mailbox.Post(delta); };
-    model->service.Submit(std::move(compiled),
-                          [channel](Reply reply) { channel->mailbox.Finish(std::move(reply)); });
+    const Request prepared =
+        PrepareRequest(body.Read(), model->builder,
+                       {.max_tokens = model->MaxLength(), .is_cancelled = is_cancelled});
+    request->scored = prepared.logprobs;
+    model->service.Submit(MakeChoices({&prepared, 1}, 1, is_cancelled, [channel](ReplyEvent event) {
+      channel->mailbox.Post(std::move(event));
+    }));
   } catch (const Error&) {
     if (!is_cancelled()) throw;
-    channel->mailbox.Finish({.finish_reason = FinishReason::kCancelled});
+    channel->mailbox.Post({.news = Reply{.finish_reason = FinishReason::kCancelled}});
   }
   request->body.reset();
 }
@@ -171,13 +172,12 @@ culet_status culet_engine_open(const char* model, const char* options,
   return api::Guarded([&] {
     *api::Given(engine, "engine") = nullptr;
     *engine = new culet_engine{
-        api::LoadModel(model != nullptr ? model : std::string(culet::kDefaultModel),
-                       options != nullptr ? options : "{}", api::Reporting(progress, user))};
+        api::LoadModel(model, options != nullptr ? options : "{}", api::Reporting(progress, user))};
   });
 }
 
 int32_t culet_engine_max_tokens(const culet_engine* engine) {
-  return engine != nullptr ? engine->model->MaxTokens() : 0;
+  return engine != nullptr ? engine->model->MaxLength() : 0;
 }
 
 void culet_engine_close(culet_engine* engine) { delete engine; }

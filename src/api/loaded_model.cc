@@ -2,17 +2,12 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <mutex>
-#include <utility>
 
-#include "api/settings.h"
+#include "base/cache_folder.h"
 #include "base/executable.h"
-#include "checkpoint/drafter/drafter.h"
-#include "checkpoint/encoders/media.h"
-#include "engine/own_drafter.h"
-#include "hub/locate.h"
+#include "frontend/request_fields.h"
 
 namespace culet::api {
 namespace {
@@ -28,57 +23,39 @@ void LocateInstallation() {
                                       : (folder / CULET_INSTALLED_PROGRAMS).lexically_normal());
 }
 
-Checkpoint OpenModel(const std::string& name, const Settings& settings, const FetchOptions& fetch) {
-  const std::optional<std::filesystem::path> local = FindLocalModel(name);
-  Checkpoint checkpoint = OpenCheckpoint(local ? *local : FetchModel(name, fetch));
-  SetProjectorFetcher(checkpoint, [model = checkpoint.path] { return FetchProjector(model); });
-  if (settings.projector) UseProjector(checkpoint, *settings.projector);
-  if (settings.quantize) Quantise(checkpoint, *settings.quantize);
-  return checkpoint;
+std::string SpellForPrograms(std::string_view name, std::string_view value) {
+  if (name == "raw") return "the command line's --raw";
+  return SpellInBody(name).value_or(SpellAsKey(name, value));
 }
 
-// As the command line does.
-void ChooseDrafter(const std::string& name, const Checkpoint& model, const FetchOptions& fetch,
-                   Settings& settings) {
-  const std::optional<std::string>& asked = settings.draft;
-  settings.engine.draft.lookup = asked != "off";
-  if (!asked) {
-    const bool is_sample = name == kSampleName && model.path != kSampleName;
-    const auto own = is_sample ? SampleFolder() / "drafter" : FetchUsualDrafter(model.path, fetch);
-    if (own) OfferDrafter(*own, model, settings.engine);
-  } else if (asked != "off" && asked != "lookup") {
-    const std::optional<std::filesystem::path> local = FindLocalDrafter(*asked);
-    settings.engine.draft.drafter = std::make_shared<const DrafterCheckpoint>(
-        OpenDrafter(local ? *local : FetchDrafter(*asked, fetch), model));
+// Any fault in them is a wrong call.
+ModelOptions ReadOptions(std::string_view json) try {
+  const Json given = ParseJson(json, "the options");
+  if (!given.is_object()) JsonField(given, "the options").Refuse("an object");
+  ModelOptions options = {.engine = {.cache_folder = CacheFolder()}};
+  for (const auto& [name, value] : given.get_ref<const Json::object_t&>()) {
+    if (value.is_null()) continue;
+    const Field<ModelOptions>* field = FindField(ModelFields(), name);
+    if (field == nullptr) Fail("an engine has no option '{:.60}'", name);
+    field->Read({value, name}, options);
   }
+  return options;
+} catch (const Error& error) {
+  FailWrongCall("{}", error.what());
 }
 
 }  // namespace
 
-LoadedModel::LoadedModel(const std::shared_ptr<const Checkpoint>& checkpoint,
-                         std::shared_ptr<const Tokenizer> its_tokenizer,
-                         const EngineOptions& engine, const ServiceOptions& options)
-    : tokenizer(std::move(its_tokenizer)),
-      builder(checkpoint, tokenizer),
-      service(checkpoint, tokenizer, engine, options) {}
-
-int LoadedModel::MaxTokens() const {
-  const Footprint footprint = service.footprint();
-  return std::min(footprint.context, footprint.context_in_budget);
-}
-
-std::shared_ptr<LoadedModel> LoadModel(const std::string& name, std::string_view options,
+std::shared_ptr<ServedModel> LoadModel(const char* name, std::string_view options,
                                        const FetchOptions& fetch) {
   static std::once_flag located;
   std::call_once(located, LocateInstallation);
-  Settings settings = ReadSettings(options);
-  Checkpoint checkpoint = OpenModel(name, settings, fetch);
-  ChooseDrafter(name, checkpoint, fetch, settings);
-  std::shared_ptr<const Tokenizer> tokenizer;  // The builder refuses a model that has none.
-  if (checkpoint.vocabulary) tokenizer = std::make_shared<Tokenizer>(*checkpoint.vocabulary);
-  checkpoint.vocabulary.reset();
-  auto model = std::make_shared<LoadedModel>(std::make_shared<Checkpoint>(std::move(checkpoint)),
-                                             tokenizer, settings.engine, settings.service);
+  SetSpeller(SpellForPrograms);
+  ModelOptions chosen = ReadOptions(options);
+  if (name != nullptr) chosen.name = name;
+  // The caller's callback need not outlast this call.
+  chosen.watch_download = [fetch](bool deferred) { return deferred ? FetchOptions() : fetch; };
+  auto model = std::make_shared<ServedModel>(OpenModel(chosen), chosen);
   model->service.WaitUntilReady();
   return model;
 }

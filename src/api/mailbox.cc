@@ -15,17 +15,15 @@ bool Await(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
 
 }  // namespace
 
-void Mailbox::Post(const Delta& delta) {
+void Mailbox::Post(ReplyEvent event) {
   const std::lock_guard lock(mutex_);
-  deltas_.push_back(delta);
+  if (Delta* delta = std::get_if<Delta>(&event.news)) {
+    deltas_.push_back(std::move(*delta));
+  } else {
+    reply_ = std::move(std::get<Reply>(event.news));
+    finished_.notify_all();
+  }
   posted_.notify_all();
-}
-
-void Mailbox::Finish(Reply reply) {
-  const std::lock_guard lock(mutex_);
-  reply_ = std::move(reply);
-  posted_.notify_all();
-  finished_.notify_all();
 }
 
 bool Mailbox::TakeDelta(Timeout timeout, std::optional<Delta>& delta) {

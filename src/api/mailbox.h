@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "engine/request/request.h"
+#include "frontend/reply_events.h"
 
 namespace culet::api {
 
@@ -15,8 +15,7 @@ using Timeout = std::optional<std::chrono::milliseconds>;  // Unset: for ever.
 
 class Mailbox {
  public:
-  void Post(const Delta& delta);
-  void Finish(Reply reply);
+  void Post(ReplyEvent event);
 
   // False if the time ran out. `delta` is left empty after the last one.
   bool TakeDelta(Timeout timeout, std::optional<Delta>& delta);

@@ -61,7 +61,10 @@ void JsonField::Refuse(std::string_view expected) const {
   constexpr size_t kMaxShownBytes = 60;
   std::string found = value_.is_null() ? "nothing" : DumpJson(value_);
   if (found.size() > kMaxShownBytes) found = fmt::format("a long {}", value_.type_name());
-  Fail("{}: expected {}, found {}", path_.empty() ? "the request" : path_, expected, found);
+  throw FieldError(path_,
+                   fmt::format("{}: expected {}, found {}", path_.empty() ? "the request" : path_,
+                               expected, found),
+                   value_.is_null());
 }
 
 }  // namespace culet

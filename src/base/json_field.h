@@ -8,7 +8,23 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
+
 namespace culet {
+
+// The message starts with the field's path.
+class FieldError : public Error {
+ public:
+  FieldError(std::string field, const std::string& message, bool is_missing = false)
+      : Error(ErrorKind::kFailure, message), field_(std::move(field)), is_missing_(is_missing) {}
+
+  const std::string& field() const { return field_; }
+  bool is_missing() const { return is_missing_; }
+
+ private:
+  std::string field_;
+  bool is_missing_;
+};
 
 // Refers to the value, which must outlive it. A function that finds the wrong type throws.
 class JsonField {
@@ -38,7 +54,7 @@ class JsonField {
   // The JSON text of an object, or nothing for null.
   std::string ObjectText() const;
 
-  // "PATH: expected EXPECTED, found VALUE".
+  // Throws FieldError: "PATH: expected EXPECTED, found VALUE".
   [[noreturn]] void Refuse(std::string_view expected) const;
 
  private:

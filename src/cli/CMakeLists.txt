@@ -4,7 +4,7 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_executable(culet ${sources})
 target_include_directories(culet PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(culet PRIVATE culet_server culet_hub CLI11::CLI11 PkgConfig::libedit)
+target_link_libraries(culet PRIVATE culet_server CLI11::CLI11 PkgConfig::libedit)
 
 # Parsing takes microseconds however it is compiled, and CLI11 is slow to optimise.
 set_source_files_properties(command_line.cc PROPERTIES

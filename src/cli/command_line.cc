@@ -9,10 +9,13 @@
 #include "base/error.h"
 #include "cli/command_table.h"
 #include "cli/commands.h"
+#include "cli/run/downloads.h"
 #include "cli/terminal/terminal.h"
 
 namespace culet {
 namespace {
+
+constexpr size_t kHelpColumns = 80;
 
 // Later releases of CLI11 fill the help's lines anew, which breaks its examples in two.
 class HelpAsWritten : public CLI::Formatter {
@@ -33,9 +36,14 @@ class HelpAsWritten : public CLI::Formatter {
     const std::string indent(get_column_width(), ' ');
     std::string text = "  " + make_option_name(option, is_positional) + make_option_opts(option);
     text += text.size() < indent.size() ? indent.substr(text.size()) : '\n' + indent;
-    for (const char c : option->get_description()) {
-      text += c;
-      if (c == '\n') text += indent;
+    std::istringstream words(option->get_description());
+    size_t column = indent.size();
+    for (std::string word; words >> word; column += word.size()) {
+      if (column > indent.size() && ++column + word.size() > kHelpColumns) {
+        text += '\n' + indent;
+        column = indent.size();
+      }
+      text += column > indent.size() ? " " + word : word;
     }
     return text + '\n';
   }
@@ -50,7 +58,11 @@ void AddOption(CLI::App& command, const Option& option) {
     return;
   }
   const CLI::callback_t store_one = [name, store = option.store](const CLI::results_t& values) {
-    store(name, values.front());  // Each call has one, but CLI11 may put a marker after "{}".
+    try {
+      store(name, values.front());  // Each call has one, but CLI11 may put a marker after "{}".
+    } catch (const Error& error) {
+      FailWrongCall("{}", error.what());
+    }
     return true;
   };
   CLI::Option* added = command.add_option(option.names, store_one, option.help);
@@ -128,7 +140,13 @@ int RunCommandLine(const std::string& invoked_as, const std::vector<std::string>
     const CLI::Option* option = program.get_subcommand(command.name)->get_option_no_throw(name);
     return option != nullptr && option->count() > 0;
   });
-  arguments.engine.cache_folder = CacheFolder();
+  ModelOptions& model = arguments.model;
+  if (model.draft == "off" && model.draft_width > 0) {
+    FailWrongCall("--draft-width {} cannot be used with --draft off",
+                  model.draft_width.value_or(0));
+  }
+  model.engine.cache_folder = CacheFolder();
+  model.watch_download = WatchDownload;
   return command.run(arguments);
 }
 

@@ -22,19 +22,16 @@ Example:
 }
 
 void DefineGenerate(OptionTable& command, Arguments& arguments) {
-  ExpectOneStream(command, arguments.engine);
+  ExpectOneStream(command, arguments);
   AddModel(command, arguments);
   AddJson(command, arguments);
-  General(command).Flag("--logprobs", "With --json: each token's log-probability",
-                        arguments.sampling.logprobs);
-  General(command).Integer("--top-logprobs", "The same, and the N likeliest tokens at each place",
-                           1, kMaxTopLogprobs, arguments.sampling.top_logprobs);
-  AddProjector(command, arguments);
+  AddRequestField(General(command), "logprobs", arguments.prompt);
+  AddRequestField(General(command), "top_logprobs", arguments.prompt);
+  AddModelField(command, "mmproj", arguments);
   AddPrompt(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
-  AddSampling(command, arguments);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddSampling(command, arguments.prompt);
+  AddEngine(command, arguments);
   AddDrafting(command, arguments);
   command.footer =
       R"(The answer goes to standard output; reasoning and statistics to standard error.
@@ -49,14 +46,13 @@ Examples:
 }
 
 void DefineChat(OptionTable& command, Arguments& arguments) {
-  ExpectOneStream(command, arguments.engine);
+  ExpectOneStream(command, arguments);
   AddModel(command, arguments);
-  AddProjector(command, arguments);
+  AddModelField(command, "mmproj", arguments);
   AddChatFormat(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
-  AddSampling(command, arguments);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddSampling(command, arguments.prompt);
+  AddEngine(command, arguments);
   AddDrafting(command, arguments);
   command.footer = R"(Ctrl-C stops a reply, Ctrl-D leaves, and /help lists the rest.
 
@@ -69,11 +65,10 @@ void DefineScore(OptionTable& command, Arguments& arguments) {
   AddJson(command, arguments);
   General(command).Integer("--top", "Tokens to list at each position. Default: 5", 1, kMaxInt,
                            arguments.top);
-  AddProjector(command, arguments);
+  AddModelField(command, "mmproj", arguments);
   AddPrompt(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddEngine(command, arguments);
   command.footer = R"(Examples:
   culet score --raw -p "The capital of France is"
   culet score --ids ids.json --precision exact --top 64 --json)";
@@ -83,7 +78,7 @@ void DefineTokenize(OptionTable& command, Arguments& arguments) {
   AddModel(command, arguments);
   AddJson(command, arguments);
   General(command).Flag("--pieces", "Show each token's text too", arguments.pieces);
-  AddProjector(command, arguments);
+  AddModelField(command, "mmproj", arguments);
   AddPrompt(command, arguments.prompt);
   AddMedia(command, arguments.prompt);
   command.footer = R"(Examples:
@@ -93,11 +88,11 @@ void DefineTokenize(OptionTable& command, Arguments& arguments) {
 
 void DefineTranscribe(OptionTable& command, Arguments& arguments) {
   TranscribeArguments& transcribe = arguments.transcribe;
-  ExpectOneStream(command, arguments.engine);
+  ExpectOneStream(command, arguments);
   Section section = General(command);
   section.Text("file,--audio", "FILE", "A recording or a video, of any length", transcribe.file);
   AddModel(command, arguments);
-  AddProjector(command, arguments);
+  AddModelField(command, "mmproj", arguments);
   AddJson(command, arguments);
   section.Text("--language", "NAME", "Such as German or de. Default: as spoken",
                transcribe.language);
@@ -106,8 +101,7 @@ void DefineTranscribe(OptionTable& command, Arguments& arguments) {
                transcribe.timestamps);
   section.Integer("-n,--max-tokens", "Longest text of one piece. Default: by its length", 1,
                   kMaxInt, transcribe.max_tokens);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddEngine(command, arguments);
   AddDrafting(command, arguments);
   command.footer = R"(It cuts the sound at pauses into pieces of at most 30 s, and prints a line for
 each.
@@ -132,20 +126,21 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
   section.Integer("--depth", "Tokens in the cache before each part. Default: 0", 0, kMaxBenchTokens,
                   bench.depth);
   section.Integer("--replay", "Time each task on one thread, and replay them on N simulated cores",
-                  1, kMaxThreads, arguments.engine.replay_cores);
+                  1, kMaxThreads, arguments.model.engine.replay_cores);
   section.Integer("--batch", "Sequences that decode together. Default: 1", 1, kMaxBenchBatch,
                   bench.batch);
   section.Integer("--repeat", "Runs to take the median of. Default: 3", 1, kMaxBenchRepeat,
                   bench.repeat);
-  section.Flag("--profile", "Show the time of each kind of operation", arguments.engine.profile);
+  section.Flag("--profile", "Show the time of each kind of operation",
+               arguments.model.engine.profile);
   section
       .Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
             bench.synthetic)
       .words = {"E2B", "E4B", "12B", "26B-A4B", "31B"};
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
-  AddDrafting(command, arguments, "off");
-  command.footer = R"(Examples:
+  AddEngine(command, arguments);
+  AddDrafting(command, arguments);
+  command.footer = R"(Here nothing is drafted unless --draft is given.
+Examples:
   culet bench --synthetic E2B
   culet bench --synthetic E2B --prompt 0 --decode 0 --images 1 --frames 20
   culet bench -m model.gguf --prompt 0 --depth 8192 --batch 4)";
@@ -153,8 +148,8 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
 
 void DefinePull(OptionTable& command, Arguments& arguments) {
   General(command).Text("name,-m,--model", "MODEL",
-                        fmt::format("org/name[:QUANT]. Default:\n{}", kDefaultModel),
-                        arguments.model);
+                        fmt::format("org/name[:QUANT]. Default: {}", kDefaultModel),
+                        arguments.model.name);
   AddJson(command, arguments);
   command.footer = R"(It prints the model's path in the Hugging Face cache, and honours HF_TOKEN,
 HF_HOME, HF_ENDPOINT and HF_HUB_OFFLINE.
@@ -166,15 +161,13 @@ Example:
 void DefineConvert(OptionTable& command, Arguments& arguments) {
   Section section = General(command);
   section
-      .Text(
-          "-m,--model", "MODEL",
-          "BF16, F16 or F32 weights: a folder, a .gguf file, or\norg/name on the Hugging Face hub",
-          arguments.model)
+      .Text("-m,--model", "MODEL",
+            "BF16, F16 or F32 weights: a folder, a .gguf file, or org/name on the Hugging Face hub",
+            arguments.model.name)
       .required = true;
   section.Text("-o,--output", "FILE", "The .gguf file to write", arguments.output).required = true;
-  AddQuantize(command, arguments);
-  section.Integer("-t,--threads", "Default: the fast physical cores", 1, kMaxThreads,
-                  arguments.engine.threads);
+  AddModelField(command, "quantize", arguments);
+  AddModelField(command, "threads", arguments);
   AddJson(command, arguments);
   command.footer = R"(It lists which tensors came out exact, and the error of the others. Without
 --quantize the matrices keep their type.
@@ -184,14 +177,13 @@ Example:
 }
 
 void DefineInfo(OptionTable& command, Arguments& arguments) {
-  ExpectOneStream(command, arguments.engine);
+  ExpectOneStream(command, arguments);
   AddModel(command, arguments, "none; it describes this machine alone");
   AddJson(command, arguments);
   General(command).Text("--image", "FILE", "Only tell this picture's size and tokens",
                         arguments.image);
-  AddImageTokens(General(command), arguments.prompt.media_options);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddRequestField(General(command), "image_tokens", arguments.prompt);
+  AddEngine(command, arguments);
   AddDrafting(command, arguments);
   command.footer = R"(Examples:
   culet info -m model.gguf --context 32768
@@ -203,8 +195,7 @@ void DefineVerify(OptionTable& command, Arguments& arguments) {
   AddJson(command, arguments);
   General(command).Text("--reference", "FILE", "A record of transformers' output",
                         arguments.reference);
-  AddQuantize(command, arguments);
-  AddEngine(command, arguments.engine);
+  AddEngine(command, arguments);
   command.footer = R"(It exits with 1 if a case fails its gates. The record comes from a script in
 Culet's source, which needs torch and transformers:
 

@@ -25,9 +25,8 @@ struct Completable {
   bool repeatable = false;
 };
 
-// On one line, and without the default.
+// Without the default.
 std::string HelpSummary(std::string help) {
-  std::ranges::replace(help, '\n', ' ');
   help.resize(std::min(help.find("Default:"), help.size()));
   help.erase(help.find_last_not_of(" .") + 1);
   return help;

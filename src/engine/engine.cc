@@ -15,10 +15,10 @@ namespace culet {
 class Engine::State {
  public:
   State(std::shared_ptr<const Checkpoint> model, std::shared_ptr<const Tokenizer> pieces,
-        const EngineOptions& options)
+        Setup unloaded)
       : checkpoint(std::move(model)),
         tokenizer(std::move(pieces)),
-        setup(MakeSetupThatFits(*checkpoint, options)),
+        setup(std::move(unloaded)),
         intake(setup, tokenizer.get()),
         scheduler(setup) {}
 
@@ -35,18 +35,27 @@ Footprint EstimateFootprint(const Checkpoint& checkpoint, const EngineOptions& o
   return MakeSetup(checkpoint, options).footprint;
 }
 
-Engine::Engine(std::shared_ptr<const Checkpoint> checkpoint,
-               std::shared_ptr<const Tokenizer> tokenizer, const EngineOptions& options)
-    : state_(std::make_unique<State>(checkpoint, tokenizer, options)) {
-  try {
+Engine::Engine(const std::shared_ptr<const Checkpoint>& checkpoint,
+               const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& options) {
+  bool gpu_is_at_fault = options.gpu_is_optional;
+  const auto load = [&](const EngineOptions& where) {
+    Setup setup = MakeSetupThatFits(*checkpoint, where);
+    gpu_is_at_fault = false;  // The scheduler opens the disk cache.
+    state_ = std::make_unique<State>(checkpoint, tokenizer, std::move(setup));
+    gpu_is_at_fault = footprint().gpu.has_value();
     state_->setup.Load();
+    if (where.warm_up || (footprint().gpu && MayGiveUpGpu(where))) {
+      Run({.prompt = {0}, .max_tokens = 1, .raw = true});
+      state_->scheduler.Reset();
+    }
+  };
+  try {
+    load(options);
   } catch (const std::exception& error) {
-    const std::optional<EngineOptions> on_cpu =
-        state_->setup.footprint.gpu ? GiveUpGpu(options, error) : std::nullopt;
+    const auto on_cpu = gpu_is_at_fault ? GiveUpGpu(options, error) : std::nullopt;
     if (!on_cpu) throw;
     state_.reset();  // First, so that its memory counts as free.
-    state_ = std::make_unique<State>(std::move(checkpoint), std::move(tokenizer), *on_cpu);
-    state_->setup.Load();
+    load(*on_cpu);
   }
 }
 
@@ -64,22 +73,27 @@ Reply Engine::Run(Request request) {
 void Engine::Submit(Request request, std::function<void(Reply)> on_done) {
   std::unique_ptr<Job> job = state_->intake.Accept(std::move(request));
   job->on_done = std::move(on_done);
-  state_->scheduler.Submit(std::move(job));
+  Submit(std::move(job));
 }
 
-bool Engine::Step() {
+void Engine::Submit(std::unique_ptr<Job> job) { state_->scheduler.Submit(std::move(job)); }
+
+bool Engine::Step(const StepHooks& hooks) {
   state_->scheduler.Admit();
-  state_->scheduler.RunStep();
+  if (hooks.after_admission) hooks.after_admission();
+  state_->scheduler.RunStep(hooks.has_newcomer);
   return !state_->scheduler.idle();
 }
+
+void Engine::CheckDevice() { state_->setup.backend->CheckDevice(); }
+
+void Engine::SaveCache() { state_->scheduler.SaveCache(); }
 
 const Footprint& Engine::footprint() const { return state_->setup.footprint; }
 
 EngineStatistics Engine::statistics() const { return state_->scheduler.statistics(); }
 
-AttentionCounters Engine::attention_counters() const {
-  return state_->setup.backend->attention_counters();
-}
+AttentionCounters Engine::attention_counters() const { return statistics().counters.attention; }
 
 DraftCounters Engine::draft_counters() const { return state_->setup.speculation->counters(); }
 

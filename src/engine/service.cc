@@ -14,7 +14,6 @@
 
 #include "base/log.h"
 #include "engine/schedule/intake.h"
-#include "engine/schedule/scheduler.h"
 #include "engine/setup/device_choice.h"
 #include "engine/setup/setup.h"
 
@@ -25,8 +24,9 @@ namespace {
 constexpr std::chrono::seconds kReloadPause{5};
 constexpr double kLongestRetrySeconds = 60;
 
-EngineOptions KeepingEverything(EngineOptions options) {
+EngineOptions ForService(EngineOptions options) {
   options.retention = Retention::kEverything;
+  options.warm_up = true;
   return options;
 }
 
@@ -38,13 +38,13 @@ class Service::State {
         const EngineOptions& engine, const ServiceOptions& options)
       : checkpoint_(std::move(checkpoint)),
         tokenizer_(std::move(tokenizer)),
-        engine_options_(KeepingEverything(engine)),
+
         options_(options),
-        plan_(std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), engine_options_)) {
+        plan_(std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), engine)) {
     if (options.max_waiting < 0) {
       FailWrongCall("the queue's length must be 0 or more, but is {}", options.max_waiting);
     }
-    engine_options_.memory_bytes = plan_->options.memory_bytes;
+
     statistics_.engine.page_capacity = plan_->setup.limits.budget.Capacity();
     thread_ = std::thread([this] { Work(); });
   }
@@ -131,12 +131,15 @@ class Service::State {
   // Where the model is to run, and within which limits.
   struct Plan {
     Plan(const Checkpoint& checkpoint, const Tokenizer* tokenizer, const EngineOptions& asked)
-        : options(asked), setup(MakeSetupThatFits(checkpoint, asked)), intake(setup, tokenizer) {
+        : options(ForService(asked)),
+          setup(MakeSetupThatFits(checkpoint, options)),
+          intake(setup, tokenizer) {
       setup.speculation.reset();
       options.memory_bytes = setup.footprint.budget_bytes;
       const std::optional<DeviceFootprint>& gpu = setup.footprint.gpu;
+      options.gpu_is_optional = gpu && MayGiveUpGpu(asked);
       options.device = gpu ? gpu->device.name : "cpu";
-      if (gpu) options.gpu_memory_bytes = gpu->budget_bytes;
+      options.gpu_memory_bytes = gpu ? gpu->budget_bytes : 0;
     }
 
     bool is_for_gpu() const { return setup.footprint.gpu.has_value(); }
@@ -149,28 +152,6 @@ class Service::State {
   struct Arrival {
     std::unique_ptr<Job> job;
     bool measured_for_gpu = false;
-  };
-
-  struct Model {
-    explicit Model(Setup unloaded) : setup(std::move(unloaded)), scheduler(setup) {}
-
-    // Brings it into memory, and has it show that it works.
-    void WarmUp() {
-      setup.Load();
-      std::unique_ptr<Job> trial = Intake(setup, nullptr).Accept({.prompt = {0}, .max_tokens = 1});
-      trial->on_done = [](const Reply& reply) {
-        if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
-      };
-      scheduler.Submit(std::move(trial));
-      while (!scheduler.idle()) {
-        scheduler.Admit();
-        scheduler.RunStep();
-      }
-      scheduler.Reset();
-    }
-
-    Setup setup;
-    Scheduler scheduler;
   };
 
   enum class Task : uint8_t { kStep, kUnload, kEnd };
@@ -217,7 +198,7 @@ class Service::State {
     const auto is_wanted = [this] { return !accepted_.empty() || draining_; };
     if (failure_ && statistics_.loads > 0) {
       changed_.wait_for(lock, kReloadPause, is_wanted);
-    } else if (model_ != nullptr && options_.idle_unload.count() > 0) {
+    } else if (engine_ != nullptr && options_.idle_unload.count() > 0) {
       if (!changed_.wait_for(lock, options_.idle_unload, is_wanted)) return Task::kUnload;
     } else {
       changed_.wait(lock, is_wanted);
@@ -226,28 +207,27 @@ class Service::State {
   }
 
   void Step() {
-    if (model_ == nullptr) Load();
+    if (engine_ == nullptr) Load();
     std::vector<Arrival> arrivals;
     {
       const std::lock_guard lock(mutex_);
       arrivals.swap(inbox_);
     }
-    Scheduler& scheduler = model_->scheduler;
+
     for (auto& [job, measured_for_gpu] : arrivals) {
       if (measured_for_gpu && !plan_->is_for_gpu()) job = MeasureAgain(*job);
-      if (job != nullptr) scheduler.Submit(std::move(job));
+      if (job != nullptr) engine_->Submit(std::move(job));
     }
-    scheduler.Admit();
-    Publish();
-    scheduler.RunStep([this] {
+    const auto has_newcomer = [this] {
       const std::lock_guard lock(mutex_);
       return !inbox_.empty();
-    });
+    };
+    engine_->Step({.after_admission = [this] { Publish(); }, .has_newcomer = has_newcomer});
     // With a dead device the service would stay ready, and fail every request.
     const auto failed = [](const auto& one) {
       return one.second.finish_reason == FinishReason::kError;
     };
-    if (std::ranges::any_of(replies_, failed)) model_->setup.backend->CheckDevice();
+    if (std::ranges::any_of(replies_, failed)) engine_->CheckDevice();
     Publish();
   }
 
@@ -268,33 +248,15 @@ class Service::State {
     }
   }
 
-  // Returns the options for the CPU instead, if the model fails on a GPU that `auto` chose.
-  std::optional<EngineOptions> LoadBy(const Plan& plan) {
-    bool opens_disk_cache = false;  // Which is no fault of a device.
-    try {
-      Setup setup = MakeSetupThatFits(*checkpoint_, plan.options);
-      opens_disk_cache = true;
-      auto model = std::make_unique<Model>(std::move(setup));
-      opens_disk_cache = false;
-      model->WarmUp();
-      model_ = std::move(model);
-      return std::nullopt;
-    } catch (const std::exception& error) {
-      if (opens_disk_cache || !plan.is_for_gpu()) throw;
-      std::optional<EngineOptions> on_cpu = GiveUpGpu(engine_options_, error);
-      if (!on_cpu) throw;
-      return on_cpu;
-    }
-  }
-
   // The plan changes only once the CPU has done better. Until then every load tries the GPU again.
   void Load() {
-    if (const std::optional<EngineOptions> on_cpu = LoadBy(*plan_)) {
-      auto plan = std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), *on_cpu);
-      LoadBy(*plan);
+    auto engine = std::make_unique<Engine>(checkpoint_, tokenizer_, plan_->options);
+    if (plan_->is_for_gpu() && !engine->footprint().gpu) {
+      auto plan = std::make_shared<Plan>(*checkpoint_, tokenizer_.get(), OnCpu(plan_->options));
       const std::lock_guard lock(mutex_);
       plan_.swap(plan);
     }
+    engine_ = std::move(engine);
     Publish();
     const std::lock_guard lock(mutex_);
     ++statistics_.loads;
@@ -303,16 +265,16 @@ class Service::State {
   }
 
   void Unload() {
-    if (model_ != nullptr) {
+    if (engine_ != nullptr) {
       try {
-        model_->scheduler.SaveCache();
+        engine_->SaveCache();
       } catch (const std::exception& error) {
         Warn("the cache was not saved: {}", error.what());
       }
-      const EngineStatistics last = model_->scheduler.statistics();
+      const EngineStatistics last = engine_->statistics();
       earlier_counters_ += last.counters;
       disk_bytes_ = last.disk_bytes;
-      model_.reset();
+      engine_.reset();
     }
     Publish();
   }
@@ -343,14 +305,14 @@ class Service::State {
   void Publish() {
     EngineStatistics now = {.page_capacity = plan_->setup.limits.budget.Capacity(),
                             .disk_bytes = disk_bytes_};
-    if (model_ != nullptr) now = model_->scheduler.statistics();
+    if (engine_ != nullptr) now = engine_->statistics();
     EngineCounters counters = earlier_counters_;
     now.counters = counters += now.counters;
     std::vector<std::function<void(Reply)>> callbacks;
     {
       const std::lock_guard lock(mutex_);
       statistics_.engine = std::move(now);
-      statistics_.loaded = model_ != nullptr;
+      statistics_.loaded = engine_ != nullptr;
       for (const auto& [key, reply] : replies_) {
         callbacks.push_back(std::move(accepted_.extract(key).mapped().on_done));
         const double seconds = reply.prompt_seconds + reply.decode_seconds;
@@ -369,7 +331,7 @@ class Service::State {
 
   const std::shared_ptr<const Checkpoint> checkpoint_;
   const std::shared_ptr<const Tokenizer> tokenizer_;
-  EngineOptions engine_options_;  // As they were asked for, but with the budget settled.
+
   const ServiceOptions options_;
 
   mutable std::mutex mutex_;
@@ -385,7 +347,7 @@ class Service::State {
   bool draining_ = false;
 
   // The engine thread's own.
-  std::unique_ptr<Model> model_;
+  std::unique_ptr<Engine> engine_;
   std::vector<std::pair<Key, Reply>> replies_;
   EngineCounters earlier_counters_;
   size_t disk_bytes_ = 0;  // At the last unload.

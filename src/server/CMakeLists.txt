@@ -1,6 +1,6 @@
 find_path(CULET_BOOST_INCLUDE boost/beast/http/parser.hpp REQUIRED)
 
-culet_module(server culet_engine CURL::libcurl)
+culet_module(server culet_frontend CURL::libcurl)
 target_include_directories(culet_server SYSTEM PRIVATE ${CULET_BOOST_INCLUDE})
 add_subdirectory(page)
 

@@ -14,27 +14,13 @@ Json SchemaLink(std::string_view name) {
   return {{"$ref", fmt::format("#/components/schemas/{}", name)}};
 }
 
-// A required field has either one type and null, or one schema and null.
-void ForbidNull(Json& property) {
-  if (property.contains("anyOf")) {
-    property["anyOf"].erase(property["anyOf"].size() - 1);
-  } else {
-    property["type"] = Json(property["type"].front());
-  }
-}
-
-Json RequestBody(Body kind) {
+Json RequestBody(const Route& route) {
   Json schema = {{"type", "object"}, {"required", Json::array()}, {"properties", Json::object()}};
-  for (const BodyField& field : BodyFields(kind)) {
-    const std::string name(field.spec.name);
-    Json property = FieldSchema(field.spec);
-    if (field.required) {
-      schema["required"].push_back(name);
-      ForbidNull(property);
-    }
-    schema["properties"][name] = std::move(property);
+  for (const Field<Conversation>& field : route.body()) {
+    if (field.spec.required) schema["required"].push_back(field.spec.name);
+    schema["properties"][std::string(field.spec.name)] = FieldSchema(field.spec);
   }
-  const char* type = kind == Body::kTranscription ? "multipart/form-data" : "application/json";
+  const char* type = route.body == TranscriptionFields ? "multipart/form-data" : "application/json";
   return {{"required", true}, {"content", {{type, {{"schema", std::move(schema)}}}}}};
 }
 
@@ -45,7 +31,7 @@ Json Success(const Route& route) {
   } else if (route.answer != "PlainText") {
     content["application/json"]["schema"] = SchemaLink(route.answer);
   }
-  if (route.answer == "PlainText" || route.body == Body::kTranscription) {
+  if (route.answer == "PlainText" || route.body == TranscriptionFields) {
     content["text/plain"]["schema"] = SchemaLink("PlainText");
   }
   std::string description = "The answer.";
@@ -68,7 +54,7 @@ Json Operation(const Route& route) {
          {"required", true},
          {"schema", {{"type", "string"}}}});
   }
-  if (route.body) operation["requestBody"] = RequestBody(*route.body);
+  if (route.body != nullptr) operation["requestBody"] = RequestBody(route);
   if (!route.answer.empty()) operation["responses"]["200"] = Success(route);
   for (const char* status : {"4XX", "5XX"}) {
     operation["responses"][status]["$ref"] = "#/components/responses/Error";

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "frontend/field.h"
+
 namespace culet::server {
 
 struct HttpOptions {
@@ -38,8 +40,9 @@ struct ServerOptions {
   MediaPolicy media;
   std::string model_name;
   bool think = false;  // For requests that do not say.
-  int max_queue = 256;
-  std::chrono::milliseconds idle_unload{0};  // 0: never.
 };
+
+// Those of `culet serve` that are not about the model.
+const FieldTable<ServerOptions>& ServerFields();
 
 }  // namespace culet::server

@@ -9,15 +9,16 @@ void ServeLive(const std::shared_ptr<ApiCall>& call) {
 
 void ServeHealth(const std::shared_ptr<ApiCall>& call) {
   if (call->context.draining) throw ShuttingDown();
-  if (!call->context.service.ready()) throw ApiError(503, "the model is not loaded", "not_ready");
+  if (!call->context.model.service.ready())
+    throw ApiError(503, "the model is not loaded", "not_ready");
   ServeLive(call);
 }
 
 void ServeMetrics(const std::shared_ptr<ApiCall>& call) {
   const ServerContext& context = call->context;
   const Snapshot now = {
-      .service = context.service.statistics(),
-      .budget_bytes = context.service.footprint().budget_bytes,
+      .service = context.model.service.statistics(),
+      .budget_bytes = context.model.service.footprint().budget_bytes,
       .request_bytes = context.http.memory().used(),
       .request_limit_bytes = context.http.memory().limit(),
       .connections = context.http.connections(),
@@ -37,24 +38,24 @@ void ServeEmbeddings(const std::shared_ptr<ApiCall>& /*call*/) {
 }
 
 constexpr Route kRoutes[] = {
-    {"POST", "/v1/chat/completions", "Reply to a conversation", ServeChat, Body::kChat,
+    {"POST", "/v1/chat/completions", "Reply to a conversation", ServeChat, ChatFields,
      "ChatCompletion", "ChatChunk"},
-    {"POST", "/v1/completions", "Continue text or token ids", ServeCompletion, Body::kCompletion,
+    {"POST", "/v1/completions", "Continue text or token ids", ServeCompletion, CompletionFields,
      "Completion", "Completion"},
     {"POST", "/v1/audio/transcriptions", "Write down speech", ServeTranscription,
-     Body::kTranscription, "Transcript", "TranscriptEvent"},
+     TranscriptionFields, "Transcript", "TranscriptEvent"},
     {"POST", "/v1/responses", "Reply in the form of OpenAI's Responses API", ServeResponse,
-     Body::kResponse, "Response", "TypedEvent"},
+     ResponseFields, "Response", "TypedEvent"},
     {"POST", "/v1/messages", "Reply in the form of Anthropic's Messages API", ServeMessages,
-     Body::kMessages, "AnthropicReply", "TypedEvent"},
+     MessagesFields, "AnthropicReply", "TypedEvent"},
     {"POST", "/v1/messages/count_tokens", "Count the tokens of such a prompt", ServeCountTokens,
-     Body::kCountTokens, "TokenCount"},
+     CountTokensFields, "TokenCount"},
     {"POST", "/v1/embeddings", "Not offered", ServeEmbeddings},
     {"GET", "/v1/models", "List the one model", ServeModels, {}, "ModelList"},
     {"GET", "/v1/models/{model}", "Describe it, by any name", ServeModel, {}, "Model"},
     {"POST", "/tokenize", "Turn text or a conversation into token ids", ServeTokenize,
-     Body::kTokenize, "Tokens"},
-    {"POST", "/detokenize", "Turn token ids into text", ServeDetokenize, Body::kDetokenize, "Text"},
+     TokenizeFields, "Tokens"},
+    {"POST", "/detokenize", "Turn token ids into text", ServeDetokenize, DetokenizeFields, "Text"},
     {"GET", "/", "A chat page for browsers", ServePage, {}, "Html", {}, false},
     {"GET", "/health", "Whether to send requests here", ServeHealth, {}, "Status", {}, false},
     {"GET", "/live", "Whether the process answers", ServeLive, {}, "Status", {}, false},

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "server/core/call.h"
-#include "server/core/request_body.h"
 
 namespace culet::server {
 
@@ -18,7 +16,7 @@ struct Route {
   std::string_view summary;
   // A GET is answered on the connections' thread, and a POST in a task on a worker.
   void (*serve)(const std::shared_ptr<ApiCall>& call);
-  std::optional<Body> body;
+  const BodyFields& (*body)() = nullptr;
   // Names of schemas: of a successful answer, and of its events if it can be streamed.
   std::string_view answer;
   std::string_view event;
@@ -29,6 +27,14 @@ std::span<const Route> Routes();
 const Route* FindRoute(std::string_view path);
 
 std::string OpenApiDocument();
+
+const BodyFields& CompletionFields();
+const BodyFields& TranscriptionFields();
+const BodyFields& TokenizeFields();
+const BodyFields& DetokenizeFields();
+const BodyFields& MessagesFields();
+const BodyFields& CountTokensFields();
+const BodyFields& ResponseFields();
 
 void ServeChat(const std::shared_ptr<ApiCall>& call);
 void ServeCompletion(const std::shared_ptr<ApiCall>& call);

@@ -35,18 +35,12 @@ ApiError NoSuchRoute(const std::string& path) {
 
 class Server::State final : public HttpHandler {
  public:
-  State(const std::shared_ptr<const Checkpoint>& checkpoint,
-        const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& engine,
-        const ServerOptions& options)
+  State(const OpenedModel& model, const ModelOptions& running, const ServerOptions& options)
       : http(options.http),
         context{.options = Checked(options),
                 .http = http,
-                .tokenizer = tokenizer,
-                .builder = PromptBuilder(checkpoint, tokenizer),
                 .started = UnixTime(),
-                .service = Service(
-                    checkpoint, tokenizer, engine,
-                    {.max_waiting = options.max_queue, .idle_unload = options.idle_unload})},
+                .model = ServedModel(model, running)},
         access_(options.access, options.http.host) {
     WarnIfOpenToOthers(http.addresses(), options.access);
     http.Start(*this);
@@ -116,16 +110,14 @@ class Server::State final : public HttpHandler {
   const Access access_;
 };
 
-Server::Server(const std::shared_ptr<const Checkpoint>& checkpoint,
-               const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& engine,
-               const ServerOptions& options)
-    : state_(std::make_unique<State>(checkpoint, tokenizer, engine, options)) {}
+Server::Server(const OpenedModel& model, const ModelOptions& running, const ServerOptions& options)
+    : state_(std::make_unique<State>(model, running, options)) {}
 
 Server::~Server() = default;
 
 std::string Server::url() const { return state_->http.url(); }
 
-void Server::WaitUntilReady() { state_->context.service.WaitUntilReady(); }
+void Server::WaitUntilReady() { state_->context.model.service.WaitUntilReady(); }
 
 // The service is left open: a request that has arrived may not have reached it yet.
 void Server::Drain() {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "engine/engine.h"
+#include "frontend/open_model.h"
 #include "server/options.h"
 
 namespace culet::server {
@@ -12,9 +12,7 @@ namespace culet::server {
 class Server {
  public:
   // Answers from now on, while the model loads in the background.
-  Server(const std::shared_ptr<const Checkpoint>& checkpoint,
-         const std::shared_ptr<const Tokenizer>& tokenizer, const EngineOptions& engine,
-         const ServerOptions& options);
+  Server(const OpenedModel& model, const ModelOptions& running, const ServerOptions& options);
   // Drops the requests that are left, and waits for the cache to reach the disk.
   ~Server();
   Server(const Server&) = delete;

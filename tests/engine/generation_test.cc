@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "engine/given_logits.h"
-#include "engine/request/request_fields.h"
+#include "frontend/request_fields.h"
 #include "text/small_vocabulary.h"
 
 namespace culet {
@@ -33,9 +33,9 @@ Request RequestOfFields(const std::string& fields) {
       "required":["n"]}}}])" + std::string(fields.empty() ? "" : ",") +
                                   fields + "}",
                               "the body");
-  ChatRequest chat = ParseChatRequest(body);
-  Request request = CompileRequest(ReadChatFields(body, chat), ByteTokenizer());
-  request.prompt = EncodeChat(ByteTokenizer(), chat, ChatFormat::kGemma4Small);
+  const Conversation conversation = ReadChatBody(body, {.max_choices = kMaxChoices});
+  Request request = CompileRequest(conversation, ByteTokenizer());
+  request.prompt = EncodeChat(ByteTokenizer(), conversation.chat, ChatFormat::kGemma4Small);
   return request;
 }
 
@@ -273,8 +273,12 @@ std::string FieldAtFault(const std::string& fields) {
 
 TEST(RequestFields, EachIsHeldToTheBoundsThatItsSchemaStates) {
   std::set<std::string_view> names;
-  for (const FieldSpec& spec : GenerationFields(BodyKind::kChat)) {
+  for (const Field<Conversation>& field : ChatFields()) {
+    const FieldSpec& spec = field.spec;
     EXPECT_TRUE(names.insert(spec.name).second) << spec.name;
+    // Errors name an item of these lists, and what has no effect may hold anything.
+    if (spec.name == "messages" || spec.name == "tools") continue;
+    if (spec.type == FieldType::kStructured && field.store == nullptr) continue;
     const auto fault = [&](const Json& value) {
       return FieldAtFault(fmt::format(R"("{}":{})", spec.name, DumpJson(value)));
     };

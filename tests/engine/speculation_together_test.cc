@@ -14,7 +14,7 @@
 #include "checkpoint/drafter/drafter.h"
 #include "engine/engine.h"
 #include "engine/prompt/prompt_builder.h"
-#include "engine/request/request_fields.h"
+#include "frontend/request_fields.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace culet {
@@ -32,13 +32,8 @@ auto Seen(const Reply& reply) {
 class SpeculationTogether : public ::testing::Test {
  protected:
   Request FromBody(const Json& body) const {
-    ChatRequest chat = ParseChatRequest(body);
-    Request request = CompileRequest(ReadChatFields(body, chat), *tokenizer_);
-    const auto open = [](const std::string& path) { return MediaFile::Open(path); };
-    PreparedPrompt prompt = PromptBuilder(model_, tokenizer_).Build(chat, {.open = open});
-    request.prompt = std::move(prompt.ids);
-    request.media = std::move(prompt.media);
-    return request;
+    return PrepareRequest(ReadChatBody(body, {.files = FileAccess::kAnyPath}),
+                          PromptBuilder(model_, tokenizer_), {});
   }
 
   std::string Id(const char* control) const {

@@ -40,7 +40,7 @@ class CheckingClient final : public server::Exchange {
       const std::string line = events.substr(at, end - at);
       if (line.empty() || line.starts_with("event: ") || line == "data: [DONE]") continue;
       Require(line.starts_with("data: ") && Json::accept(line.substr(6)), "an event is JSON");
-      Require(server::Member(Json::parse(line.substr(6)), "error").is_null(),
+      Require(Json::parse(line.substr(6)).value("error", Json()).is_null(),
               "a stream does not fail: " + line);
     }
   }
@@ -59,18 +59,15 @@ class CheckingClient final : public server::Exchange {
 };
 
 server::ServerContext& SharedContext() {
-  static const auto kModel = std::make_shared<const Checkpoint>(SmallestModel(/*experts=*/false));
-  static const auto kTokenizer = std::make_shared<const Tokenizer>(*kModel->vocabulary);
   static const server::HttpServer kNeverStarted({.port = 0});
   // Never destroyed: a thread that ends after OpenSSL has cleaned up leaks its state there.
   static auto* const context = new server::ServerContext{
       .http = kNeverStarted,
-      .tokenizer = kTokenizer,
-      .builder = PromptBuilder(kModel, kTokenizer),
       .started = 0,
-      .service =
-          Service(kModel, kTokenizer, {.threads = 1, .memory_bytes = 64 << 20, .device = "cpu"})};
-  context->service.WaitUntilReady();
+      .model = ServedModel(
+          OpenedModel(SmallestModel(/*experts=*/false)),
+          {.draft = "off", .engine = {.threads = 1, .memory_bytes = 64 << 20, .device = "cpu"}})};
+  context->model.service.WaitUntilReady();
   return *context;
 }
 
@@ -91,7 +88,7 @@ bool Post(const char* path, std::string_view body, std::string_view type = "appl
     try {
       server::FindRoute(path)->serve(call);
     } catch (const std::exception&) {
-      call->Fail(server::CurrentApiError());
+      call->Fail(call->CurrentError());
     }
   }
   return status.get() == 200;

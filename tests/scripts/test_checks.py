@@ -58,6 +58,14 @@ def test_includes_within_the_layers_pass(tmp_path):
     assert list(violations(tmp_path)) == []
 
 
+def test_a_shared_name_and_a_flag_below_the_front_ends_are_caught(tmp_path):
+    for name in ("hub/a.h", "cli/terminal/a.h"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text('struct Job {};\nFail("raise --memory");\n')
+    found = list(violations(tmp_path))
+    assert len(found) == 2 and "Job" in found[0] and "hub/a.h: only a front end" in found[1]
+
+
 SKIPPING_TESTS = """
 import pytest
 

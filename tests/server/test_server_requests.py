@@ -21,9 +21,7 @@ BODIES = {
 
 def test_the_committed_openapi_document_is_current(noise):
     served = noise.request("GET", "/openapi.json").body.decode()
-    assert served == DOCUMENT.read_text(), "save a running server's /openapi.json as " + str(
-        DOCUMENT
-    )
+    assert served == DOCUMENT.read_text(), "run scripts/write_generated.py"
 
 
 @pytest.mark.parametrize("path", BODIES)

@@ -4,17 +4,15 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "checkpoint/drafter/drafter.h"
 #include "checkpoint/encoders/media.h"
 #include "checkpoint/synthetic/synthetic.h"
 #include "checkpoint/synthetic/synthetic_media.h"
 #include "cli/bench/benchmark.h"
 #include "cli/commands.h"
-#include "cli/options/option_values.h"
-#include "cli/run/draft_choice.h"
-#include "cli/run/model_path.h"
-#include "cli/run/opened_model.h"
 #include "cli/terminal/stopwatch.h"
 #include "cli/terminal/terminal.h"
+#include "frontend/open_model.h"
 
 namespace culet {
 namespace {
@@ -183,8 +181,8 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"synthetic", bench.synthetic.has_value()},
       {"isa", footprint.isa},
       {"threads", footprint.threads},
-      {"precision", PrecisionName(arguments.engine.precision)},
-      {"quantize", arguments.quantize ? Json(RecipeName(*arguments.quantize)) : Json()},
+      {"precision", PrecisionName(arguments.model.engine.precision)},
+      {"quantize", arguments.model.quantize ? Json(RecipeName(*arguments.model.quantize)) : Json()},
       {"prompt", bench.prompt},
       {"decode", bench.decode},
       {"depth", bench.depth},
@@ -202,12 +200,12 @@ Json ToJson(const Arguments& arguments, const Results& results, const Footprint&
       {"images", MediaJson(results.images, bench.images)},
       {"video", MediaJson(results.video, bench.frames)},
   };
-  if (const int cores = arguments.engine.replay_cores; cores > 0) {
+  if (const int cores = arguments.model.engine.replay_cores; cores > 0) {
     json["replay"] = {{"cores", cores},
                       {"prefill", ReplayJson(results.prefill, cores)},
                       {"decode", ReplayJson(results.decode, cores)}};
   }
-  if (arguments.engine.profile) {
+  if (arguments.model.engine.profile) {
     json["profile"] = {{"prefill", ProfileJson(results.prefill)},
                        {"decode", ProfileJson(results.decode)},
                        {"images", ProfileJson(results.images)},
@@ -254,7 +252,8 @@ void PrintProfile(std::string_view part, const Runs& runs) {
 void PrintResults(const Arguments& arguments, const Results& results, const Footprint& footprint) {
   const BenchArguments& bench = arguments.bench;
   Print("{}: {}, {} threads, {}, depth {}, median of {}\n", results.model, footprint.isa,
-        footprint.threads, PrecisionName(arguments.engine.precision), bench.depth, bench.repeat);
+        footprint.threads, PrecisionName(arguments.model.engine.precision), bench.depth,
+        bench.repeat);
   PrintSpeed("prefill", fmt::format("{}", bench.prompt), results.prefill);
   PrintSpeed("decode", fmt::format("{} x {}", bench.batch, bench.decode), results.decode);
   if (!results.prefill.empty()) {
@@ -267,9 +266,9 @@ void PrintResults(const Arguments& arguments, const Results& results, const Foot
   }
   Print("{:12} {:9.1f} ms\n", "load", 1e3 * results.load_seconds);
   Print("{:12} {:9.1f} MiB\n", "peak memory", PeakResidentMib());
-  PrintReplay("prefill", results.prefill, arguments.engine.replay_cores);
-  PrintReplay("decode", results.decode, arguments.engine.replay_cores);
-  if (arguments.engine.profile) {
+  PrintReplay("prefill", results.prefill, arguments.model.engine.replay_cores);
+  PrintReplay("decode", results.decode, arguments.model.engine.replay_cores);
+  if (arguments.model.engine.profile) {
     PrintProfile("prefill", results.prefill);
     PrintProfile("decode", results.decode);
     PrintProfile("images", results.images);
@@ -284,18 +283,24 @@ int RunBench(const Arguments& arguments) {
   if (bench.prompt + bench.decode + bench.images + bench.frames == 0) {
     FailWrongCall("--prompt and --decode are both 0, which leaves nothing to measure");
   }
-  if (arguments.draft_width && !arguments.draft) FailWrongCall("--draft-width needs --draft here");
+  if (arguments.model.draft_width && !arguments.model.draft)
+    FailWrongCall("--draft-width needs --draft here");
   // Downloading, or making up weights, is no part of loading.
   std::optional<Checkpoint> synthetic;
   if (bench.synthetic) synthetic = MakeSynthetic(*bench.synthetic);
-  Results results = {.model = synthetic ? "synthetic " + *bench.synthetic
-                                        : ResolveModel(arguments.model).string()};
+  ModelOptions asked = arguments.model;
+  if (!synthetic) asked.name = LocateModel(asked).string();
+  Results results = {.model = asked.name.value_or("synthetic " + bench.synthetic.value_or(""))};
   const Stopwatch loading;
-  const OpenedModel model(synthetic ? std::move(*synthetic)
-                                    : OpenToRun(results.model, arguments.quantize));
+  const OpenedModel model = synthetic ? OpenedModel(std::move(*synthetic)) : OpenModel(asked);
+  const ModelConfig& config = model.checkpoint->config;
   if (bench.images + bench.frames > 0) VisionConfigOf(*model.checkpoint);  // Fails early.
-  EngineOptions options =
-      arguments.draft ? WithDrafting(arguments, *model.checkpoint) : arguments.engine;
+  if (bench.synthetic && asked.draft == "synthetic") {
+    asked.draft = "lookup";
+    asked.engine.draft.drafter = std::make_shared<const DrafterCheckpoint>(
+        SyntheticDrafter(config, VariantDrafter(config), Format::kBf16, /*seed=*/0));
+  }
+  EngineOptions options = asked.draft ? WithDrafting(asked, *model.checkpoint) : asked.engine;
   if (bench.depth > 0) options.retention = Retention::kLatestTurn;
   if (options.replay_cores > 0) PrepareReplay(options);
   Engine engine(model.checkpoint, model.tokenizer, options);

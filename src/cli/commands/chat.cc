@@ -1,15 +1,12 @@
 #include <filesystem>
-#include <functional>
 #include <utility>
 
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/run/draft_choice.h"
 #include "cli/run/prompt.h"
 #include "cli/run/reply.h"
-#include "cli/run/request_sampling.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/line_reader.h"
 #include "cli/terminal/terminal.h"
@@ -83,31 +80,30 @@ EngineOptions KeepingTheLatestTurn(EngineOptions options) {
 
 class Chat {
  public:
-  Chat(const Arguments& arguments, GenerationSettings settings, OpenedModel model)
+  Chat(const Arguments& arguments, Conversation start, OpenedModel model)
       : arguments_(arguments),
-        settings_(std::move(settings)),
         model_(std::move(model)),
         builder_(model_.checkpoint, model_.tokenizer),
+        start_(std::move(start)),
+        history_(CheckedStart(start_.chat.enable_thinking)),
         pending_(AttachAll(arguments.prompt.media)),
-        history_(CheckedStart(arguments.prompt.think)),
         engine_(model_.checkpoint, model_.tokenizer,
-                KeepingTheLatestTurn(WithDrafting(arguments, *model_.checkpoint))) {}
+                KeepingTheLatestTurn(WithDrafting(arguments.model, *model_.checkpoint))) {}
 
   // If it throws, or is interrupted before any answer, the conversation stays as it was, without
   // the files that were attached to this message.
   void Answer(const std::string& text) {
-    ChatRequest next = history_;
-    next.messages.push_back(UserMessage(std::exchange(pending_, {}), text));
+    Conversation next = history_;
+    next.chat.messages.push_back(UserMessage(std::exchange(pending_, {}), text));
     const InterruptScope interrupt(/*second_kills=*/false);
-    PromptOptions options = OptionsToRun(model_, arguments_.engine);
-    options.open = std::cref(files_);
+    PromptOptions options = OptionsToRun(model_, arguments_.model.engine);
+
     options.is_cancelled = Interrupted;
     options.memo = memo_;
-    settings_.rules.may_think = next.enable_thinking;
-    Request request = MakeRequest(builder_.Build(next, options), settings_, model_);
+    Request request = PrepareRequest(next, builder_, options);
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
     if (reply.finish_reason == FinishReason::kCancelled && reply.text.empty()) return;
-    next.messages.push_back(TextMessage("assistant", reply.text));
+    next.chat.messages.push_back(TextMessage("assistant", reply.text));
     history_ = std::move(next);
   }
 
@@ -119,14 +115,15 @@ class Chat {
     if (command == "/help" || command == "/?") {
       Write(Stream::kError, kHelp);
     } else if (command == "/clear") {
-      history_ = CheckedStart(history_.enable_thinking);
+      history_ = CheckedStart(history_.chat.enable_thinking);
       pending_.clear();
-      files_ = {};
+
       memo_ = NewMediaMemo();
       Notice("the conversation is cleared");
     } else if (command == "/think" || command == "/think on" || command == "/think off") {
-      const bool think = command == "/think" ? !history_.enable_thinking : command == "/think on";
-      history_.enable_thinking = CheckedStart(think).enable_thinking;
+      const bool think =
+          command == "/think" ? !history_.chat.enable_thinking : command == "/think on";
+      history_.chat.enable_thinking = CheckedStart(think).chat.enable_thinking;
       Notice("thinking is {}", think ? "on" : "off");
     } else {
       Fail("there is no command {}; /help lists them", command);
@@ -139,44 +136,42 @@ class Chat {
   std::vector<ContentPart> AttachAll(const std::vector<MediaArgument>& media) {
     std::vector<ContentPart> parts;
     parts.reserve(media.size());
-    for (const MediaArgument& file : media) parts.push_back(files_.Attach(file));
+    for (const auto& [kind, path] : media) parts.push_back({kind, history_.files.AddCopy(path)});
     return parts;
   }
 
   void Attach(ContentPart::Kind kind, std::string_view typed) {
     if (typed.empty() || typed == "-") Fail("expected the name of a file after the command");
     const std::string path = TypedPath(typed);
-    pending_.push_back(files_.Attach({kind, path}));
+    pending_.push_back({kind, history_.files.AddCopy(path)});
     Notice("{} goes with your next message", path);
   }
 
   // Throws now if every turn would: the model cannot think.
-  ChatRequest CheckedStart(bool think) const {
-    ChatRequest start = StartChat(arguments_.prompt);
-    start.enable_thinking = think;
-    ChatRequest trial = start;
+  Conversation CheckedStart(bool think) const {
+    Conversation start = start_;
+    start.chat.enable_thinking = think;
+    ChatRequest trial = start.chat;
     trial.messages.push_back(TextMessage("user", "?"));
     builder_.Build(trial);
     return start;
   }
 
   const Arguments& arguments_;
-  GenerationSettings settings_;
   OpenedModel model_;
   PromptBuilder builder_;
-  AttachedFiles files_;
+  const Conversation start_;
+  Conversation history_;
   std::vector<ContentPart> pending_;  // For the next message.
   std::shared_ptr<MediaMemo> memo_ = NewMediaMemo();
-  ChatRequest history_;
   Engine engine_;
 };
 
 }  // namespace
 
 int RunChat(const Arguments& arguments) {
-  GenerationSettings settings;
-  ApplySampling(arguments.sampling, settings);
-  Chat chat(arguments, std::move(settings), OpenedModel(OpenToRun(arguments)));
+  Conversation start = StartConversation(arguments.prompt);
+  Chat chat(arguments, std::move(start), OpenModel(arguments.model));
   const std::unique_ptr<LineReader> reader = OpenLineReader();
   std::optional<InterruptScope> between_turns;  // One Ctrl-C too many must not end the chat.
   if (reader->interactive()) {

@@ -9,10 +9,10 @@
 #include "base/memory.h"
 #include "checkpoint/write/write_gguf.h"
 #include "cli/commands.h"
-#include "cli/run/model_path.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/terminal.h"
+#include "frontend/open_model.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace culet {
@@ -35,11 +35,11 @@ void CheckOutputPath(const fs::path& output) {
 }
 
 Checkpoint OpenSource(const Arguments& arguments) {
-  Checkpoint checkpoint = OpenCheckpoint(ResolveModel(arguments.model));
+  Checkpoint checkpoint = OpenCheckpoint(LocateModel(arguments.model));
   RequireFloatWeights(checkpoint, "convert");
   // Refuses a vocabulary with which the new file would not open.
   if (checkpoint.vocabulary) const Tokenizer trial(*checkpoint.vocabulary);
-  if (arguments.quantize) Quantise(checkpoint, *arguments.quantize);
+  if (arguments.model.quantize) Quantise(checkpoint, *arguments.model.quantize);
   return checkpoint;
 }
 
@@ -158,7 +158,7 @@ void PrintSummary(const WrittenFile& file) {
 int RunConvert(const Arguments& arguments) {
   CheckOutputPath(*arguments.output);
   const std::vector<WrittenFile> files =
-      Convert(OpenSource(arguments), *arguments.output, arguments.engine.threads);
+      Convert(OpenSource(arguments), *arguments.output, arguments.model.engine.threads);
   if (arguments.json) {
     Json json = FileJson(files.front());
     json["projector"] = files.size() > 1 ? FileJson(files.back()) : Json();

@@ -4,8 +4,8 @@
 #include "base/text_file.h"
 #include "checkpoint/checkpoint.h"
 #include "cli/commands.h"
-#include "cli/run/model_path.h"
 #include "cli/terminal/terminal.h"
+#include "hub/locate.h"
 
 namespace culet {
 namespace {
@@ -74,7 +74,7 @@ int RunDemo(const Arguments& arguments) {
   const fs::path folder = SampleFolder();
   const fs::path story = folder / "long-prompt.txt";
   // A model in the working folder can have taken the name.
-  const bool named = ResolveModel(std::string(kSampleName)) == folder / "model";
+  const bool named = FindLocalModel(std::string(kSampleName)) == folder / "model";
   const std::string model = named ? std::string(kSampleName) : ShortPath(folder / "model");
 
   Print(

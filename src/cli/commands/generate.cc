@@ -1,10 +1,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/run/draft_choice.h"
 #include "cli/run/prompt.h"
 #include "cli/run/reply.h"
-#include "cli/run/request_sampling.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/terminal.h"
 
@@ -45,18 +43,16 @@ Json ToJson(const Reply& reply, const AttentionCounters& attention) {
 }  // namespace
 
 int RunGenerate(const Arguments& arguments) {
-  GenerationSettings settings;
-  const Prompt prompt = ReadPrompt(arguments.prompt, &settings);
-  ApplySampling(arguments.sampling, settings);
-  if (settings.request.logprobs && !arguments.json) {
+  Prompt prompt = ReadPrompt(arguments.prompt, /*max_choices=*/1);
+  if (prompt.conversation.request.logprobs && !arguments.json) {
     Warn("the request's logprobs appear only with --json");
   }
-  const OpenedModel model(OpenToRun(arguments));
-  Request request = MakeRequest(EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine)),
-                                std::move(settings), model);
-  request.raw = arguments.prompt.raw;
-  if (arguments.draft_width) request.draft_width = arguments.draft_width;
-  Engine engine(model.checkpoint, model.tokenizer, WithDrafting(arguments, *model.checkpoint));
+  const OpenedModel model = OpenModel(arguments.model);
+  Request request =
+      PrepareRequest(std::move(prompt), model, OptionsToRun(model, arguments.model.engine));
+  if (arguments.model.draft_width) request.draft_width = arguments.model.draft_width;
+  Engine engine(model.checkpoint, model.tokenizer,
+                WithDrafting(arguments.model, *model.checkpoint));
 
   const InterruptScope interrupt;
   const Reply reply = RunAndShow(engine, std::move(request),

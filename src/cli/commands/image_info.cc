@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "checkpoint/encoders/media.h"
 #include "checkpoint/files/config_keys.h"
-#include "cli/run/model_path.h"
+#include "cli/run/prompt.h"
 #include "cli/terminal/terminal.h"
 #include "media/picture_header.h"
 
@@ -54,9 +54,9 @@ std::optional<AreaRule> QwenRule(const fs::path& path) {
 }
 
 Fit FitForModel(const Arguments& arguments, const MediaFile& file, Size size) {
-  const std::optional<int> budget = arguments.prompt.media_options.image_tokens;
-  if (!arguments.model) return FitToBudget(size, budget.value_or(MediaConfig().image_budget));
-  const fs::path path = ResolveModel(arguments.model, /*metadata_only=*/true);
+  const std::optional<int> budget = StartConversation(arguments.prompt).chat.media.image_tokens;
+  if (!arguments.model.name) return FitToBudget(size, budget.value_or(MediaConfig().image_budget));
+  const fs::path path = LocateModel(arguments.model, ModelExtent::kMetadata);
   const std::optional<AreaRule> rule = QwenRule(path);
   if (!rule) {
     const Checkpoint checkpoint = DescribeCheckpoint(path);

@@ -9,13 +9,10 @@
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/commands/image_info.h"
-#include "cli/options/option_values.h"
 #include "cli/run/device_report.h"
-#include "cli/run/draft_choice.h"
-#include "cli/run/model_path.h"
-#include "cli/run/opened_model.h"
 #include "cli/terminal/terminal.h"
 #include "engine/engine.h"
+#include "frontend/open_model.h"
 
 namespace culet {
 namespace {
@@ -66,7 +63,8 @@ Json LayersJson(const ModelConfig& config) {
   return layers;
 }
 
-Json ModelJson(const Checkpoint& checkpoint, const Footprint& footprint) {
+Json ModelJson(const OpenedModel& model, const Footprint& footprint) {
+  const Checkpoint& checkpoint = *model.checkpoint;
   const ModelConfig& config = checkpoint.config;
   const std::vector<FormatTotal> totals = TotalsByFormat(checkpoint);
   Json formats = Json::object();
@@ -75,7 +73,7 @@ Json ModelJson(const Checkpoint& checkpoint, const Footprint& footprint) {
           {"container", checkpoint.container},
           {"model_type", config.model_type},
           {"parameters", CountParameters(totals)},
-          {"has_tokenizer", checkpoint.vocabulary.has_value()},
+          {"has_tokenizer", model.tokenizer != nullptr},
           {"vocab_size", config.vocab_size},
           {"hidden_size", config.hidden},
           {"heads", config.heads},
@@ -130,12 +128,13 @@ void PrintGeometry(const ModelConfig& config) {
   }
 }
 
-void PrintModel(const Checkpoint& checkpoint, const Footprint& footprint, Precision precision) {
+void PrintModel(const OpenedModel& model, const Footprint& footprint, Precision precision) {
+  const Checkpoint& checkpoint = *model.checkpoint;
   const std::vector<FormatTotal> formats = TotalsByFormat(checkpoint);
   Print("{}\n", checkpoint.path.string());
   Row("type", "{}, in {}", checkpoint.config.model_type, checkpoint.container);
   Row("text parameters", "{:.1f} million", static_cast<double>(CountParameters(formats)) / 1e6);
-  if (!checkpoint.vocabulary) Row("tokenizer", "none");
+  if (!model.tokenizer) Row("tokenizer", "none");
   PrintGeometry(checkpoint.config);
   Print("\nFormats\n");
   for (const FormatTotal& format : formats) {
@@ -187,20 +186,21 @@ int RunInfo(const Arguments& arguments) {
     PrintImageInfo(arguments);
     return kExitSuccess;
   }
-  if (arguments.prompt.media_options.image_tokens) FailWrongCall("--image-tokens needs --image");
-  if (arguments.draft && !arguments.model) FailWrongCall("--draft needs a model; name one with -m");
-  std::optional<Checkpoint> checkpoint;
-  if (arguments.model) checkpoint = OpenToRun(ResolveModel(arguments.model), arguments.quantize);
-  Footprint footprint = checkpoint
-                            ? EstimateFootprint(*checkpoint, WithDrafting(arguments, *checkpoint))
-                            : DescribeMachine(arguments.engine);
+  if (!arguments.prompt.fields.empty()) FailWrongCall("--image-tokens needs --image");
+  if (arguments.model.draft && !arguments.model.name)
+    FailWrongCall("--draft needs a model; name one with -m");
+  std::optional<OpenedModel> model;
+  if (arguments.model.name) model = OpenModel(arguments.model);
+  Footprint footprint = model ? EstimateFootprint(*model->checkpoint,
+                                                  WithDrafting(arguments.model, *model->checkpoint))
+                              : DescribeMachine(arguments.model.engine);
   // On a GPU, the footprint has its name in place of the instruction set's.
-  if (footprint.gpu) footprint.isa = DescribeMachine(arguments.engine).isa;
-  const std::string& named = arguments.engine.device;
+  if (footprint.gpu) footprint.isa = DescribeMachine(arguments.model.engine).isa;
+  const std::string& named = arguments.model.engine.device;
   if (named != "auto" && named != "cpu") device::FindDevice(named);
   const device::DeviceList list = device::ListDevices();
   if (arguments.json) {
-    Json json = checkpoint ? ModelJson(*checkpoint, footprint) : Json::object();
+    Json json = model ? ModelJson(*model, footprint) : Json::object();
     json["isa"] = footprint.isa;
     json["isas"] = SupportedIsas();
     json["threads"] = footprint.threads;
@@ -210,7 +210,7 @@ int RunInfo(const Arguments& arguments) {
     if (footprint.gpu) json["gpu"] = GpuFootprintJson(*footprint.gpu);
     Print("{}\n", DumpJson(json));
   } else {
-    if (checkpoint) PrintModel(*checkpoint, footprint, arguments.engine.precision);
+    if (model) PrintModel(*model, footprint, arguments.model.engine.precision);
     if (footprint.gpu) PrintGpu(*footprint.gpu);
     PrintMachine(footprint);
     PrintDevices(list);

@@ -64,16 +64,16 @@ void ShowPerplexity(const std::vector<double>& logprobs) {
 }  // namespace
 
 int RunScore(const Arguments& arguments) {
-  const Prompt prompt = ReadPrompt(arguments.prompt);
-  const OpenedModel model(OpenToRun(arguments));
+  Prompt prompt = ReadPrompt(arguments.prompt);
+  const OpenedModel model = OpenModel(arguments.model);
   const int vocab_size = model.checkpoint->config.vocab_size;
   if (arguments.top > vocab_size) {
     Fail("--top is {}, but the model has only {} tokens", arguments.top, vocab_size);
   }
   const PreparedPrompt prepared =
-      EncodePrompt(prompt, model, OptionsToRun(model, arguments.engine));
+      BuildPrompt(std::move(prompt), model, OptionsToRun(model, arguments.model.engine));
   const std::vector<TokenId>& ids = prepared.ids;
-  Engine engine(model.checkpoint, model.tokenizer, arguments.engine);
+  Engine engine(model.checkpoint, model.tokenizer, arguments.model.engine);
 
   std::vector<double> logprobs;  // Of each id but the first.
   const auto print_row = [&](int position, std::span<const float> logits) {

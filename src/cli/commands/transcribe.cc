@@ -7,12 +7,11 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/run/draft_choice.h"
-#include "cli/run/opened_model.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/terminal.h"
 #include "engine/engine.h"
 #include "engine/prompt/transcription.h"
+#include "frontend/open_model.h"
 #include "text/unicode.h"
 
 namespace culet {
@@ -30,13 +29,14 @@ int RunTranscribe(const Arguments& arguments) {
   const TranscribeArguments& given = arguments.transcribe;
   if (!given.file) FailWrongCall("transcribe needs a recording: culet transcribe FILE");
   const MediaFile file = MediaFile::Open(*given.file);
-  const OpenedModel model(OpenToRun(arguments));
+  const OpenedModel model = OpenModel(arguments.model);
   const PromptBuilder builder(model.checkpoint, model.tokenizer);
   Transcription transcription(
       builder, file,
-      {given.language.value_or(""), given.hint.value_or(""), arguments.engine.context});
+      {given.language.value_or(""), given.hint.value_or(""), arguments.model.engine.context});
   std::optional<TranscriptionPiece> piece = transcription.Next();  // May refuse the file.
-  Engine engine(model.checkpoint, model.tokenizer, WithDrafting(arguments, *model.checkpoint));
+  Engine engine(model.checkpoint, model.tokenizer,
+                WithDrafting(arguments.model, *model.checkpoint));
 
   const InterruptScope interrupt;
   std::string transcript;

@@ -1,14 +1,11 @@
 // What the command line asked for. Values are in range and conflicts are ruled out.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "checkpoint/tensors/recipe.h"
-#include "engine/request/options.h"
+#include "frontend/model_options.h"
 #include "server/options.h"
 #include "text/chat/chat.h"
 
@@ -27,29 +24,10 @@ struct PromptArguments {
   std::optional<std::string> request_file;
   bool think = false;
   bool raw = false;
-  std::vector<MediaArgument> media;  // In the order given.
-  MediaOptions media_options;
-};
-
-// Each is unset unless given, so that a request file and then the checkpoint can fill it.
-struct SamplingArguments {
-  std::optional<int> max_tokens;
-  std::optional<float> temperature;
-  std::optional<int> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<uint64_t> seed;
-  std::optional<float> repetition_penalty;
-  std::optional<float> frequency_penalty;
-  std::optional<float> presence_penalty;
-  std::vector<std::pair<int, float>> logit_bias;  // By token id.
-  std::vector<std::string> stop;
-  std::optional<int> thinking_budget;
+  std::vector<MediaArgument> media;        // In the order given.
   std::optional<std::string> json_schema;  // A file, or the schema itself.
-  std::optional<int> top_logprobs;
   bool json_object = false;
-  bool ignore_eos = false;
-  bool logprobs = false;
+  Json fields = Json::object();  // Of a request, by their names. They replace a request file's.
 };
 
 struct BenchArguments {
@@ -73,14 +51,9 @@ struct TranscribeArguments {
 
 struct Arguments {
   std::string program;  // As it was invoked, for printing commands that can be pasted.
-  std::optional<std::string> model;
-  std::optional<std::string> projector;
-  std::optional<Recipe> quantize;
-  std::optional<std::string> draft;
-  std::optional<int> draft_width;
-  EngineOptions engine;  // Without drafting: see WithDrafting().
+  ModelOptions model;
   PromptArguments prompt;
-  SamplingArguments sampling;
+
   BenchArguments bench;
   TranscribeArguments transcribe;
   server::ServerOptions server;
@@ -92,5 +65,9 @@ struct Arguments {
   bool pieces = false;                   // tokenize
   bool json = false;
 };
+
+inline const char* PrecisionName(Precision precision) {
+  return precision == Precision::kExact ? "exact" : "fast";
+}
 
 }  // namespace culet

@@ -12,19 +12,21 @@ namespace culet {
 // `fallback` is what the help names as the default.
 void AddModel(OptionTable& command, Arguments& arguments,
               std::string_view fallback = kDefaultModel);
-void AddProjector(OptionTable& command, Arguments& arguments);
-void AddQuantize(OptionTable& command, Arguments& arguments);
+// One of ModelFields().
+void AddModelField(OptionTable& command, std::string_view name, Arguments& arguments);
+// One of ChatFields().
+void AddRequestField(Section section, std::string_view name, PromptArguments& prompt);
 void AddJson(OptionTable& command, Arguments& arguments);
 void AddChatFormat(OptionTable& command, PromptArguments& prompt);
 void AddPrompt(OptionTable& command, PromptArguments& prompt);
-void AddImageTokens(Section section, MediaOptions& options);
+
 void AddMedia(OptionTable& command, PromptArguments& prompt);
-void AddSampling(OptionTable& command, Arguments& arguments);
-void AddEngine(OptionTable& command, EngineOptions& engine);
-void AddDrafting(OptionTable& command, Arguments& arguments,
-                 std::string_view fallback = "the model's own drafter, else lookup");
+void AddSampling(OptionTable& command, PromptArguments& prompt);
+// With --quantize.
+void AddEngine(OptionTable& command, Arguments& arguments);
+void AddDrafting(OptionTable& command, Arguments& arguments);
 
 // So that the budget is not charged for logits that are never made.
-void ExpectOneStream(OptionTable& command, EngineOptions& engine);
+void ExpectOneStream(OptionTable& command, Arguments& arguments);
 
 }  // namespace culet

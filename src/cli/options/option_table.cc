@@ -13,10 +13,14 @@ Option& Section::Text(const std::string& names, const char* type, const std::str
   return Value(names, type, help, [&target](auto&, auto& value) { target = value; });
 }
 
-void Section::Real(const std::string& names, const std::string& help, RealRange range,
-                   std::optional<float>& target) {
-  Value(names, "X", help,
-        [range, &target](auto& option, auto& value) { target = ParseReal(option, value, range); });
+void Section::Add(const FieldSpec& field, const std::function<void(const JsonField&)>& store) {
+  const std::string letter = field.letter != 0 ? fmt::format("-{},", field.letter) : "";
+  Option& added = Value(letter + SpellAsFlag(field.name), std::string(field.placeholder).c_str(),
+                        field.help, [field, store](auto& option, auto& text) {
+                          store({ReadTyped(field, option, text), option});
+                        });
+  added.repeatable = field.repeatable;
+  added.words = field.words;
 }
 
 void Section::Flag(const std::string& name, const std::string& help, bool& target) {

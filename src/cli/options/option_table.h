@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,8 +10,6 @@
 #include "cli/options/option_values.h"
 
 namespace culet {
-
-inline constexpr int kMaxInt = std::numeric_limits<int>::max();
 
 struct Option {
   // Is given the option's long name, and the value as typed.
@@ -44,16 +41,29 @@ class Section {
                 const Option::Store& store);
   Option& Text(const std::string& names, const char* type, const std::string& help,
                std::optional<std::string>& target);
-  void Real(const std::string& names, const std::string& help, RealRange range,
-            std::optional<float>& target);
   void Flag(const std::string& name, const std::string& help, bool& target);
 
   template <typename Target>
   void Integer(const std::string& names, const std::string& help, int low, int high,
                Target& target) {
     Value(names, "N", help, [low, high, &target](auto& option, auto& value) {
-      target = ParseInteger(option, value, low, high);
+      AssignField(ReadTyped(CountField("", "", low, high), option, value), target);
     });
+  }
+
+  // An entry of one of the shared tables.
+  void Add(const FieldSpec& field, const std::function<void(const JsonField&)>& store);
+
+  template <typename Target>
+  void Add(const Field<Target>& field, Target& target) {
+    Add(field.spec, [&](const JsonField& value) { field.store(value, target); });
+  }
+
+  template <typename Target>
+  void AddTopic(const FieldTable<Target>& table, Topic topic, Target& target) {
+    for (const Field<Target>& field : table) {
+      if (field.spec.topic == topic) Add(field, target);
+    }
   }
 
  private:

@@ -5,14 +5,11 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
-#include <limits>
 
 #include "base/error.h"
 
 namespace culet {
 namespace {
-
-constexpr double kLargestSize = 0x1p60;
 
 template <typename T>
 bool ParseWhole(std::string_view text, T& value) {
@@ -38,53 +35,41 @@ double UnitBytes(std::string unit) {
   return known ? std::ldexp(1.0, 10 * static_cast<int>(power + 1)) : std::nan("");
 }
 
+// Text that is no number stays text, for CheckField() to refuse.
+Json NumberOrText(const std::string& text) {
+  if (uint64_t whole = 0; ParseWhole(text, whole)) return whole;
+  if (int64_t whole = 0; ParseWhole(text, whole)) return whole;
+  const double real = ToReal(text);
+  return std::isfinite(real) ? Json(real) : Json(text);
+}
+
+Json SizeInBytes(const FieldSpec& field, const std::string& option, const std::string& text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const double bytes = ToReal(text.substr(0, digits)) * UnitBytes(text.substr(digits));
+  if (!(bytes >= field.minimum && bytes <= field.maximum)) {
+    Fail("{} must be a size such as 512M or 6G, not '{}'", option, text);
+  }
+  return static_cast<uint64_t>(bytes);
+}
+
 }  // namespace
 
-int ParseInteger(std::string_view option, std::string_view text, int low, int high) {
-  int value = 0;
-  if (!ParseWhole(text, value) || value < low || value > high) {
-    FailWrongCall("{} must be a whole number from {} to {}, not '{}'", option, low, high, text);
+Json ReadTyped(FieldSpec field, const std::string& option, const std::string& text) {
+  if (field.type == FieldType::kBoolean) return true;
+  if (text.empty()) Fail("{} needs a value, but is empty", option);
+  if (field.type == FieldType::kBytes) return SizeInBytes(field, option, text);
+  if (field.placeholder.find('=') != std::string_view::npos) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) {
+      Fail("{} must be {}, such as 107=-5, not '{}'", option, field.placeholder, text);
+    }
+    return {{text.substr(0, equals), NumberOrText(text.substr(equals + 1))}};
   }
+  if (field.type == FieldType::kStructured) return Json::array({text});
+  if (field.type == FieldType::kInteger) field.minimum = std::max(field.minimum, 0.0);
+  Json value = field.type == FieldType::kString ? Json(text) : NumberOrText(text);
+  CheckField(field, {value, option});
   return value;
-}
-
-uint64_t ParseSeed(std::string_view option, std::string_view text) {
-  uint64_t value = 0;
-  if (!ParseWhole(text, value)) {
-    FailWrongCall("{} must be a whole number from 0 to {}, not '{}'", option,
-                  std::numeric_limits<uint64_t>::max(), text);
-  }
-  return value;
-}
-
-float ParseReal(std::string_view option, const std::string& text, RealRange range) {
-  const double value = ToReal(text);
-  if (std::isnan(value) || value < range.low || value > range.high) {
-    FailWrongCall("{} must be a number from {} to {}, not '{}'", option, range.low, range.high,
-                  text);
-  }
-  return static_cast<float>(value);
-}
-
-size_t ParseSize(std::string_view option, std::string_view text) {
-  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  const double bytes =
-      ToReal(std::string(text.substr(0, digits))) * UnitBytes(std::string(text.substr(digits)));
-  if (std::isnan(bytes) || bytes < 1 || bytes > kLargestSize) {
-    FailWrongCall("{} must be a size such as 512M or 6G, not '{}'", option, text);
-  }
-  return static_cast<size_t>(bytes);
-}
-
-Precision ParsePrecision(std::string_view option, std::string_view text) {
-  for (const Precision precision : {Precision::kFast, Precision::kExact}) {
-    if (text == PrecisionName(precision)) return precision;
-  }
-  FailWrongCall("{} must be fast or exact, not '{}'", option, text);
-}
-
-std::string_view PrecisionName(Precision precision) {
-  return precision == Precision::kExact ? "exact" : "fast";
 }
 
 }  // namespace culet

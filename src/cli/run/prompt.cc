@@ -9,36 +9,32 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "cli/run/request_sampling.h"
 #include "cli/terminal/input.h"
 #include "cli/terminal/terminal.h"
+#include "frontend/output_fields.h"
+#include "frontend/request_fields.h"
+#include "text/grammar/schema_compiler.h"
+#include "text/unicode.h"
 
 namespace culet {
 namespace {
 
-IdsPrompt ReadIds(const std::string& file) {
-  IdsPrompt prompt = {.source = InputName(file)};
-  const Json whole = ParseJson(ReadInput(file), prompt.source);
+void ReadIds(const std::string& file, Prompt& prompt) {
+  prompt.ids_source = InputName(file);
+  const Json whole = ParseJson(ReadInput(file), prompt.ids_source);
   const Json& ids = whole.contains("ids") ? whole["ids"] : whole;  // As `tokenize --json` has it.
   if (!ids.is_array()) {
-    Fail("{}: expected a JSON array of token ids, found {}", prompt.source, ids.type_name());
+    Fail("{}: expected a JSON array of token ids, found {}", prompt.ids_source, ids.type_name());
   }
-  if (ids.empty()) Fail("{}: the prompt is empty; expected at least one token id", prompt.source);
+  if (ids.empty())
+    Fail("{}: the prompt is empty; expected at least one token id", prompt.ids_source);
   for (const Json& id : ids) {
     if (!id.is_number_unsigned() || id.get<uint64_t>() > std::numeric_limits<TokenId>::max()) {
-      Fail("{}: expected a token id at position {}, found {:.40}", prompt.source, prompt.ids.size(),
-           DumpJson(id));
+      Fail("{}: expected a token id at position {}, found {:.40}", prompt.ids_source,
+           prompt.ids.size(), DumpJson(id));
     }
     prompt.ids.push_back(id.get<TokenId>());
   }
-  return prompt;
-}
-
-void Override(MediaOptions& options, const MediaOptions& given) {
-  if (given.image_tokens) options.image_tokens = given.image_tokens;
-  if (given.fps) options.fps = given.fps;
-  if (given.max_frames) options.max_frames = given.max_frames;
-  options.video_audio |= given.video_audio;
 }
 
 void WarnOfIdleOptions(const PromptArguments& arguments) {
@@ -46,32 +42,46 @@ void WarnOfIdleOptions(const PromptArguments& arguments) {
   const auto has = [&](Part kind) {
     return std::ranges::count(arguments.media, kind, &MediaArgument::kind) > 0;
   };
-  const MediaOptions& options = arguments.media_options;
-  if (options.image_tokens && !has(Part::kImage) && !has(Part::kDocument)) {
+  const auto given = [&](const char* name) { return arguments.fields.contains(name); };
+  if (given("image_tokens") && !has(Part::kImage) && !has(Part::kDocument)) {
     Warn("--image-tokens does nothing without --image or --pdf");
   }
-  if ((options.fps || options.max_frames || options.video_audio) && !has(Part::kVideo)) {
+  if ((given("fps") || given("max_frames") || given("video_audio")) && !has(Part::kVideo)) {
     Warn("--fps, --max-frames and --video-audio do nothing without --video");
   }
 }
 
-ChatPrompt ReadRequest(const PromptArguments& arguments, GenerationSettings* settings) {
-  const std::string source = InputName(*arguments.request_file);
-  const Json body = ParseJson(ReadInput(*arguments.request_file), source);
+Conversation ReadRequest(const std::string& file, int max_choices) {
+  const Json body = ParseJson(ReadInput(file), InputName(file));
   try {
-    ChatPrompt prompt = {ParseChatRequest(body)};
-    GenerationSettings read = ReadChatFields(body, prompt.request);
-    read.rules.may_think = prompt.request.enable_thinking |= arguments.think;
-    Override(prompt.request.media, arguments.media_options);
-    prompt.files.OpenSources(prompt.request);
-    if (settings != nullptr) {
-      CheckOtherFields(body, source);
-      *settings = std::move(read);
-    }
-    return prompt;
+    return ReadChatBody(body, {.files = FileAccess::kAnyPath, .max_choices = max_choices});
+  } catch (const Error& error) {
+    Fail("{}: {}", InputName(file), error.what());
+  }
+}
+
+// It is compiled here only so that a mistake in it costs no download.
+void ReadSchema(const std::string& given, Conversation& conversation) {
+  const bool is_inline = TrimSpace(given).starts_with('{');
+  const std::string source = is_inline ? "--json-schema" : InputName(given);
+  RequireSchema({ParseJson(is_inline ? given : ReadInput(given), source), source}, /*strict=*/true,
+                conversation);
+  try {
+    Grammar grammar;
+    CompileSchema(conversation.rules.answer_schema, /*strict=*/true, grammar);
   } catch (const Error& error) {
     Fail("{}: {}", source, error.what());
   }
+}
+
+void ApplyOptions(const PromptArguments& arguments, Conversation& conversation) {
+  for (const auto& [name, value] : arguments.fields.get_ref<const Json::object_t&>()) {
+    ChatField(name).Read({value, SpellAsFlag(name)}, conversation);
+  }
+  conversation.chat.enable_thinking |=
+      arguments.think || arguments.fields.contains("thinking_budget");
+  if (arguments.json_object) conversation.rules.answer_schema = kAnyObjectSchema;
+  if (arguments.json_schema) ReadSchema(*arguments.json_schema, conversation);
 }
 
 // Reading it unasked could wait for ever on a pipe that a parent merely left open.
@@ -107,41 +117,70 @@ std::string ReadText(const PromptArguments& arguments) {
   return text.empty() ? before : before + "\n\n" + text;
 }
 
-void CheckIds(const IdsPrompt& prompt, int vocab_size) {
+void CheckIds(const Prompt& prompt, int vocab_size) {
   for (size_t i = 0; i < prompt.ids.size(); ++i) {
     if (prompt.ids[i] >= vocab_size) {
-      Fail("{}: the token id at position {} is {}, but the model has only {} tokens", prompt.source,
-           i, prompt.ids[i], vocab_size);
+      Fail("{}: the token id at position {} is {}, but the model has only {} tokens",
+           prompt.ids_source, i, prompt.ids[i], vocab_size);
     }
   }
 }
 
+const Tokenizer& RequireTokenizer(const OpenedModel& model) {
+  if (model.tokenizer) return *model.tokenizer;
+  Fail(
+      "{} has no tokenizer, so it cannot read text; add its tokenizer.json, or give token ids with "
+      "--ids",
+      model.checkpoint->path.string());
+}
+
+PromptBuilder BuilderOf(const OpenedModel& model) {
+  RequireTokenizer(model);
+  return {model.checkpoint, model.tokenizer};
+}
+
 }  // namespace
 
-Prompt ReadPrompt(const PromptArguments& arguments, GenerationSettings* settings) {
-  if (arguments.request_file) return ReadRequest(arguments, settings);
-  if (settings != nullptr) settings->rules.may_think = arguments.think;
+Prompt ReadPrompt(const PromptArguments& arguments, int max_choices) {
+  if (arguments.request_file) {
+    Prompt prompt = {ReadRequest(*arguments.request_file, max_choices)};
+    ApplyOptions(arguments, prompt.conversation);
+    return prompt;
+  }
   WarnOfIdleOptions(arguments);
-  if (arguments.ids_file) return ReadIds(*arguments.ids_file);
-  if (arguments.raw) return RawPrompt{ReadText(arguments)};
-  ChatPrompt prompt = {StartChat(arguments)};
-  std::vector<ContentPart> media;
-  media.reserve(arguments.media.size());
-  for (const MediaArgument& file : arguments.media) media.push_back(prompt.files.Attach(file));
-  prompt.request.messages.push_back(UserMessage(media, ReadText(arguments)));
+  Prompt prompt = {StartConversation(arguments)};
+  Conversation& conversation = prompt.conversation;
+  if (arguments.ids_file) {
+    ReadIds(*arguments.ids_file, prompt);
+  } else if (arguments.raw) {
+    prompt.raw_text = ReadText(arguments);
+    conversation.request.raw = true;
+  } else {
+    std::vector<ContentPart> media;
+    media.reserve(arguments.media.size());
+    for (const auto& [kind, path] : arguments.media)
+      media.push_back({kind, conversation.files.AddCopy(path)});
+    conversation.chat.messages.push_back(UserMessage(media, ReadText(arguments)));
+  }
   return prompt;
 }
 
-PreparedPrompt EncodePrompt(const Prompt& prompt, const OpenedModel& model, PromptOptions options) {
-  if (const auto* given = std::get_if<IdsPrompt>(&prompt)) {
-    CheckIds(*given, model.checkpoint->config.vocab_size);
-    return {given->ids};
+Conversation StartConversation(const PromptArguments& arguments) {
+  Conversation conversation = {{.files = FileAccess::kAnyPath}};
+  if (arguments.system) conversation.chat.messages = {TextMessage("system", *arguments.system)};
+  ApplyOptions(arguments, conversation);
+  return conversation;
+}
+
+ChatMessage UserMessage(const std::vector<ContentPart>& media, const std::string& text) {
+  ChatMessage message = TextMessage("user", text);
+  for (const ContentPart& part : media) {
+    const auto text_part =
+        std::ranges::find(message.parts, ContentPart::Kind::kText, &ContentPart::kind);
+    message.parts.insert(part.kind == ContentPart::Kind::kAudio ? message.parts.end() : text_part,
+                         part);
   }
-  const Tokenizer& tokenizer = model.RequireTokenizer();
-  if (const auto* raw = std::get_if<RawPrompt>(&prompt)) return {tokenizer.EncodeRaw(raw->text)};
-  const auto& chat = std::get<ChatPrompt>(prompt);
-  options.open = chat.files;
-  return PromptBuilder(model.checkpoint, model.tokenizer).Build(chat.request, options);
+  return message;
 }
 
 PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine) {
@@ -149,10 +188,25 @@ PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine
               engine.context > 0 ? engine.context : model.checkpoint->config.max_positions};
 }
 
-ChatRequest StartChat(const PromptArguments& arguments) {
-  ChatRequest request = {.enable_thinking = arguments.think, .media = arguments.media_options};
-  if (arguments.system) request.messages.push_back(TextMessage("system", *arguments.system));
+Request PrepareRequest(Prompt prompt, const OpenedModel& model, const PromptOptions& options) {
+  Conversation& conversation = prompt.conversation;
+  if (!conversation.chat.messages.empty()) {
+    return PrepareRequest(std::move(conversation), BuilderOf(model), options);
+  }
+  // Without a tokenizer, only a grammar is out of reach.
+  Request request = model.tokenizer || !conversation.rules.empty()
+                        ? CompileRequest(conversation, RequireTokenizer(model))
+                        : conversation.request;
+  request.prompt = BuildPrompt(std::move(prompt), model, options).ids;
   return request;
+}
+
+PreparedPrompt BuildPrompt(Prompt prompt, const OpenedModel& model, const PromptOptions& options) {
+  if (prompt.raw_text) return {RequireTokenizer(model).EncodeRaw(*prompt.raw_text)};
+  if (prompt.ids.empty())
+    return BuildPrompt(std::move(prompt.conversation), BuilderOf(model), options);
+  CheckIds(prompt, model.checkpoint->config.vocab_size);
+  return {std::move(prompt.ids)};
 }
 
 bool IsBlank(std::string_view text) {

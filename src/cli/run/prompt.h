@@ -1,45 +1,37 @@
 // A prompt is read before the model is fetched, so that a mistake in it costs no download.
 #pragma once
 
+#include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "cli/options/arguments.h"
-#include "cli/run/attachments.h"
-#include "cli/run/opened_model.h"
-#include "engine/prompt/prompt_builder.h"
-#include "engine/request/request_fields.h"
+#include "frontend/conversation.h"
+#include "frontend/open_model.h"
 
 namespace culet {
 
-struct IdsPrompt {
+struct Prompt {
+  Conversation conversation;  // It has no messages if one of the next two is given.
+  std::optional<std::string> raw_text;
   std::vector<TokenId> ids;
-  std::string source;
+  std::string ids_source;
 };
 
-struct RawPrompt {
-  std::string text;
-};
+// With `max_choices`, a request file may ask for that many.
+Prompt ReadPrompt(const PromptArguments& arguments, int max_choices = kMaxChoices);
 
-struct ChatPrompt {
-  ChatRequest request;
-  AttachedFiles files;
-};
+// The system message and all the options, with no user's message yet.
+Conversation StartConversation(const PromptArguments& arguments);
 
-using Prompt = std::variant<IdsPrompt, RawPrompt, ChatPrompt>;
-
-// `settings`, if given, gets those of a request file, and whether the model may think.
-Prompt ReadPrompt(const PromptArguments& arguments, GenerationSettings* settings = nullptr);
-
-// The files of `prompt` take the place of `options.open`.
-PreparedPrompt EncodePrompt(const Prompt& prompt, const OpenedModel& model, PromptOptions options);
+// As the models were trained: sound after the text, and all else before it.
+ChatMessage UserMessage(const std::vector<ContentPart>& media, const std::string& text);
 
 // For a prompt that is to run, and so must fit the context.
 PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine);
 
-// The system message, the thinking switch and the media options, with no user's message yet.
-ChatRequest StartChat(const PromptArguments& arguments);
+Request PrepareRequest(Prompt prompt, const OpenedModel& model, const PromptOptions& options);
+PreparedPrompt BuildPrompt(Prompt prompt, const OpenedModel& model, const PromptOptions& options);
 
 bool IsBlank(std::string_view text);
 

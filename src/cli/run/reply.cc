@@ -87,16 +87,6 @@ void ShowStatistics(const Reply& reply) {
 
 }  // namespace
 
-Request MakeRequest(PreparedPrompt prompt, GenerationSettings settings, const OpenedModel& model) {
-  // Without a tokenizer, only a grammar is out of reach.
-  Request request = model.tokenizer || !settings.rules.empty()
-                        ? CompileRequest(std::move(settings), model.RequireTokenizer())
-                        : std::move(settings.request);
-  request.prompt = std::move(prompt.ids);
-  request.media = std::move(prompt.media);
-  return request;
-}
-
 Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display) {
   const bool streamed = display == ReplyDisplay::kStreamed;
   const std::optional<int> max_tokens = request.max_tokens;

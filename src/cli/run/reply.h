@@ -3,14 +3,9 @@
 
 #include <cstdint>
 
-#include "cli/run/opened_model.h"
 #include "engine/engine.h"
-#include "engine/prompt/prompt_builder.h"
-#include "engine/request/request_fields.h"
 
 namespace culet {
-
-Request MakeRequest(PreparedPrompt prompt, GenerationSettings settings, const OpenedModel& model);
 
 enum class ReplyDisplay : uint8_t { kStreamed, kHidden };
 

@@ -7,15 +7,13 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/options/option_values.h"
-#include "cli/run/model_path.h"
-#include "cli/run/opened_model.h"
 #include "cli/run/prompt_logits.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/terminal.h"
 #include "cli/verify/agreement.h"
 #include "cli/verify/reference_record.h"
 #include "cli/verify/verify_device.h"
+#include "frontend/open_model.h"
 
 namespace culet {
 namespace {
@@ -135,10 +133,9 @@ int RunVerify(const Arguments& arguments) {
     return kExitSuccess;
   }
   const ReferenceRecord record = ReadReferenceRecord(*arguments.reference);
-  const auto checkpoint = std::make_shared<const Checkpoint>(
-      OpenToRun(ResolveModel(arguments.model), arguments.quantize));
+  const auto checkpoint = OpenModel(arguments.model).checkpoint;
   CheckRecordFits(record, checkpoint->config);
-  Engine engine(checkpoint, /*tokenizer=*/nullptr, arguments.engine);
+  Engine engine(checkpoint, /*tokenizer=*/nullptr, arguments.model.engine);
 
   const InterruptScope interrupt;
   std::vector<Verdict> verdicts;
@@ -154,11 +151,11 @@ int RunVerify(const Arguments& arguments) {
   if (arguments.json) {
     Print("{}\n", DumpJson({{"passed", failures.empty()},
                             {"reference", record.reference},
-                            {"precision", PrecisionName(arguments.engine.precision)},
+                            {"precision", PrecisionName(arguments.model.engine.precision)},
                             {"embedding_scale", checkpoint->config.embedding_scale},
                             {"cases", cases}}));
   } else {
-    PrintTable(record, verdicts, arguments.engine.precision);
+    PrintTable(record, verdicts, arguments.model.engine.precision);
   }
   if (!failures.empty()) Fail("the model does not match the record:{}", failures);
   return kExitSuccess;

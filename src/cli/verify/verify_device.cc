@@ -14,16 +14,13 @@
 #include "backend/device/devices.h"
 #include "base/error.h"
 #include "base/json.h"
-#include "cli/options/option_values.h"
 #include "cli/run/device_report.h"
-#include "cli/run/model_path.h"
-#include "cli/run/opened_model.h"
-#include "cli/run/prompt.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/terminal.h"
 #include "engine/setup/device_comparison.h"
 #include "engine/setup/setup.h"
+#include "frontend/open_model.h"
 
 namespace culet {
 namespace {
@@ -59,7 +56,7 @@ std::vector<TokenId> TokensToCompare(const OpenedModel& model, int context) {
                         : config.vocab_size;
   std::vector<TokenId> tokens;
   if (model.tokenizer != nullptr) {
-    tokens = EncodePrompt(RawPrompt{LedgerText(length / 8 + 1)}, model, {}).ids;
+    tokens = model.tokenizer->EncodeRaw(LedgerText(length / 8 + 1));
   }
   for (std::mt19937 random(1); std::ssize(tokens) < length;) {
     tokens.push_back(static_cast<TokenId>(random() % known));
@@ -202,12 +199,12 @@ void PrintComparison(const Comparison& comparison, const Checkpoint& checkpoint,
 }  // namespace
 
 void VerifyDevice(const Arguments& arguments) {
-  const EngineOptions& options = arguments.engine;
+  const EngineOptions& options = arguments.model.engine;
   if (options.device == "auto" || options.device == "cpu") {
     FailWrongCall("verify needs --reference FILE, or a GPU to compare with the CPU: --device NAME");
   }
   device::FindDevice(options.device);  // Before any download.
-  const OpenedModel model(OpenToRun(ResolveModel(arguments.model), arguments.quantize));
+  const OpenedModel model = OpenModel(arguments.model);
   const Comparison comparison = CompareWithCpu(model, options);
   if (arguments.json) {
     Print("{}\n", DumpJson(ComparisonJson(comparison, *model.checkpoint, options.precision)));

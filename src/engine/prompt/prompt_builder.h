@@ -56,6 +56,7 @@ class PromptBuilder {
 
   ChatFormat format() const { return format_; }
   const Checkpoint& checkpoint() const { return *checkpoint_; }
+  const Tokenizer& tokenizer() const { return *tokenizer_; }
 
  private:
   std::shared_ptr<const Checkpoint> checkpoint_;

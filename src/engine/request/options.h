@@ -31,8 +31,10 @@ struct EngineOptions {
   std::filesystem::path disk_cache_folder;  // For conversations to outlast eviction. Empty: none.
   size_t disk_cache_bytes = size_t{16} << 30;
   DraftOptions draft;
-  int gpu_layers = -1;          // The last ones, which run on the GPU. -1: all that fit.
-  size_t gpu_memory_bytes = 0;  // Budget on the GPU. 0: from its free memory.
+  int gpu_layers = -1;           // The last ones, which run on the GPU. -1: all that fit.
+  size_t gpu_memory_bytes = 0;   // Budget on the GPU. 0: from its free memory.
+  bool gpu_is_optional = false;  // `auto` chose `device`, so the CPU may take its place.
+  bool warm_up = false;          // Generate a token at the start. An optional GPU always has to.
 };
 
 }  // namespace culet

@@ -95,7 +95,7 @@ struct Request {
 
   // After this many tokens of reasoning the channel is closed, and the answer follows.
   std::optional<int> thinking_budget;
-  // What the reply must look like; see engine/request/request_fields.h. Requests may share one.
+  // What the reply must look like; see text/output_rules.h. Requests may share one.
   std::shared_ptr<const ReplyGrammar> grammar;
   std::optional<int> max_tool_calls;  // The reply ends with the call that reaches this number.
   std::optional<int> draft_width;     // Most tokens drafted for one step. Unset: the engine's.

@@ -222,6 +222,7 @@ void Scheduler::Retire() {
 void Scheduler::Reset() {
   cache_.Clear();
   counters_ = {};
+  attention_before_ = setup_.backend->attention_counters();
 }
 
 EngineStatistics Scheduler::statistics() const {
@@ -240,7 +241,10 @@ EngineStatistics Scheduler::statistics() const {
                       pool.resident_bytes() + pool.set_aside(),
       .counters = counters_,
   };
-  statistics.counters.attention = setup_.backend->attention_counters();
+  AttentionCounters& attention = statistics.counters.attention =
+      setup_.backend->attention_counters();
+  attention.split_dispatches -= attention_before_.split_dispatches;
+  attention.split_fallbacks -= attention_before_.split_fallbacks;
   if (const DiskTier* disk = cache_.disk()) {
     statistics.disk_bytes = disk->bytes();
     statistics.counters.pages_saved = disk->pages_saved();

@@ -115,6 +115,7 @@ class Scheduler {
   int64_t submitted_ = 0;
   size_t side_turn_ = 0;
   EngineCounters counters_;
+  AttentionCounters attention_before_;  // The back end's, at the last Reset().
 };
 
 }  // namespace culet

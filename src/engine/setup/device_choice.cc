@@ -142,11 +142,21 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
   }
 }
 
-std::optional<EngineOptions> GiveUpGpu(EngineOptions options, const std::exception& cause) {
-  if (ChosenDevice(options) != "auto" || AsksForGpu(options)) return std::nullopt;
-  WarnOnce(fmt::format("running on the CPU: {}", cause.what()));
+bool MayGiveUpGpu(const EngineOptions& options) {
+  return options.gpu_is_optional || (ChosenDevice(options) == "auto" && !AsksForGpu(options));
+}
+
+EngineOptions OnCpu(EngineOptions options) {
   options.device = "cpu";
+  options.gpu_memory_bytes = 0;
+  options.gpu_is_optional = false;
   return options;
+}
+
+std::optional<EngineOptions> GiveUpGpu(const EngineOptions& options, const std::exception& cause) {
+  if (!MayGiveUpGpu(options)) return std::nullopt;
+  WarnOnce(fmt::format("running on the CPU: {}", cause.what()));
+  return OnCpu(options);
 }
 
 void NoteSplit(const DeviceFootprint& footprint) {

@@ -1,4 +1,4 @@
-// --device, --gpu-layers and --gpu-memory: whether a model runs on a GPU, and how much of it.
+// Whether a model runs on a GPU, and how much of it.
 #pragma once
 
 #include <cstddef>
@@ -19,8 +19,12 @@ std::optional<device::MemoryPlan> PlanForGpu(const Checkpoint& checkpoint,
                                              const BackendOptions& backend_options,
                                              size_t host_budget_bytes);
 
+// Whether `auto` chose the GPU, if there is one.
+bool MayGiveUpGpu(const EngineOptions& options);
+
 // After a failure on a GPU. If `auto` chose it, warns and returns the options for the CPU.
-std::optional<EngineOptions> GiveUpGpu(EngineOptions options, const std::exception& cause);
+std::optional<EngineOptions> GiveUpGpu(const EngineOptions& options, const std::exception& cause);
+EngineOptions OnCpu(EngineOptions options);
 
 // Says so if part of the model stays on the host.
 void NoteSplit(const DeviceFootprint& footprint);

@@ -10,12 +10,12 @@ namespace {
 
 constexpr size_t kMaxNotices = 32;
 
-}  // namespace
-
-int ServerContext::MaxLength() const {
-  const Footprint footprint = service.footprint();
-  return std::min(footprint.context, footprint.context_in_budget);
+std::string SpellForClient(std::string_view name, std::string_view value) {
+  if (name == "raw") return "/v1/completions";
+  return SpellInBody(name).value_or("the server's " + SpellAsFlag(name, value));
 }
+
+}  // namespace
 
 void ApiCall::RunOn(Workers& workers, std::function<void()> task) {
   workers.Post([self = shared_from_this(), task = std::move(task)] {
@@ -24,9 +24,10 @@ void ApiCall::RunOn(Workers& workers, std::function<void()> task) {
       const LogCapture capture([&](LogLevel, std::string_view message) {
         if (self->notices.size() < kMaxNotices) self->notices.emplace_back(message);
       });
+      const SpellingScope spelling(SpellForClient);
       task();
     } catch (const std::exception&) {
-      self->Fail(CurrentApiError());
+      self->Fail(self->CurrentError());
     }
   });
 }
@@ -44,7 +45,7 @@ void ApiCall::EndStream() {
 
 void ApiCall::Send(std::string events) {
   std::call_once(open_stream_, [this] {
-    exchange_->OpenStream(headers, protocol_ == Protocol::kAnthropic
+    exchange_->OpenStream(headers, protocol == Protocol::kAnthropic
                                        ? "event: ping\ndata: {\"type\":\"ping\"}\n\n"
                                        : ": ping\n\n");
     streaming_ = true;
@@ -55,10 +56,19 @@ void ApiCall::Send(std::string events) {
 void ApiCall::Fail(const ApiError& error) {
   if (failed_.exchange(true)) return;
   // Another thread may be opening the stream, and an answer has only one head.
-  std::call_once(open_stream_, [&] { Respond(ErrorResponse(error, protocol_)); });
+  std::call_once(open_stream_, [&] { Respond(ErrorResponse(error, protocol)); });
   if (!streaming_) return;
-  Send(ErrorEvent(error, protocol_));
+  Send(ErrorEvent(error, protocol));
   EndStream();
+}
+
+// A message about a field starts with its path: "messages[0].content: expected ...".
+ApiError ApiCall::CurrentError() const {
+  ApiError error = CurrentApiError();
+  if (error.status != 400 || !error.code.empty() || fields == nullptr) return error;
+  const std::string path = error.message.substr(0, error.message.find_first_of(":, "));
+  if (FindField(*fields, path.substr(0, path.find_first_of("[."))) == nullptr) return error;
+  return {400, error.message, "invalid_value", path};
 }
 
 double ApiCall::seconds() const {
@@ -67,7 +77,7 @@ double ApiCall::seconds() const {
 
 void CheckRoom(const ServerContext& context, const Workers& workers) {
   // However short the engine's queue is, a burst may wait here for its few milliseconds.
-  const int most = std::max(context.options.max_queue, ServerOptions().max_queue);
+  const int most = std::max(context.model.limits.max_waiting, ServiceOptions().max_waiting);
   if (workers.waiting() < most) return;
   throw ApiError(429, fmt::format("{} requests are waiting to be read; try again shortly", most),
                  "queue_full");

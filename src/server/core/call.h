@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/prompt/prompt_builder.h"
-#include "engine/service.h"
+#include "frontend/open_model.h"
+#include "frontend/request_fields.h"
 #include "server/core/metrics.h"
 #include "server/core/workers.h"
 #include "server/http/api_error.h"
@@ -22,8 +22,6 @@ namespace culet::server {
 struct ServerContext {
   const ServerOptions options;
   const HttpServer& http;
-  const std::shared_ptr<const Tokenizer> tokenizer;
-  const PromptBuilder builder;
   const int64_t started;  // Unix time.
   Metrics metrics;
   std::atomic<bool> draining = false;
@@ -32,10 +30,7 @@ struct ServerContext {
   Workers media_workers{2};
   // These only write out streams, so that none waits for a long text to be tokenized.
   Workers stream_workers{2};
-  Service service;
-
-  // The most tokens of prompt and reply together, by the model, the options and the memory.
-  int MaxLength() const;
+  ServedModel model;
 };
 
 class ApiCall : public std::enable_shared_from_this<ApiCall> {
@@ -44,7 +39,7 @@ class ApiCall : public std::enable_shared_from_this<ApiCall> {
       : context(server),
         request(std::move(arrived)),
         memory(std::move(request.charge)),
-        protocol_(ProtocolOf(request.path)),
+        protocol(ProtocolOf(request.path)),
         exchange_(std::move(exchange)) {}
 
   // Runs `task` on a worker unless the call is over by then. What it logs becomes this call's
@@ -56,18 +51,22 @@ class ApiCall : public std::enable_shared_from_this<ApiCall> {
   void Send(std::string events);  // The first starts the stream, even if it is empty.
   void EndStream();
   void Fail(const ApiError& error);
+  // Of the exception that is being handled, with the field that its message starts with.
+  ApiError CurrentError() const;
+
   bool over() const { return failed_ || exchange_->abandoned(); }
   double seconds() const;  // Since the request arrived.
 
   ServerContext& context;
   HttpRequest request;
   const std::shared_ptr<MemoryCharge> memory;  // Given back with the answer.
-  size_t text_bytes = 0;                       // Of the body, media aside; unless it is small.
+  const Protocol protocol;
+  size_t text_bytes = 0;               // Of the body, media aside; unless it is small.
+  const BodyFields* fields = nullptr;  // That its body may have.
   std::vector<std::string> notices;
   HttpHeaders headers;  // For the answer.
 
  private:
-  const Protocol protocol_;
   const std::shared_ptr<Exchange> exchange_;
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   std::once_flag open_stream_;

@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "engine/prompt/prompt_builder.h"
+#include "media/media_file.h"
 #include "server/options.h"
 
 namespace culet::server {

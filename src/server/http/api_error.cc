@@ -4,17 +4,11 @@
 #include <new>
 
 #include "base/json.h"
+#include "base/json_field.h"
 #include "engine/request/refusal.h"
-#include "server/core/request_body.h"
 
 namespace culet::server {
 namespace {
-
-// A message about a field starts with its path: "messages[0].content: expected ...".
-std::string LeadingField(std::string_view message) {
-  const std::string_view path = message.substr(0, message.find_first_of(":, "));
-  return std::string(IsKnownField(path.substr(0, path.find_first_of("[."))) ? path : "");
-}
 
 ApiError FromRefusal(const Refusal& refusal) {
   switch (refusal.details().reason) {
@@ -64,11 +58,10 @@ ApiError CurrentApiError() {
   } catch (const Refusal& refusal) {
     return FromRefusal(refusal);
   } catch (const FieldError& error) {
-    return {400, error.what(), "invalid_value", error.field()};
+    const char* code = error.is_missing() ? "missing_required_parameter" : "invalid_value";
+    return {400, error.what(), code, error.field()};
   } catch (const Error& error) {
-    std::string field = LeadingField(error.what());
-    const char* code = field.empty() ? "" : "invalid_value";
-    return {400, error.what(), code, std::move(field)};
+    return {400, error.what()};
   } catch (const std::bad_alloc&) {
     return {503, "the server is out of memory; try again shortly", "out_of_memory"};
   } catch (const std::exception& error) {

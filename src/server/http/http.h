@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/ascii.h"
+
 namespace culet::server {
 
 class MemoryCharge;
@@ -22,7 +24,12 @@ struct HttpRequest {
   std::shared_ptr<MemoryCharge> charge;  // Counts the body already.
 
   // The first header of that name, or nothing.
-  std::string_view Header(std::string_view name) const;
+  std::string_view Header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
 };
 
 struct HttpResponse {
@@ -68,10 +75,5 @@ inline std::string Event(const std::string& data) { return "data: " + data + "\n
 inline std::string NamedEvent(const std::string& name, const std::string& data) {
   return "event: " + name + "\n" + Event(data);
 }
-
-std::string LowerAscii(std::string_view text);
-std::string_view TrimBlanks(std::string_view text);
-// Leaves alone a '%' that two hexadecimal digits do not follow.
-std::string DecodePercents(std::string_view text);
 
 }  // namespace culet::server

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -93,14 +92,6 @@ struct ChatRequest {
   bool add_generation_prompt = true;
   MediaOptions media;
 };
-
-inline constexpr std::string_view kChatRequestFields[] = {
-    "messages",     "tools", "chat_template_kwargs", "add_generation_prompt",
-    "image_tokens", "fps",   "max_frames",           "video_audio"};
-
-// Reads those fields of a chat-completions body; the others are the caller's. Errors name the
-// field.
-ChatRequest ParseChatRequest(const nlohmann::ordered_json& body);
 
 struct PromptPiece {
   enum class Kind : uint8_t {

@@ -17,6 +17,7 @@
 #include "checkpoint/encoders/media.h"
 #include "engine/encode/media_encoder.h"
 #include "engine/prompt/prompt_builder.h"
+#include "frontend/request_fields.h"
 #include "media/mel.h"
 #include "model/text_tower.h"
 
@@ -43,7 +44,7 @@ void Run(const std::vector<std::string>& words) {
   if (!checkpoint->vocabulary) throw std::invalid_argument("the model has no tokenizer");
   const PreparedPrompt prompt =
       PromptBuilder(checkpoint, std::make_shared<Tokenizer>(*checkpoint->vocabulary))
-          .Build(ParseChatRequest(ReadJsonFile(words.at(2))), {.open = MediaFile::Open});
+          .Build(ReadChatBody(ReadJsonFile(words.at(2)), {}).chat, {.open = MediaFile::Open});
 
   const auto backend =
       MakeCpuBackend(BuildTextTower(*checkpoint),

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/mapped_file.h"
+#include "frontend/request_fields.h"
 #include "text/chat/chat.h"
 #include "text/grammar/reply_matcher.h"
 #include "text/reply/reply_parser.h"
@@ -30,7 +31,7 @@ Json Chat(const Tokenizer& tokenizer, const Json& body, std::string_view format_
   const ChatFormat format = format_name == "small"   ? ChatFormat::kGemma4Small
                             : format_name == "large" ? ChatFormat::kGemma4Large
                                                      : ChatFormat::kGemma3;
-  const ChatRequest request = ParseChatRequest(body);
+  const ChatRequest request = ReadChatBody(body, {}).chat;
   std::string text;
   bool has_media = false;
   for (const PromptPiece& piece : RenderChat(request, format)) {

@@ -57,7 +57,7 @@ class OpenAiWriter : public ReplyWriter {
   };
 
   OpenAiWriter(const ApiCall& call, const ReplyForm& form, Names names)
-      : tokenizer_(*call.context.tokenizer),
+      : tokenizer_(call.context.model.builder.tokenizer()),
         form_(form),
         names_(names),
         id_(NewId(names.id_prefix)),

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "server/core/job.h"
+#include "server/core/answer.h"
 
 namespace culet::server {
 

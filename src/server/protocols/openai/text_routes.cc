@@ -1,6 +1,6 @@
 // Chat and text completions, tokens and models.
 #include "base/json.h"
-#include "engine/request/request_fields.h"
+#include "server/core/request_body.h"
 #include "server/protocols/openai/openai_reply.h"
 #include "server/routes.h"
 
@@ -9,55 +9,16 @@ namespace {
 
 constexpr int kDefaultCompletionTokens = 16;  // As OpenAI has it.
 
-// The body's types have been checked.
-template <typename T>
-T ValueOr(const Json& body, std::string_view name, const T& fallback) {
-  const Json& value = Member(body, name);
-  return value.is_null() ? fallback : value.get<T>();
-}
-
-bool WantsUsage(const Json& body) {
-  const Json& options = Member(body, "stream_options");
-  if (!options.is_null() && !options.is_object())
-    RefuseField("stream_options", "an object", options);
-  const Json& wanted = Member(options, "include_usage");
-  if (wanted.is_null()) return false;
-  if (!wanted.is_boolean()) RefuseField("stream_options.include_usage", "true or false", wanted);
-  return wanted.get<bool>();
-}
-
-// What chat and text completions have in common.
-struct Settings {
-  Settings(const Json& body, GenerationSettings generation, const Tokenizer& tokenizer)
-      : n(ValueOr(body, "n", 1)),
-        stream(ValueOr(body, "stream", false)),
-        include_usage(WantsUsage(body)),
-        request(CompileRequest(std::move(generation), tokenizer)) {
-    request.cache_salt = ValueOr<std::string>(body, "cache_salt", "");
-  }
-
-  ReplyForm Form(size_t prompts) const {
-    return {static_cast<int>(prompts) * n, request.logprobs, include_usage};
-  }
-
-  int n;
-  bool stream;
-  bool include_usage;
-  Request request;
-};
-
-ChatRequest ReadConversation(const Json& body, const ServerContext& context) {
-  ChatRequest chat = ParseChatRequest(body);
-  if (Member(Member(body, "chat_template_kwargs"), "enable_thinking").is_null()) {
-    chat.enable_thinking = context.options.think;
-  }
-  return chat;
+ReplyForm FormOf(const TakenBody& body, size_t prompts) {
+  const JsonField options = JsonField(body.json, "")["stream_options"];
+  return {static_cast<int>(prompts) * body.conversation.choices, body.conversation.request.logprobs,
+          !options.value().is_null() && options["include_usage"].BooleanOr(false)};
 }
 
 std::vector<TokenId> ReadIds(const Json& list, const std::string& field,
                              const ServerContext& context) {
   if (!list.is_array()) RefuseField(field, "a list of token ids", list);
-  const int size = context.builder.checkpoint().config.vocab_size;
+  const int size = context.model.builder.checkpoint().config.vocab_size;
   std::vector<TokenId> ids;
   ids.reserve(list.size());
   for (const Json& id : list) {
@@ -72,7 +33,7 @@ std::vector<TokenId> ReadIds(const Json& list, const std::string& field,
 
 CompletionPrompt ReadPrompt(const Json& value, const std::string& field,
                             const ServerContext& context) {
-  const Tokenizer& tokenizer = *context.tokenizer;
+  const Tokenizer& tokenizer = context.model.builder.tokenizer();
   CompletionPrompt prompt;
   if (value.is_string()) {
     prompt.text = value.get<std::string>();
@@ -102,79 +63,103 @@ std::vector<CompletionPrompt> ReadPrompts(const Json& value, int n, const Server
   return prompts;
 }
 
-void RespondWithTokens(ApiCall& call, const std::vector<TokenId>& ids) {
-  RespondWithNotices(
-      call, {{"count", ids.size()}, {"max_model_len", call.context.MaxLength()}, {"tokens", ids}});
+Json TokensJson(const ServerContext& context, const std::vector<TokenId>& ids) {
+  return {{"count", ids.size()}, {"max_model_len", context.model.MaxLength()}, {"tokens", ids}};
 }
 
 Json ModelJson(const ServerContext& context) {
-  return {{"id", context.options.model_name},     {"object", "model"},
-          {"created", context.started},           {"owned_by", "culet"},
-          {"max_model_len", context.MaxLength()},  // Clients look for one name or the other.
-          {"context_length", context.MaxLength()}};
+  return {{"id", context.options.model_name},
+          {"object", "model"},
+          {"created", context.started},
+          {"owned_by", "culet"},
+          {"max_model_len", context.model.MaxLength()},  // Clients look for one name or the other.
+          {"context_length", context.model.MaxLength()}};
 }
 
 }  // namespace
 
 void ServeChat(const std::shared_ptr<ApiCall>& call) {
-  const Json body = TakeBody(*call, Body::kChat);
-  ChatRequest chat = ReadConversation(body, call->context);
-  const Settings settings(body, ReadChatFields(body, chat), *call->context.tokenizer);
-  PreparePrompt(call, std::move(chat), "messages", [call, settings](PreparedPrompt prompt) {
-    Order job = {.prompts = {settings.request},
-                 .choices_per_prompt = settings.n,
-                 .stream = settings.stream,
-                 .prompt_field = "messages",
-                 .writer = NewChatWriter(*call, settings.Form(1))};
-    job.prompts[0].prompt = std::move(prompt.ids);
-    job.prompts[0].media = std::move(prompt.media);
-    StartJob(call, std::move(job));
-  });
+  TakenBody body = TakeBody(*call, ChatFields());
+  const ReplyForm form = FormOf(body, 1);
+  AnswerConversation(
+      call, std::move(body.conversation), "messages",
+      [form](const ApiCall& ready, const Request&) { return NewChatWriter(ready, form); });
+}
+
+const BodyFields& CompletionFields() {
+  static const BodyFields kFields = FieldsOf(
+      BodyKind::kCompletion,
+      {{StructuredField(
+            "prompt", "Text, token ids, or a list of either",
+            fmt::format(
+                R"({{"anyOf":[{0},{1},{{"type":"array","minItems":1,"maxItems":{2},"items":{{"anyOf":[{0},{1}]}}}}]}})",
+                R"({"type":"string"})", SchemaOfList("TokenId", 1), kMaxChoices))
+            .Required()},
+       {SwitchField("echo", "Put the prompt before the reply, and score it too with `logprobs`")},
+       {UnsupportedField("suffix", R"("")")}});
+  return kFields;
 }
 
 void ServeCompletion(const std::shared_ptr<ApiCall>& call) {
-  const Json body = TakeBody(*call, Body::kCompletion);
-  const bool echo = ValueOr(body, "echo", false);
-  Settings settings(body, ReadCompletionFields(body), *call->context.tokenizer);
-  Request& request = settings.request;
+  const TakenBody body = TakeBody(*call, CompletionFields());
+  const Conversation& asked = body.conversation;
+  const bool echo = JsonField(body.json, "")["echo"].BooleanOr(false);
+  Request request = CompileRequest(asked, call->context.model.builder.tokenizer());
   request.raw = true;
   request.prompt_logprobs = request.logprobs && echo;
   if (!request.max_tokens) request.max_tokens = kDefaultCompletionTokens;
-
   ReserveForTokenizing(*call, call->text_bytes);
-  std::vector<CompletionPrompt> prompts = ReadPrompts(body["prompt"], settings.n, call->context);
-  Order job = {
-      .choices_per_prompt = settings.n, .stream = settings.stream, .prompt_field = "prompt"};
-  for (const CompletionPrompt& prompt : prompts)
-    job.prompts.emplace_back(request).prompt = prompt.ids;
-  job.writer =
-      NewCompletionWriter(*call, settings.Form(job.prompts.size()), std::move(prompts), echo);
-  StartJob(call, std::move(job));
+  std::vector<CompletionPrompt> prompts =
+      ReadPrompts(body.json["prompt"], asked.choices, call->context);
+  Order order = {.choices_per_prompt = asked.choices, .stream = asked.stream, .field = "prompt"};
+  for (const CompletionPrompt& prompt : prompts) {
+    order.prompts.emplace_back(request).prompt = prompt.ids;
+  }
+  order.writer =
+      NewCompletionWriter(*call, FormOf(body, order.prompts.size()), std::move(prompts), echo);
+  AnswerOrder(call, std::move(order));
+}
+
+const BodyFields& TokenizeFields() {
+  static const BodyFields kFields =
+      FieldsOf(BodyKind::kPrompt,
+               {ChatField("model"),
+                {TextField("prompt", "Text, as /v1/completions takes it. Give this or `messages`",
+                           kMaxTextBytes)},
+                {SwitchField("add_special_tokens", "Start `prompt` with <bos>. Default: true")}});
+  return kFields;
 }
 
 void ServeTokenize(const std::shared_ptr<ApiCall>& call) {
-  const Json body = TakeBody(*call, Body::kTokenize);
-  const Json& text = Member(body, "prompt");
-  if (text.is_null() == Member(body, "messages").is_null()) {
+  TakenBody body = TakeBody(*call, TokenizeFields());
+  const JsonField root(body.json, "");
+  const Json& text = root["prompt"].value();
+  if (text.is_null() == body.conversation.chat.messages.empty()) {
     Fail("prompt or messages is required, and only one of them");
   }
   if (text.is_null()) {
-    return PreparePrompt(
-        call, ReadConversation(body, call->context), "messages",
-        [call](const PreparedPrompt& prompt) { RespondWithTokens(*call, prompt.ids); });
+    return TokenizeConversation(call, std::move(body.conversation),
+                                std::bind_front(TokensJson, std::cref(call->context)));
   }
   ReserveForTokenizing(*call, call->text_bytes);
   CompletionPrompt prompt = ReadPrompt(text, "prompt", call->context);
-  if (prompt.added_bos && !ValueOr(body, "add_special_tokens", true)) {
+  if (prompt.added_bos && !root["add_special_tokens"].BooleanOr(true)) {
     prompt.ids.erase(prompt.ids.begin());
   }
-  RespondWithTokens(*call, prompt.ids);
+  RespondWithNotices(*call, TokensJson(call->context, prompt.ids));
+}
+
+const BodyFields& DetokenizeFields() {
+  static const BodyFields kFields = {
+      ChatField("model"),
+      {StructuredField("tokens", "Token ids", SchemaOfList("TokenId")).Required()}};
+  return kFields;
 }
 
 void ServeDetokenize(const std::shared_ptr<ApiCall>& call) {
-  const Json body = TakeBody(*call, Body::kDetokenize);
-  const std::vector<TokenId> ids = ReadIds(body["tokens"], "tokens", call->context);
-  RespondWithNotices(*call, {{"prompt", call->context.tokenizer->Decode(ids)}});
+  const std::vector<TokenId> ids =
+      ReadIds(TakeBody(*call, DetokenizeFields()).json["tokens"], "tokens", call->context);
+  RespondWithNotices(*call, {{"prompt", call->context.model.builder.tokenizer().Decode(ids)}});
 }
 
 void ServeModel(const std::shared_ptr<ApiCall>& call) {

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/utf8.h"
 #include "engine/prompt/transcription.h"
-#include "server/core/job.h"
+#include "server/core/answer.h"
 #include "server/http/multipart.h"
 #include "server/routes.h"
 
@@ -16,14 +16,13 @@ namespace {
 struct Upload {
   MediaFile file;
   Json fields;
+  Conversation settings;  // What the fields store.
 };
 
 // A form has only text. A field that the table calls a number or a switch is read as one.
 Json TypedValue(const FormPart& part) {
-  const std::vector<BodyField>& fields = BodyFields(Body::kTranscription);
-  const auto field = std::ranges::find_if(
-      fields, [&](const BodyField& candidate) { return candidate.spec.name == part.name; });
-  if (field != fields.end() &&
+  const Field<Conversation>* field = FindField(TranscriptionFields(), part.name);
+  if (field != nullptr &&
       (field->spec.type == FieldType::kNumber || field->spec.type == FieldType::kBoolean)) {
     return ParseJson(LowerAscii(part.content), part.name);
   }
@@ -36,6 +35,7 @@ Upload ReadForm(HttpRequest& request) {
   const std::string body = std::exchange(request.body, {});
   std::string_view recording;
   Json fields = Json::object();
+  Conversation settings;
   for (const FormPart& part : ParseForm(request.Header("content-type"), body)) {
     if (part.name == "file") {
       if (fields.contains("file")) Fail("file is given twice; send one recording at a time");
@@ -44,18 +44,18 @@ Upload ReadForm(HttpRequest& request) {
     } else if (part.content.size() > kMaxFieldBytes) {
       Fail("{:.60} is longer than {} bytes", RepairUtf8(part.name), kMaxFieldBytes);
     } else if (part.name.ends_with("[]")) {  // Each item of a list is checked as it comes.
-      CheckBody(Body::kTranscription, {{"file", true}, {part.name, TypedValue(part)}});
+      ReadBody({{"file", true}, {part.name, TypedValue(part)}}, TranscriptionFields(), settings);
     } else {
       fields[part.name] = TypedValue(part);
     }
   }
-  CheckBody(Body::kTranscription, fields);
-  return {MediaFile::FromBytes(std::string(recording), "file"), std::move(fields)};
+  ReadBody(fields, TranscriptionFields(), settings);
+  return {MediaFile::FromBytes(std::string(recording), "file"), std::move(fields),
+          std::move(settings)};
 }
 
 std::string TextOf(const Json& fields, std::string_view name, const char* fallback = "") {
-  const Json& value = Member(fields, name);
-  return value.is_null() ? fallback : value.get<std::string>();
+  return JsonField(fields, "")[name].StringOr(fallback);
 }
 
 // "01:02:03,400", with `point` for the comma.
@@ -71,11 +71,7 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
       : call_(std::move(call)),
         form_(std::move(form)),
         format_(TextOf(form_.fields, "response_format", "json")),
-        stream_(Member(form_.fields, "stream") == true) {
-    constexpr std::string_view kFormats[] = {"json", "text", "verbose_json", "srt", "vtt"};
-    if (std::ranges::find(kFormats, format_) == std::end(kFormats)) {
-      RefuseField("response_format", "json, text, verbose_json, srt or vtt", format_);
-    }
+        stream_(form_.settings.stream) {
     if (stream_ && format_ != "json" && format_ != "text") {
       RefuseField("response_format", "json or text in a stream", format_);
     }
@@ -84,19 +80,17 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
   // Submits the next piece, or answers.
   void Advance() {
     if (!pieces_) {
-      pieces_.emplace(call_->context.builder, form_.file,
+      pieces_.emplace(call_->context.model.builder, form_.file,
                       TranscriptionOptions{.language = TextOf(form_.fields, "language"),
                                            .hint = TextOf(form_.fields, "prompt"),
-                                           .context = call_->context.MaxLength()});
+                                           .context = call_->context.model.MaxLength()});
     }
     std::optional<TranscriptionPiece> piece = pieces_->Next();
     if (!piece) return Answer();
     segments_.push_back({piece->start, piece->end});
     Request& request = piece->request;
-    if (const Json& temperature = Member(form_.fields, "temperature"); !temperature.is_null()) {
-      request.sampling.temperature = temperature.get<float>();
-    }
-    request.cache_salt = TextOf(form_.fields, "cache_salt");
+    request.sampling.temperature = form_.settings.request.sampling.temperature.value_or(0);
+    request.cache_salt = form_.settings.request.cache_salt;
     request.is_cancelled = [call = call_] { return call->over(); };
     const auto go_on = [self = shared_from_this()](Reply reply) {
       if (!AcceptReply(*self->call_, reply)) return;
@@ -105,7 +99,7 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
         self->Advance();
       });
     };
-    if (Service& service = call_->context.service; segments_.size() == 1) {
+    if (Service& service = call_->context.model.service; segments_.size() == 1) {
       service.Submit(std::move(request), go_on);
     } else {
       service.SubmitSequel(std::move(request), go_on);
@@ -206,7 +200,28 @@ class Transcriber : public std::enable_shared_from_this<Transcriber> {
 
 }  // namespace
 
+const BodyFields& TranscriptionFields() {
+  static const BodyFields kFields = {
+      {StructuredField("file", "The recording", R"({"type":"string","format":"binary"})")
+           .Required()},
+      {TextField("language", "What is spoken: an ISO 639-1 code or a name")},
+      {TextField("prompt", "Names and terms that the recording may hold", 8192)},
+      {ChoiceField("response_format", "Default: json",
+                   {"json", "text", "verbose_json", "srt", "vtt"})},
+      ChatField("model"),
+      ChatField("stream"),
+      ChatField("cache_salt"),
+      ChatField("temperature"),
+      {UnsupportedField("timestamp_granularities[]", R"("segment")")},
+      {UnsupportedField("chunking_strategy", R"("auto")")},
+      {UnsupportedField("include[]")},
+      {UnsupportedField("known_speaker_names[]")},
+      {UnsupportedField("known_speaker_references[]")}};
+  return kFields;
+}
+
 void ServeTranscription(const std::shared_ptr<ApiCall>& call) {
+  call->fields = &TranscriptionFields();
   // The piece under way, the sound that the cutter has read beyond it, and the decoder.
   constexpr size_t kPieceBytes = 6 << 20;
   Upload form = ReadForm(call->request);

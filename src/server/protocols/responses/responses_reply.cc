@@ -1,7 +1,7 @@
 #include "server/protocols/responses/responses_reply.h"
 
-#include "server/core/request_body.h"
 #include "server/protocols/block_writer.h"
+#include "text/schema/python_value.h"
 
 namespace culet::server {
 namespace {
@@ -140,7 +140,7 @@ class ResponseWriter final : public BlockWriter {
       item["call_id"] = "call_" + block.id;
       item["name"] = tool.name;
       if (!tool.group.empty()) item["namespace"] = tool.group;
-      const Json& input = Member(arguments, "input");
+      const Json& input = MemberOrNull(arguments, "input");
       item[tool.is_custom ? "input" : "arguments"] =
           tool.is_custom && input.is_string() ? input : Json(block.text);
     } else {

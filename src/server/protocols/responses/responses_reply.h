@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "server/core/job.h"
+#include "server/core/answer.h"
 
 namespace culet::server {
 

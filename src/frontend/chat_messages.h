@@ -1,0 +1,22 @@
+// Reads messages and tools as a chat-completions body has them.
+#pragma once
+
+#include <string>
+
+#include "base/json_field.h"
+#include "frontend/conversation.h"
+
+namespace culet {
+
+void ReadMessages(const JsonField& messages, Conversation& conversation);
+void ReadTools(const JsonField& tools, Conversation& conversation);
+void ReadTemplateOptions(const JsonField& options, Conversation& conversation);
+
+// These three serve other protocols too.
+ContentPart::Detail ReadDetail(const JsonField& detail);
+// A JSON object, or one as text.
+std::string ReadArguments(const JsonField& arguments, const RoutePolicy& policy);
+// `data` is base64, or a data URL already.
+std::string AsDataUrl(std::string data);
+
+}  // namespace culet

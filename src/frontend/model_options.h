@@ -1,0 +1,32 @@
+// How a model is opened and run: the command line's options, and culet_engine_open()'s.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "checkpoint/tensors/recipe.h"
+#include "engine/service.h"
+#include "frontend/field.h"
+#include "hub/hub.h"
+
+namespace culet {
+
+// How a front end watches one download. A projector's is `deferred` until a request needs it, and
+// may then run on any thread.
+using DownloadWatcher = std::function<FetchOptions(bool deferred)>;
+
+struct ModelOptions {
+  std::optional<std::string> name;  // Unset: kDefaultModel.
+  std::optional<std::string> projector;
+  std::optional<Recipe> quantize;
+  std::optional<std::string> draft;
+  std::optional<int> draft_width;
+  EngineOptions engine;  // Without drafting: see WithDrafting().
+  ServiceOptions service;
+  DownloadWatcher watch_download = [](bool /*deferred*/) { return FetchOptions(); };
+};
+
+const FieldTable<ModelOptions>& ModelFields();
+
+}  // namespace culet

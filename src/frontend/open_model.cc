@@ -1,0 +1,129 @@
+#include "frontend/open_model.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/drafter/drafter.h"
+#include "checkpoint/encoders/media.h"
+#include "hub/locate.h"
+
+namespace culet {
+namespace {
+
+namespace fs = std::filesystem;
+
+void ReportSampledErrors(const Checkpoint& checkpoint, Recipe recipe) {
+  const std::vector<SampledError> samples = SampleErrors(checkpoint);
+  if (samples.empty()) {
+    return Warn("{} changes nothing: no matrix of {} has rows that 32 divides", Spell("quantize"),
+                checkpoint.path.string());
+  }
+  int exact = 0;
+  const SampledError* worst = nullptr;
+  for (const SampledError& sample : samples) {
+    if (sample.error.exact) {
+      ++exact;
+    } else if (worst == nullptr || !(sample.error.Relative() <= worst->error.Relative())) {
+      worst = &sample;
+    }
+  }
+  std::string findings = fmt::format("{} of {} matrices are exact", exact, samples.size());
+  if (worst != nullptr) {
+    findings += fmt::format(", and the largest error is {:.3g}%, in {}",
+                            100 * worst->error.Relative(), worst->name);
+  }
+  Notice("quantising to {}: in a sample of their rows, {}", RecipeName(recipe), findings);
+}
+
+// Whether the drafter would take room that a stated context needs, or that most requests do.
+bool CrowdsOutTheCache(const Checkpoint& model, EngineOptions options) {
+  constexpr int kAmpleContext = 32768;
+  const int with = EstimateFootprint(model, options).context_in_budget;
+  options.draft.drafter = nullptr;
+  const int without = EstimateFootprint(model, options).context_in_budget;
+  return with < std::min(without, options.context > 0 ? options.context : kAmpleContext);
+}
+
+// Nobody asked for this drafter, so it must not keep the model from running.
+void OfferDrafter(const fs::path& path, const Checkpoint& model, EngineOptions& options) {
+  try {
+    options.draft.drafter = std::make_shared<const DrafterCheckpoint>(OpenDrafter(path, model));
+  } catch (const Error& error) {
+    return Warn("going on without the model's drafter: {}", error.what());
+  }
+  if (CrowdsOutTheCache(model, options)) {
+    Notice("going on without the model's drafter: the memory budget has no room for it");
+    options.draft.drafter = nullptr;
+  }
+}
+
+// As the service will, so that the drafter is measured against the right budget.
+ModelOptions KeepingAllPrompts(ModelOptions options) {
+  options.engine.retention = Retention::kEverything;
+  return options;
+}
+
+}  // namespace
+
+OpenedModel::OpenedModel(Checkpoint opened) {
+  if (opened.vocabulary) tokenizer = std::make_shared<const Tokenizer>(*opened.vocabulary);
+  opened.vocabulary.reset();  // Tens of megabytes that the tokenizer now holds in its own form.
+  checkpoint = std::make_shared<const Checkpoint>(std::move(opened));
+}
+
+fs::path LocateModel(const ModelOptions& options, ModelExtent extent) {
+  if (const auto local = options.name ? FindLocalModel(*options.name) : std::nullopt) return *local;
+  FetchOptions fetch = options.watch_download(/*deferred=*/false);
+  fetch.metadata_only = extent == ModelExtent::kMetadata;
+  return FetchModel(options.name.value_or(std::string(kDefaultModel)), fetch);
+}
+
+OpenedModel OpenModel(const ModelOptions& options, ModelExtent extent) {
+  const fs::path path = LocateModel(options, extent);
+  const bool is_whole = extent == ModelExtent::kWhole;
+  Checkpoint checkpoint = is_whole ? OpenCheckpoint(path) : DescribeCheckpoint(path);
+  if (is_whole) {
+    SetProjectorFetcher(checkpoint, [model = checkpoint.path, watch = options.watch_download] {
+      return FetchProjector(model, watch(/*deferred=*/true));
+    });
+  }
+  if (options.projector) UseProjector(checkpoint, *options.projector);
+  if (options.quantize) {
+    Quantise(checkpoint, *options.quantize);
+    ReportSampledErrors(checkpoint, *options.quantize);
+  }
+  return OpenedModel(std::move(checkpoint));
+}
+
+EngineOptions WithDrafting(const ModelOptions& options, const Checkpoint& model) {
+  EngineOptions engine = options.engine;
+  if (options.draft == "off") return engine;
+  engine.draft.width = options.draft_width.value_or(engine.draft.width);
+  engine.draft.lookup = true;
+  // A request may name a width of its own. The default number of rows has room already.
+  if (engine.logit_rows > 0) engine.logit_rows += kMaxDraftWidth;
+  if (!options.draft) {
+    const bool is_sample = options.name == kSampleName && model.path != kSampleName;
+    const std::optional<fs::path> own =
+        is_sample ? SampleFolder() / "drafter"
+                  : FetchUsualDrafter(model.path, options.watch_download(/*deferred=*/false));
+    if (own) OfferDrafter(*own, model, engine);
+  } else if (options.draft != "lookup") {
+    std::optional<fs::path> path = FindLocalDrafter(*options.draft);
+    if (!path) path = FetchDrafter(*options.draft, options.watch_download(/*deferred=*/false));
+    engine.draft.drafter = std::make_shared<const DrafterCheckpoint>(OpenDrafter(*path, model));
+  }
+  return engine;
+}
+
+ServedModel::ServedModel(const OpenedModel& model, ModelOptions options)
+    : builder(model.checkpoint, model.tokenizer),
+      limits(options.service),
+      service(model.checkpoint, model.tokenizer,
+              WithDrafting(KeepingAllPrompts(std::move(options)), *model.checkpoint), limits) {}
+
+int ServedModel::MaxLength() const {
+  const Footprint footprint = service.footprint();
+  return std::min(footprint.context, footprint.context_in_budget);
+}
+
+}  // namespace culet

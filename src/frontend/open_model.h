@@ -1,0 +1,48 @@
+// From a model's name to what an engine needs.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+#include "engine/prompt/prompt_builder.h"
+#include "frontend/model_options.h"
+
+namespace culet {
+
+enum class ModelExtent : uint8_t { kWhole, kMetadata };
+
+// A checkpoint and its tokenizer, before any weight is read.
+struct OpenedModel {
+  explicit OpenedModel(Checkpoint opened);
+
+  std::shared_ptr<const Checkpoint> checkpoint;
+  std::shared_ptr<const Tokenizer> tokenizer;  // Null if the checkpoint has no vocabulary.
+};
+
+// A path that exists, else the sample, else a model on the hub, which it downloads.
+std::filesystem::path LocateModel(const ModelOptions& options,
+                                  ModelExtent extent = ModelExtent::kWhole);
+
+// Locates it and opens it, with its projector, and quantised if that is asked for.
+OpenedModel OpenModel(const ModelOptions& options, ModelExtent extent = ModelExtent::kWhole);
+
+// `options.engine`, drafting as asked. Unasked: with the model's own drafter if it is the sample or
+// a known one from the hub, which may download it, and else by lookup.
+EngineOptions WithDrafting(const ModelOptions& options, const Checkpoint& model);
+
+// A model that answers many callers at once.
+struct ServedModel {
+  // Chooses the drafter, and starts to load.
+  ServedModel(const OpenedModel& model, ModelOptions options);
+
+  // The most tokens of prompt and reply together, by the model, the options and the memory.
+  int MaxLength() const;
+
+  const PromptBuilder builder;
+  const ServiceOptions limits;
+  Service service;
+};
+
+}  // namespace culet

@@ -1,0 +1,275 @@
+#include "server/core/answer.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+#include <variant>
+
+#include "base/log.h"
+#include "engine/request/refusal.h"
+#include "server/core/media_sources.h"
+#include "server/core/request_body.h"
+
+namespace culet::server {
+namespace {
+
+bool HasMedia(const ChatRequest& chat) {
+  return std::ranges::any_of(chat.messages, [](const ChatMessage& message) {
+    return std::ranges::any_of(message.parts, [](const ContentPart& part) {
+      return part.kind != ContentPart::Kind::kText;
+    });
+  });
+}
+
+// Text can pass for media in a body, as a document's "data" does, but not here.
+size_t TextBytes(const ChatRequest& chat) {
+  size_t bytes = 0;
+  for (const Tool& tool : chat.tools) {
+    bytes += tool.description.size() + tool.parameters.size() + tool.response.size();
+  }
+  for (const ChatMessage& message : chat.messages) {
+    bytes += message.reasoning.size() + message.json_content.size();
+    for (const ContentPart& part : message.parts) {
+      if (part.kind == ContentPart::Kind::kText) bytes += part.text.size();
+    }
+    for (const ToolCall& call : message.tool_calls) bytes += call.arguments.size();
+    for (const ToolResponse& response : message.tool_responses) bytes += response.value.size();
+  }
+  return bytes;
+}
+
+// From its submission to its answer. A writer may keep the body's text, to repeat it.
+size_t HeldBytes(const ApiCall& call, const Order& order) {
+  size_t bytes = call.text_bytes;
+  for (const Request& request : order.prompts) {
+    bytes += kMemoryPerPromptToken * request.prompt.size() * order.choices_per_prompt;
+    for (const PlacedMedia& item : request.media) {
+      bytes += item.input->image.pixels.size() + sizeof(float) * item.input->samples.size();
+    }
+  }
+  return bytes;
+}
+
+// Throws the exception in hand as an ApiError, with `field` if the request is at fault and the
+// error names no field of its own.
+[[noreturn]] void RethrowAbout(const ApiCall& call, const Error& cause, const char* field) {
+  ApiError error = call.CurrentError();
+  const auto* refusal = dynamic_cast<const Refusal*>(&cause);
+  if (call.protocol != Protocol::kOpenAi && refusal != nullptr &&
+      refusal->details().reason == Refusal::Reason::kNeverFits) {
+    // Agents that see these words shorten their history.
+    error.message = fmt::format("prompt is too long: {} tokens > {} maximum; {}",
+                                refusal->details().needed_tokens, refusal->details().limit_tokens,
+                                error.message);
+  }
+  if (error.status == 400 && error.param.empty()) error.param = field;
+  throw std::move(error);
+}
+
+// Runs `work` in this task, or with media in one on the threads for that.
+void WithPromptOptions(const std::shared_ptr<ApiCall>& call, Conversation conversation,
+                       const char* field,
+                       std::function<void(Conversation, const PromptOptions&)> work) {
+  const bool has_media = HasMedia(conversation.chat);
+  auto prepare = [call, field, asked = std::move(conversation), work = std::move(work)]() mutable {
+    ReserveForTokenizing(*call, TextBytes(asked.chat));
+    const auto reserve = [&](size_t bytes) { call->memory->Add(bytes); };
+    const auto is_cancelled = [&] { return call->over(); };
+    MediaSources sources(call->context.options, is_cancelled, reserve);
+    try {
+      work(std::move(asked), {.open = [&](const std::string& name) { return sources.Open(name); },
+                              .max_tokens = call->context.model.MaxLength(),
+                              .is_cancelled = is_cancelled,
+                              .reserve = reserve});
+    } catch (const Error& error) {
+      RethrowAbout(*call, error, field);
+    }
+  };
+  if (!has_media) return prepare();
+  CheckRoom(call->context, call->context.media_workers);
+  call->RunOn(call->context.media_workers, std::move(prepare));
+}
+
+// Each choice gets a copy of its prompt, so this cannot wait for the service's own refusal.
+void CheckLengthBeforeCopying(const Order& order, int limit) {
+  if (order.choices_per_prompt == 1) return;
+  for (const Request& request : order.prompts) {
+    if (std::ssize(request.prompt) <= limit) continue;
+    throw ApiError(400,
+                   fmt::format("the prompt has {} tokens, but at most {} fit; shorten it",
+                               request.prompt.size(), limit),
+                   "context_length_exceeded", order.field);
+  }
+}
+
+// Owned by the callbacks of the order's requests. Those hold up the next step, so they format
+// nothing.
+class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
+ public:
+  RunningOrder(std::shared_ptr<ApiCall> call, Order& order)
+      : call_(std::move(call)),
+        writer_(std::move(order.writer)),
+        stream_(order.stream),
+        choices_per_prompt_(order.choices_per_prompt),
+        replies_(order.prompts.size() * choices_per_prompt_),
+        last_token_seconds_(replies_.size()) {}
+
+  // On the engine's thread.
+  void OnEvent(ReplyEvent event) {
+    const Delta* delta = std::get_if<Delta>(&event.news);
+    if (delta != nullptr && delta->token) NoteToken(event.choice);
+    if (stream_) return Queue(std::move(event));
+    if (delta != nullptr) return;
+    auto& reply = std::get<Reply>(event.news);
+    if (!AcceptReply(*call_, reply) || !Keep(event.choice, std::move(reply))) return;
+    // A whole reply with its log-probabilities can take too long for a stream worker.
+    call_->RunOn(call_->context.text_workers, [self = shared_from_this()] { self->Finish(); });
+  }
+
+  // Once the order is accepted: by the thread that submitted it, unless a stream worker comes
+  // first.
+  void Begin() {
+    if (stream_) std::call_once(begun_, [this] { call_->Send(writer_->StartEvents()); });
+  }
+
+ private:
+  void NoteToken(int choice) {
+    const double now = call_->seconds();
+    const double last = std::exchange(last_token_seconds_[choice], now);
+    call_->context.metrics.Observe(last > 0 ? Latency::kBetweenTokens : Latency::kFirstToken,
+                                   now - last);
+  }
+
+  // Sending never blocks, so the queue does not grow with a slow client: its connection bounds
+  // that.
+  void Queue(ReplyEvent event) {
+    const std::lock_guard lock(mutex_);
+    queued_.push_back(std::move(event));
+    if (!std::exchange(has_worker_, true)) CallWorker();
+  }
+
+  void CallWorker() {
+    call_->context.stream_workers.Post([self = shared_from_this()] { self->WriteQueued(); });
+  }
+
+  // One worker at a time, which keeps the order. What comes meanwhile waits behind other streams.
+  void WriteQueued() {
+    std::vector<ReplyEvent> batch;
+    {
+      const std::lock_guard lock(mutex_);
+      batch.swap(queued_);
+    }
+    for (ReplyEvent& event : batch) {
+      try {
+        Write(event);
+      } catch (const std::exception&) {
+        call_->Fail(CurrentApiError());
+      }
+    }
+    const std::lock_guard lock(mutex_);
+    has_worker_ = !queued_.empty();
+    if (has_worker_) CallWorker();
+  }
+
+  void Write(ReplyEvent& event) {
+    Begin();
+    if (const Delta* delta = std::get_if<Delta>(&event.news)) {
+      if (!call_->over()) call_->Send(writer_->DeltaEvents(event.choice, *delta));
+      return;
+    }
+    auto& reply = std::get<Reply>(event.news);
+    if (!AcceptReply(*call_, reply) || call_->over()) return;
+    call_->Send(writer_->ChoiceEndEvents(event.choice, reply));
+    if (Keep(event.choice, std::move(reply))) Finish();
+  }
+
+  // Returns true for the last reply.
+  bool Keep(int choice, Reply reply) {
+    replies_[choice] = std::move(reply);
+    return ++finished_ == replies_.size();
+  }
+
+  void Finish() {
+    const Usage usage = AddUp(replies_, choices_per_prompt_);
+    if (!stream_) return call_->Respond({.body = writer_->WholeBody(replies_, usage)});
+    call_->Send(writer_->EndEvents(usage));
+    call_->EndStream();
+  }
+
+  const std::shared_ptr<ApiCall> call_;
+  const std::unique_ptr<ReplyWriter> writer_;
+  const bool stream_;
+  const size_t choices_per_prompt_;
+  std::once_flag begun_;
+  std::vector<Reply> replies_;
+  std::vector<double> last_token_seconds_;
+  size_t finished_ = 0;
+
+  std::mutex mutex_;
+  std::vector<ReplyEvent> queued_;
+  bool has_worker_ = false;  // One is writing, or has been called.
+};
+
+}  // namespace
+
+void AnswerConversation(const std::shared_ptr<ApiCall>& call, Conversation conversation,
+                        const char* field, NewWriter new_writer) {
+  const auto answer = [=, make = std::move(new_writer)](Conversation asked,
+                                                        const PromptOptions& options) {
+    const std::optional<int> limit = asked.request.max_tokens;
+    Order order = {.choices_per_prompt = asked.choices, .stream = asked.stream, .field = field};
+    const Request& request = order.prompts.emplace_back(
+        PrepareRequest(std::move(asked), call->context.model.builder, options));
+    if (request.max_tokens != limit) {
+      call->headers.emplace_back("Culet-Max-Tokens",
+                                 std::to_string(request.max_tokens.value_or(0)));
+    }
+    order.writer = make(*call, request);
+    AnswerOrder(call, std::move(order));
+  };
+  WithPromptOptions(call, std::move(conversation), field, answer);
+}
+
+void TokenizeConversation(const std::shared_ptr<ApiCall>& call, Conversation conversation,
+                          std::function<Json(const std::vector<TokenId>&)> write_answer) {
+  const auto answer = [=, write = std::move(write_answer)](Conversation asked,
+                                                           const PromptOptions& options) {
+    RespondWithNotices(
+        *call, write(BuildPrompt(std::move(asked), call->context.model.builder, options).ids));
+  };
+  WithPromptOptions(call, std::move(conversation), "messages", answer);
+}
+
+void AnswerOrder(const std::shared_ptr<ApiCall>& call, Order order) {
+  call->request = {};
+  CheckLengthBeforeCopying(order, call->context.model.MaxLength());
+  call->memory->Set(HeldBytes(*call, order));
+  const auto running = std::make_shared<RunningOrder>(call, order);
+  try {
+    call->context.model.service.Submit(MakeChoices(
+        order.prompts, order.choices_per_prompt, [call] { return call->over(); },
+        [running](ReplyEvent event) { running->OnEvent(std::move(event)); }));
+  } catch (const Error& error) {
+    RethrowAbout(*call, error, order.field);
+  }
+  running->Begin();
+}
+
+bool AcceptReply(ApiCall& call, const Reply& reply) {
+  Metrics& metrics = call.context.metrics;
+  metrics.CountFinish(reply.finish_reason);
+  if (reply.finish_reason == FinishReason::kCancelled) {
+    call.Fail(ShuttingDown());  // The only cause that leaves a client to tell.
+    return false;
+  }
+  if (reply.finish_reason == FinishReason::kError) {
+    Warn("a request failed: {}", reply.error);
+    call.Fail({500, reply.error, "generation_failed"});
+    return false;
+  }
+  metrics.Observe(Latency::kQueue, reply.queue_seconds);
+  metrics.Observe(Latency::kWhole, call.seconds());
+  return true;
+}
+
+}  // namespace culet::server

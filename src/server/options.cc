@@ -1,0 +1,54 @@
+#include "server/options.h"
+
+namespace culet::server {
+namespace {
+
+FieldTable<ServerOptions> MakeServerFields() {
+  constexpr auto kHttp = &ServerOptions::http;
+  constexpr auto kAccess = &ServerOptions::access;
+  constexpr auto kMedia = &ServerOptions::media;
+  const auto list = [](std::string_view name, std::string_view each, const char* help) {
+    return NameField(name, each, help).Repeatable(each);
+  };
+  FieldTable<ServerOptions> table;
+  AddFields(table, Topic::kServing,
+            {{NameField("host", "ADDRESS", "Default: 127.0.0.1"), Into<kHttp, &HttpOptions::host>},
+             {CountField("port", "Default: 8080; 0 takes a free one", 0, 65535),
+              Into<kHttp, &HttpOptions::port>},
+             {NameField("name", "NAME", "What replies call the model. Default: from -m"),
+              Into<&ServerOptions::model_name>},
+             {SwitchField("think", "Reason first, unless a request says otherwise"),
+              Into<&ServerOptions::think>}});
+  AddFields(table, Topic::kAccess,
+            {{NameField("api_key", "KEY", "Ask clients for this key. Default: CULET_API_KEY"),
+              Into<kAccess, &AccessOptions::api_key>},
+             {list("allow_origin", "ORIGIN", "Let this site's pages call, or any with '*'"),
+              Into<kAccess, &AccessOptions::origins>},
+             {list("allow_host", "NAME", "Answer to this name too, or to any with '*'"),
+              Into<kAccess, &AccessOptions::hosts>},
+             {list("allow_media_host", "NAME", "Fetch media from it, or any public one with '*'"),
+              Into<kMedia, &MediaPolicy::hosts>},
+             {list("allow_media_folder", "FOLDER", "Read media from files in it"),
+              Into<kMedia, &MediaPolicy::folders>}});
+  AddFields(table, Topic::kLimits,
+            {{CountField("max_connections", "Default: 1024", 1, 1 << 20),
+              Into<kHttp, &HttpOptions::max_connections>},
+             {BytesField("max_body", "Of one request. Default: 128M"),
+              Into<kHttp, &HttpOptions::max_body_bytes>},
+             {BytesField("request_memory", "Of --memory, for bodies and media. Default: up to 1G"),
+              Into<kHttp, &HttpOptions::request_memory_bytes>},
+             {SecondsField("client_timeout", "For an idle or slow client. Default: 60"),
+              Into<kHttp, &HttpOptions::client_timeout>},
+             {SecondsField("ping_interval", "Longest silence in a stream. Default: 3"),
+              Into<kHttp, &HttpOptions::ping_interval>}});
+  return table;
+}
+
+}  // namespace
+
+const FieldTable<ServerOptions>& ServerFields() {
+  static const FieldTable<ServerOptions> kFields = MakeServerFields();
+  return kFields;
+}
+
+}  // namespace culet::server
