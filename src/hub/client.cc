@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "hub/asked_wait.h"
 #include "hub/names.h"
 
 namespace culet::hub {
@@ -12,7 +13,8 @@ constexpr int kMaxAttempts = 6;
 // A machine with no network should hear so at once.
 constexpr int kMaxAttemptsUnanswered = 2;
 constexpr std::chrono::milliseconds kFirstPause{250};
-constexpr uint64_t kMaxRetryAfterSeconds = 60;
+// For one request, in all. The hub counts requests in windows of five minutes.
+constexpr std::chrono::minutes kMaxAskedWait{15};
 constexpr size_t kMaxListingBytes = 64 << 20;
 
 // From W/"abc" or "abc".
@@ -35,7 +37,8 @@ std::string_view ExplainStatus(const HubResponse& response, bool has_token) {
     case 404:
       return "there is no such repository or file; check the spelling";
     case 429:
-      return "there were too many requests";
+      return has_token ? "there were too many requests"
+                       : "there were too many requests; the hub allows more with HF_TOKEN set";
     default:
       return "the request was not served";
   }
@@ -127,9 +130,8 @@ void Client::ThrowUnlessOk(const HubResponse& response) const {
   const std::string reason = Printable(response.Header("x-error-message"));
   message += reason.empty() ? ")" : ": " + reason + ")";
   const bool transient = response.status == 408 || response.status == 429 || response.status >= 500;
-  const uint64_t wait = response.NumberHeader("retry-after").value_or(0);
   throw HubError(message, transient ? HubError::Retry::kWorthwhile : HubError::Retry::kNever,
-                 std::chrono::seconds(std::min(wait, kMaxRetryAfterSeconds)));
+                 AskedWait(response));
 }
 
 void Client::ReceiveRest(const std::string& url, const RepoFile& file, PartialFile& partial,
@@ -161,6 +163,7 @@ void Client::ReceiveRest(const std::string& url, const RepoFile& file, PartialFi
 
 void Client::WithRetries(const std::function<void()>& attempt, const PartialFile* partial) {
   uint64_t furthest = partial != nullptr ? partial->size() : 0;
+  std::chrono::seconds asked{0};
   for (int failures = 1;; ++failures) {
     try {
       cancellation_.ThrowIfRequested();
@@ -170,12 +173,19 @@ void Client::WithRetries(const std::function<void()>& attempt, const PartialFile
       if (partial != nullptr && partial->size() > furthest) {
         furthest = partial->size();
         failures = 1;
+        asked = {};
       }
       const int limit = http_.answered() ? kMaxAttempts : kMaxAttemptsUnanswered;
       if (!error.transient() || failures >= limit) throw;
+      asked += error.wait();
+      if (asked > kMaxAskedWait) {
+        throw HubError(fmt::format(
+            "{}; the hub asks for {} s more, but Culet waits at most {} minutes; try again later",
+            error.what(), error.wait().count(), kMaxAskedWait.count()));
+      }
       const auto pause =
           std::max<std::chrono::milliseconds>(kFirstPause * (1 << (failures - 1)), error.wait());
-      if (pause >= std::chrono::seconds(2)) {
+      if (pause >= std::chrono::seconds(2) || error.wait().count() > 0) {
         Notice("{}; trying again in {} s", error.what(), pause.count() / 1000);
       }
       cancellation_.Sleep(pause);

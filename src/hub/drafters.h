@@ -8,7 +8,7 @@
 namespace culet::hub {
 
 // Only for Google's instruction-tuned models and plain conversions of them: a drafter guesses for
-// the weights that it was trained with.
-std::optional<std::string> UsualDrafter(std::string_view repository);
+// the weights that it was trained with. `file` is the model's GGUF file, or empty.
+std::optional<std::string> UsualDrafter(std::string_view repository, std::string_view file);
 
 }  // namespace culet::hub

@@ -46,21 +46,27 @@ struct CachedFile {
   fs::path cache;
   std::string repository;
   std::string commit;
+  std::string file;  // Within the snapshot; empty where the model is the folder.
+
+  // Fetches this very model, which the repository's name alone need not.
+  std::string Name() const { return file.empty() ? repository : repository + ':' + file; }
 };
 
 // Reads CACHE/models--ORG--NAME/snapshots/COMMIT/FILE.
 std::optional<CachedFile> ParseCachePath(const fs::path& file) {
   constexpr std::string_view kPrefix = "models--";
-  for (fs::path at = fs::absolute(file).lexically_normal(); at.has_relative_path();
-       at = at.parent_path()) {
+  const fs::path whole = fs::absolute(file).lexically_normal();
+  const bool is_gguf = Lower(whole.extension().string()) == ".gguf";
+  for (fs::path at = whole; at.has_relative_path(); at = at.parent_path()) {
     if (!IsSha1(at.filename().string()) || at.parent_path().filename() != "snapshots") continue;
     const fs::path folder = at.parent_path().parent_path();
     std::string name = folder.filename().string();
     const size_t slash = name.find("--", kPrefix.size());
     if (!name.starts_with(kPrefix) || slash == std::string::npos) break;
     name.replace(slash, 2, "/").erase(0, kPrefix.size());
-    if (IsRepositoryName(name))
-      return CachedFile{folder.parent_path(), name, at.filename().string()};
+    if (!IsRepositoryName(name)) continue;
+    return CachedFile{folder.parent_path(), name, at.filename().string(),
+                      is_gguf ? whole.lexically_relative(at).generic_string() : ""};
   }
   return std::nullopt;
 }
@@ -123,8 +129,8 @@ class Fetcher {
     } catch (const HubError& error) {
       Fail(
           "cannot get the projector of {0} from {1}, which images, video and audio need: {2}; run "
-          "'culet pull {0}' when the hub can be reached, or name a local file with {3}",
-          name_.repository, settings_.endpoint, error.what(), Spell("mmproj"));
+          "'culet pull {4}' when the hub can be reached, or name a local file with {3}",
+          name_.repository, settings_.endpoint, error.what(), Spell("mmproj"), model.Name());
     }
   }
 
@@ -148,7 +154,7 @@ class Fetcher {
       Notice(
           "going on without the drafter {}, which makes decoding faster: {}; 'culet pull {}' asks "
           "for it again, and {} does without",
-          name_.repository, cause, model.repository, Spell("draft", "lookup"));
+          name_.repository, cause, model.Name(), Spell("draft", "lookup"));
     }
     return cached;
   }
@@ -251,8 +257,8 @@ class Fetcher {
         "cannot get {} from {}: {}.\nWays forward:\n  - if the model is gated or private, set "
         "HF_TOKEN to a token that may read it\n    (https://huggingface.co/settings/tokens)\n  - "
         "give {} a local GGUF file, or a folder of safetensors or MLX\n  - try the bundled sample, "
-        "which needs no download: ./run demo",
-        name_.repository, settings_.endpoint, cause, Spell("model"));
+        "which needs no download: {}",
+        name_.repository, settings_.endpoint, cause, Spell("model"), Spell("model", "sample"));
   }
 
   ModelName name_;
@@ -292,7 +298,7 @@ std::filesystem::path FetchDrafter(std::string_view name, const FetchOptions& op
 std::optional<std::filesystem::path> FetchUsualDrafter(const std::filesystem::path& model,
                                                        const FetchOptions& options) {
   const std::optional<hub::CachedFile> cached = hub::ParseCachePath(model);
-  const auto name = cached ? hub::UsualDrafter(cached->repository) : std::nullopt;
+  const auto name = cached ? hub::UsualDrafter(cached->repository, cached->file) : std::nullopt;
   if (!name) return std::nullopt;
   return hub::Fetcher({.repository = *name}, options, hub::Wanted::kDrafter)
       .FetchIfAvailable(*cached);

@@ -36,8 +36,8 @@ fs::path SampleFolder() {
   }
   Fail(
       "the sample model is missing: expected it in {}, or in sample/model of the checkout that "
-      "built this program; install Culet again, or name another model with -m",
-      (installed / "model").string());
+      "built this program; install Culet again, or name another model with {}",
+      (installed / "model").string(), Spell("model"));
 }
 
 std::optional<fs::path> FindLocalModel(const std::string& name) {

@@ -1,6 +1,7 @@
 #include "hub/names.h"
 
 #include <algorithm>
+#include <cctype>
 
 namespace culet::hub {
 namespace {
@@ -71,6 +72,21 @@ std::string Lower(std::string_view text) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
   return lower;
+}
+
+Match MatchWord(std::string_view name, std::string_view word) {
+  const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  Match best = Match::kNone;
+  for (size_t at = name.find(word); at != name.npos; at = name.find(word, at + 1)) {
+    const std::string_view before = name.substr(0, at);
+    const std::string_view after = name.substr(at + word.size());
+    if (!before.empty() && is_alphanumeric(before.back())) continue;
+    if (!after.empty() && is_alphanumeric(after.front())) continue;
+    if (after.starts_with("-unquantized")) continue;  // Google's name for the QAT weights.
+    const bool variant = after.starts_with('_') || before.ends_with("ud-");
+    best = std::max(best, variant ? Match::kVariant : Match::kWord);
+  }
+  return best;
 }
 
 std::string Printable(std::string_view text) {

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <functional>
 #include <map>
 
 #include "base/error.h"
+#include "base/side_files.h"
 
 namespace culet::hub {
 namespace {
@@ -18,6 +17,12 @@ constexpr std::array<std::string_view, 9> kMetadataFiles = {
     "tokenizer_config.json", "chat_template.jinja",          "chat_template.json",
     "tokenizer.json",        "model.safetensors.index.json", "preprocessor_config.json"};
 constexpr std::array<std::string_view, 3> kPreferredQuants = {"q4_k_m", "q4_0", "q8_0"};
+// Failing those: the other 4-bit types, then ever wider ones, and narrower ones last. Each also
+// matches its variants.
+constexpr std::string_view kOtherQuants[] = {
+    "q4_k_xl", "q4_k_l", "q4_k_s",  "q4_k",   "iq4_xs", "iq4_nl", "q4_1", "mxfp4", "q5_k_m",
+    "q5_k_xl", "q5_k_l", "q5_k_s",  "q5_k",   "q5_0",   "q5_1",   "q6_k", "q8_k",  "bf16",
+    "f16",     "f32",    "q3_k_xl", "q3_k_l", "q3_k_m", "q3_k",   "q2_k"};
 constexpr std::array<std::string_view, 4> kPreferredProjectors = {"bf16", "f16", "f32", "q8_0"};
 constexpr size_t kMaxNamesShown = 40;
 
@@ -26,6 +31,7 @@ struct WeightFiles {
   std::string name;  // STEM.EXTENSION
   size_t expected_parts = 1;
   std::vector<RepoFile> parts;
+  FileRole role = FileRole::kModel;
 };
 
 bool IsPartSuffix(std::string_view text) {
@@ -51,10 +57,14 @@ std::vector<WeightFiles> GroupWeights(const std::vector<RepoFile>& files,
     groups[{stem.append(extension), count}].emplace(file.name, file);
   }
   std::vector<WeightFiles> all;
+  std::vector<std::string> names;
   for (const auto& [key, parts] : groups) {
+    names.push_back(key.first);
     all.push_back({.name = key.first, .expected_parts = key.second});
     for (const auto& part : parts) all.back().parts.push_back(part.second);
   }
+  const std::vector<FileRole> roles = RolesOfFiles(names);
+  for (size_t i = 0; i < all.size(); ++i) all[i].role = roles[i];
   return all;
 }
 
@@ -66,36 +76,15 @@ void AddWeights(const ModelName& name, const WeightFiles& weights, Selection& se
   selection.files.insert(selection.files.end(), weights.parts.begin(), weights.parts.end());
 }
 
-enum class Match : uint8_t { kNone, kVariant, kWord, kFileName };
-
-// Q4_K is a word of "m-Q4_K.gguf", which "m-Q4_K_M.gguf" and "m-UD-Q4_K.gguf" are variants of.
-// F16 is nothing to "m-BF16.gguf". Both arguments are in lower case.
-Match MatchWord(std::string_view name, std::string_view word) {
-  const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
-  Match best = Match::kNone;
-  for (size_t at = name.find(word); at != name.npos; at = name.find(word, at + 1)) {
-    const std::string_view before = name.substr(0, at);
-    const std::string_view after = name.substr(at + word.size());
-    if (!before.empty() && is_alphanumeric(before.back())) continue;
-    if (!after.empty() && is_alphanumeric(after.front())) continue;
-    const bool variant = after.starts_with('_') || before.ends_with("ud-");
-    best = std::max(best, variant ? Match::kVariant : Match::kWord);
-  }
-  return best;
-}
-
-// Projectors, drafters and importance matrices are published beside the model.
-bool IsModel(const WeightFiles& weights) {
-  const std::string name = Lower(weights.name);
-  const std::string_view base = std::string_view(name).substr(name.rfind('/') + 1);
-  return name.find("mmproj") == name.npos && MatchWord(name, "mtp") == Match::kNone &&
-         !base.starts_with("imatrix") && !base.ends_with("imatrix.gguf");
+std::vector<WeightFiles> WithRole(std::vector<WeightFiles> all, FileRole role) {
+  std::erase_if(all, [role](const WeightFiles& weights) { return weights.role != role; });
+  return all;
 }
 
 Match MatchQuant(const WeightFiles& weights, std::string_view quant) {
   const std::string name = Lower(weights.name);
   if (quant == name || quant == Lower(weights.parts.front().name)) return Match::kFileName;
-  return IsModel(weights) ? MatchWord(name, quant) : Match::kNone;
+  return weights.role == FileRole::kModel ? MatchWord(name, quant) : Match::kNone;
 }
 
 std::vector<WeightFiles> BestMatches(const std::vector<WeightFiles>& all, std::string_view quant) {
@@ -119,9 +108,29 @@ std::string ListNames(const std::vector<WeightFiles>& all) {
   return list;
 }
 
+std::optional<WeightFiles> DefaultGguf(const std::vector<WeightFiles>& models) {
+  if (models.size() == 1) return models.front();
+  bool tied = false;  // Two files of one type may be two models, between which the user chooses.
+  for (const std::string_view quant : kPreferredQuants) {
+    const std::vector<WeightFiles> matches = BestMatches(models, quant);
+    if (matches.size() == 1) return matches.front();
+    tied = tied || !matches.empty();
+  }
+  if (tied) return std::nullopt;
+  for (const std::string_view quant : kOtherQuants) {
+    const std::vector<WeightFiles> matches = BestMatches(models, quant);
+    if (matches.size() == 1) return matches.front();
+    if (!matches.empty()) break;
+  }
+  return std::nullopt;
+}
+
 WeightFiles ChooseGguf(const ModelName& name, const std::vector<WeightFiles>& all) {
-  std::vector<WeightFiles> models;
-  std::copy_if(all.begin(), all.end(), std::back_inserter(models), IsModel);
+  const std::vector<WeightFiles> models = WithRole(all, FileRole::kModel);
+  if (models.empty() && !all.empty() && BestMatches(all, Lower(name.quant)).empty()) {
+    Fail("{} holds no model, only files that go with one; name that model's repository:{}",
+         name.repository, ListNames(all));
+  }
   if (!name.quant.empty()) {
     const std::vector<WeightFiles> matches = BestMatches(all, Lower(name.quant));
     if (matches.size() == 1) return matches.front();
@@ -140,12 +149,8 @@ WeightFiles ChooseGguf(const ModelName& name, const std::vector<WeightFiles>& al
     Fail("{} holds no model: expected a .gguf file, or config.json and .safetensors files",
          name.repository);
   }
-  if (models.size() == 1) return models.front();
-  for (const std::string_view quant : kPreferredQuants) {
-    const std::vector<WeightFiles> matches = BestMatches(models, quant);
-    if (matches.size() == 1) return matches.front();
-  }
-  Fail("{0} holds several models; choose one with {0}:QUANT:{1}", name.repository,
+  if (std::optional<WeightFiles> chosen = DefaultGguf(models)) return std::move(*chosen);
+  Fail("{0} holds several models; choose one with {0}:QUANT or {0}:FILE:{1}", name.repository,
        ListNames(models));
 }
 
@@ -164,7 +169,9 @@ std::vector<WeightFiles> DrafterMatches(const std::vector<WeightFiles>& all,
 // Adapters and copies in other layouts lie in subfolders, or beside model*.safetensors.
 std::vector<WeightFiles> SafetensorsWeights(const std::vector<RepoFile>& files) {
   std::vector<WeightFiles> all = GroupWeights(files, ".safetensors");
-  std::erase_if(all, [](const WeightFiles& w) { return w.name.find('/') != std::string::npos; });
+  std::erase_if(all, [](const WeightFiles& w) {
+    return w.name.find('/') != std::string::npos || IsAdapterName(w.name);
+  });
   const auto is_other = [](const WeightFiles& w) { return !w.name.starts_with("model"); };
   if (!std::all_of(all.begin(), all.end(), is_other)) std::erase_if(all, is_other);
   return all;
@@ -182,15 +189,21 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
                       bool metadata_only) {
   const std::vector<WeightFiles> ggufs = GroupWeights(files, ".gguf");
   const std::vector<WeightFiles> safetensors = SafetensorsWeights(files);
-  const bool is_folder = name.quant.empty() && Find(files, "config.json") != nullptr &&
-                         (!safetensors.empty() || (metadata_only && ggufs.empty()));
+  const bool has_tokenizer = Find(files, "tokenizer.json") != nullptr;
+  const bool has_gguf = !WithRole(ggufs, FileRole::kModel).empty();
+  const bool is_folder =
+      name.quant.empty() && Find(files, "config.json") != nullptr &&
+      (has_gguf ? has_tokenizer && !safetensors.empty() : metadata_only || !safetensors.empty());
+  if (!is_folder && !has_gguf && Find(files, "adapter_config.json") != nullptr) {
+    Fail("{} holds a LoRA adapter and no model: merge it into its model first", name.repository);
+  }
   Selection selection;
   if (!is_folder) {
     AddWeights(name, ChooseGguf(name, ggufs), selection);
     selection.entry = selection.files.front().name;
     return selection;
   }
-  if (Find(files, "tokenizer.json") == nullptr) {
+  if (!has_tokenizer) {
     Fail("{} has no tokenizer.json, without which its weights cannot be used", name.repository);
   }
   for (const std::string_view wanted : kMetadataFiles) {
@@ -202,7 +215,7 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
   return selection;
 }
 
-Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
+Selection SelectDrafter(const ModelName& name, const std::vector<RepoFile>& files) {
   // Without such a sign, gigabytes of a model would be downloaded, only to be refused.
   const std::string repository = Lower(name.repository);
   const bool named_as_one = std::ranges::any_of(kDrafterWords, [&](std::string_view word) {
@@ -218,19 +231,15 @@ Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
     for (const WeightFiles& weights : safetensors) AddWeights(name, weights, selection);
     return selection;
   }
-  const auto is_marked = [](const RepoFile& file) {
-    return MatchWord(Lower(file.name), "mtp") != Match::kNone;
-  };
-  if (!named_as_one || std::ranges::any_of(files, is_marked)) {
-    std::erase_if(files, std::not_fn(is_marked));
-  }
-  const std::vector<WeightFiles> all = GroupWeights(files, ".gguf");
+  const std::vector<WeightFiles> ggufs = GroupWeights(files, ".gguf");
+  std::vector<WeightFiles> all = WithRole(ggufs, FileRole::kDrafter);
+  if (all.empty() && named_as_one) all = WithRole(ggufs, FileRole::kModel);
   const std::vector<WeightFiles> chosen = DrafterMatches(all, Lower(name.quant));
   if (chosen.empty()) {
     if (all.empty()) {
       Fail(
-          "{} holds no drafter: expected weights under a name with 'assistant', 'mtp' or 'draft', "
-          "or a GGUF file with 'mtp' in its own; {} also takes a path",
+          "{} holds no drafter of Google's design: expected a repository, or a GGUF file beside a "
+          "model, with 'assistant', 'mtp' or 'draft' in its name; {} also takes a path",
           name.repository, Spell("draft"));
     }
     Fail("{} holds no drafter for ':{}'; it holds:{}", name.repository, name.quant, ListNames(all));
@@ -243,7 +252,7 @@ Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files) {
 std::optional<RepoFile> SelectProjector(const std::vector<RepoFile>& files) {
   std::vector<WeightFiles> projectors = GroupWeights(files, ".gguf");
   std::erase_if(projectors, [](const WeightFiles& w) {
-    return w.expected_parts > 1 || Lower(w.name).find("mmproj") == std::string::npos;
+    return w.expected_parts > 1 || w.role != FileRole::kProjector;
   });
   if (projectors.empty()) return std::nullopt;
   for (const std::string_view type : kPreferredProjectors) {

@@ -21,7 +21,7 @@ Selection SelectFiles(const ModelName& name, const std::vector<RepoFile>& files,
 
 // As SelectFiles(), for a drafter: a folder with no need of a tokenizer, or a GGUF file, which may
 // lie beside its model.
-Selection SelectDrafter(const ModelName& name, std::vector<RepoFile> files);
+Selection SelectDrafter(const ModelName& name, const std::vector<RepoFile>& files);
 
 // The projector among a GGUF repository's files: at full width, in the fewest bytes.
 std::optional<RepoFile> SelectProjector(const std::vector<RepoFile>& files);

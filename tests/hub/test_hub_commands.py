@@ -50,7 +50,7 @@ def test_a_refusing_hub_gives_the_ways_forward_and_no_reply(culet, hub, tmp_path
     hub.fault = lambda *_: Response(403)
     done = culet.run("generate", "-p", "Hello", env=hub.environment(tmp_path), status=1)
     assert done.stdout == ""
-    assert all(text in done.stderr for text in (DEFAULT_MODEL, "HF_TOKEN", "./run demo"))
+    assert all(text in done.stderr for text in (DEFAULT_MODEL, "HF_TOKEN", "--model sample"))
 
 
 def test_a_pulled_model_speculates_with_the_drafter_that_came_with_it(culet, hub, tmp_path):

@@ -84,7 +84,12 @@ def test_a_cached_quantisation_never_stands_in_for_another(hub, fetch):
         (QUANTS, ":F16", ["no GGUF file for ':F16'", "m-BF16.gguf"]),
         (QUANTS, ":Q4_XS", ["no GGUF file for ':Q4_XS'"]),
         (QUANTS, ":Q4_K", ["several files", "m-Q4_K_M.gguf", "m-Q4_K_S.gguf"]),
-        (named("a-Q6_K.gguf", "a-Q5_K_M.gguf"), "", ["org/m:QUANT", "a-Q6_K.gguf"]),
+        (named("a-Q6_K.gguf", "b-Q6_K.gguf"), "", ["org/m:QUANT", "a-Q6_K.gguf"]),
+        (named("a-Q4_0.gguf", "b-Q4_0.gguf", "b-F16.gguf"), "", ["several models"]),
+        (named("dflash-m-Q8_0.gguf"), "", ["only files that go with one", "dflash-m"]),
+        (named("mmproj-F16.gguf"), ":F16", ["only files that go with one"]),
+        (named("adapter_config.json", "adapter_model.safetensors"), "", ["LoRA adapter"]),
+        (METADATA | named("adapter_config.json", "adapters.safetensors"), "", ["LoRA adapter"]),
         (named("m-00002-of-00002.gguf"), "", ["only 1 of the 2 parts"]),
         (FOLDER, ":Q4_0", ["holds no GGUF model"]),
         (named("config.json", "pytorch_model.bin"), "", ["holds no model"]),
@@ -104,3 +109,55 @@ def test_a_name_without_one_whole_model_downloads_nothing(hub, fetch, files, suf
 def test_a_malformed_name_is_a_wrong_call(hub, fetch, name):
     assert "expected org/name" in fetch.error(name, status=2)
     assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    "side",
+    [
+        "dflash-m-Q8_0.gguf",
+        "m-DFlash-q8_0.gguf",
+        "dspark-m-Q8_0.gguf",
+        "eagle3-m-Q8_0.gguf",
+        "m-EAGLE-Q8_0.gguf",
+        "m-Q8_0-MTP.gguf",
+        "MTP/m-Q8_0.gguf",
+        "m-assistant.Q8_0.gguf",
+        "draft/m-Q8_0.gguf",
+        "m-lora-Q8_0.gguf",
+        "adapter-Q8_0.gguf",
+        "m.Q8_0-mmproj.gguf",
+        "imatrix_unsloth.gguf",
+        "imatrix-m-Q8_0.gguf",
+        "m.imatrix.gguf",
+        "ggml-vocab-m.gguf",
+    ],
+)
+def test_a_side_file_is_never_the_model(hub, fetch, side):
+    hub.publish("org/m", named("m-Q8_0.gguf", side))
+    assert fetch("org/m:Q8_0").name == "m-Q8_0.gguf"
+    hub.publish("org/odd", named("m-APEX.gguf", side))
+    assert fetch("org/odd").name == "m-APEX.gguf"
+
+
+@pytest.mark.parametrize(
+    ("model", "others"),
+    [
+        (
+            "law-assistant-Q4_K_M.gguf",
+            ["law-assistant-Q8_0.gguf", "law-assistant-lora-Q4_K_M.gguf"],
+        ),
+        ("Eagle-12B-Q4_K_M.gguf", ["mmproj-F16.gguf"]),
+        ("m-Q4_K_M-imatrix.gguf", ["m-F16.gguf", "m-imatrix.gguf"]),
+        ("m-lora-merged-Q4_K_M.gguf", ["m-lora-Q4_K_M.gguf", "m-F16.gguf"]),
+        ("m-qat-q4_0-unquantized.Q4_0.gguf", ["m-qat-q4_0-unquantized.Q8_0.gguf"]),
+        ("m-Q4_0.gguf", [*METADATA, "adapter_config.json", "adapter_model.safetensors"]),
+        ("m-Q4_0.gguf", ["config.json", "model.safetensors"]),
+        ("m-IQ4_XS.gguf", ["m-IQ2_M.gguf", "m-Q6_K.gguf", "m-BF16.gguf"]),
+        ("m-Q5_K_M.gguf", ["m-Q6_K.gguf", "m-Q3_K_M.gguf"]),
+        ("m-MXFP4_MOE.gguf", ["m-BF16.gguf"]),
+        ("m-BF16.gguf", ["m-IQ3_S.gguf", "m-F32.gguf"]),
+    ],
+)
+def test_a_bare_name_finds_the_model_under_an_unusual_one(hub, fetch, model, others):
+    hub.publish("org/m", named(model, *others))
+    assert contents(fetch("org/m").parent) == named(model)

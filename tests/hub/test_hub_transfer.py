@@ -33,7 +33,7 @@ def ranges(hub):
 
 def assert_ways_forward(message):
     assert message.count("cannot get org/m") == 1, message
-    assert all(way in message for way in ("HF_TOKEN", "local file", "./run demo")), message
+    assert all(way in message for way in ("HF_TOKEN", "local GGUF", "--model sample")), message
 
 
 def test_progress_rises_to_the_total_once(hub, fetch):
