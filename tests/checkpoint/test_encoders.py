@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tests.checkpoint.tiny_checkpoints import CONFIGS, load
+from tests.checkpoint.tiny_checkpoints import CONFIGS, load, write_gguf
 from tools.fixtures import MEDIA_FIXTURES, write_fixture
 from tools.fixtures.encoders import encoder_tensors
-from tools.fixtures.projector import projector_values
+from tools.fixtures.projector import projector_name, projector_values
 
 GOOGLE_IDS = [255999, 258880, 258882, 258884, 256000, 258881, 258883]
 
@@ -246,6 +246,43 @@ def test_another_models_projector_is_refused_by_name(encoders, alone, projector_
         assert foreign.name in message and words in message
     shutil.copy(own, path.with_name("mmproj-F32.gguf"))
     assert encoders(path)["vision_weights"]["path"].endswith("mmproj-F32.gguf")
+
+
+def ollama_name(name):
+    """From Google's, as in Ollama's convert/convert_gemma4.go."""
+    ends = {
+        "norm_pre_attn": "ln1",
+        "norm_post_attn": "ln2",
+        "norm_out": "layer_pre_norm",
+        "self_attn.relative_k_proj": "linear_pos",
+        "audio_tower.subsample_conv_projection.input_proj_linear": "a.pre_encode.out",
+        "audio_tower.output_proj": "mm.a.fc",
+    }
+    for google, ollama in ends.items():
+        name = name.replace(google, ollama)
+    return projector_name(name)
+
+
+@pytest.mark.parametrize("name", ["e-media-gguf", "large-media-gguf"])
+def test_ollamas_file_is_its_own_projector(encoders, model, tmp_path, name):
+    geometry = MEDIA_FIXTURES[name].geometry
+    text, projector = (gguf.GGUFReader(path) for path in (model(name), projector_of(model(name))))
+    keys = {
+        key.replace("clip.", "gemma4."): field.contents()
+        for key, field in (text.fields | projector.fields).items()
+        if key.startswith(("gemma4.", "tokenizer.", "clip.vision.", "clip.audio."))
+        and not key.endswith("projector_type")
+    }
+    renamed = {projector_name(t.name): ollama_name(t.name) for t in encoder_tensors(geometry)}
+    tensors = {
+        renamed.get(tensor.name, tensor.name): (tensor.data, tensor.tensor_type)
+        for tensor in text.tensors + projector.tensors
+    }
+    ours = encoders(write_gguf(tmp_path / "sha256-0123", keys, tensors))
+    assert_holds(ours, projector_values(name, geometry), 1e-6)
+    beside = encoders(model(name))
+    for part in ("config", "vision", "audio") if geometry.audio else ("config", "vision"):
+        assert ours[part] == beside[part]
 
 
 def test_a_model_is_no_projector(encoders, alone):

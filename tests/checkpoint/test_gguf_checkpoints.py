@@ -111,6 +111,33 @@ def test_split_experts_and_no_layer_scalars_load(build_dir, tmp_path):
     assert_holds(load(build_dir, path), weights)
 
 
+def test_ollamas_other_names_give_the_same_model(build_dir, tmp_path):
+    """They are the `alt` names of Ollama's model/models/gemma4/model_text.go."""
+    others = {
+        "ffn_down_exps.scale": "ffn_gate_inp.per_expert_scale",
+        "layer_output_scale.weight": "layer_scalar",
+        "post_attention_norm.weight": "attn_post_norm.weight",
+        "ffn_norm.weight": "ffn_pre_norm.weight",
+        "post_ffw_norm.weight": "ffn_post_norm.weight",
+        "pre_ffw_norm_2.weight": "ffn_pre_norm_2.weight",
+        "post_ffw_norm_1.weight": "ffn_post_norm_1.weight",
+        "post_ffw_norm_2.weight": "ffn_post_norm_2.weight",
+    }
+    weights = random_weights(WIDE)
+    tensors = gguf_tensors(WIDE, weights)
+    for layer in range(WIDE["num_hidden_layers"]):
+        for usual, other in others.items():
+            tensors[f"blk.{layer}.{other}"] = tensors.pop(f"blk.{layer}.{usual}")
+    report = load(build_dir, write_gguf(tmp_path / "model.gguf", gguf_keys(WIDE), tensors))
+    assert_holds(report, weights)
+    assert report["warnings"] == []
+
+
+def test_a_folder_with_only_an_adapter_says_so(build_dir, tmp_path):
+    (tmp_path / "adapter_model.safetensors").write_text("{}")
+    assert_refused(build_dir, tmp_path, "LoRA adapter")
+
+
 @pytest.mark.parametrize(("shape", "dead"), [("dense", False), ("shared", False), ("shared", True)])
 def test_fused_attention_is_taken_apart(build_dir, tmp_path, shape, dead):
     config = SHAPES[shape]
@@ -124,7 +151,7 @@ def test_fused_attention_is_taken_apart(build_dir, tmp_path, shape, dead):
     assert_holds(report, {name: weights[name] for name in tensor_shapes(config)})
 
 
-def test_encoders_in_the_same_file_are_ignored(build_dir, tmp_path):
+def test_encoders_in_the_same_file_do_not_concern_the_text(build_dir, tmp_path):
     weights = random_weights(DENSE)
     tensors = gguf_tensors(DENSE, weights) | {
         "v.blk.0.attn_q.bias": np.ones(8, np.float32),
@@ -155,6 +182,10 @@ def test_a_folder_opens_its_one_model_whatever_lies_beside_it(build_dir, tmp_pat
     projector = write_gguf(tmp_path / "gemma-MMPROJ.gguf", {}, {}, "clip")
     assert_refused(build_dir, tmp_path, projector, "projector")
     write_gguf(tmp_path / "mtp-gemma.gguf", {}, {}, "gemma4-assistant")
+    for name in ("dflash-q4", "gemma-eagle3", "gemma-assistant-q4", "gemma-lora", "imatrix"):
+        write_gguf(tmp_path / f"{name}.gguf", {}, {}, "other")
+    for name in ("config.json", "adapter_model.safetensors"):
+        (tmp_path / name).write_text("{}")
     write_model_gguf(tmp_path / "q4.gguf", DENSE)
     assert_holds(load(build_dir, tmp_path), random_weights(DENSE))
     write_model_gguf(tmp_path / "q8.gguf", DENSE)
@@ -169,6 +200,8 @@ def test_a_folder_opens_its_one_model_whatever_lies_beside_it(build_dir, tmp_pat
         ("clip", "projector"),
         ("gemma4-assistant", "drafter"),
         ("gemma4_mtp", "drafter"),
+        ("dflash", "drafter"),
+        ("eagle3", "drafter"),
     ],
 )
 def test_a_file_that_is_no_gemma_is_explained(build_dir, tmp_path, architecture, word):

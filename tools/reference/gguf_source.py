@@ -48,6 +48,15 @@ _LAYER_NAMES = {
     "pre_ffw_norm_2.weight": "pre_feedforward_layernorm_2.weight",
     "post_ffw_norm_1.weight": "post_feedforward_layernorm_1.weight",
     "post_ffw_norm_2.weight": "post_feedforward_layernorm_2.weight",
+    # Ollama's other names.
+    "ffn_gate_inp.per_expert_scale": "router.per_expert_scale",
+    "layer_scalar": "layer_scalar",
+    "attn_post_norm.weight": "post_attention_layernorm.weight",
+    "ffn_pre_norm.weight": "pre_feedforward_layernorm.weight",
+    "ffn_post_norm.weight": "post_feedforward_layernorm.weight",
+    "ffn_pre_norm_2.weight": "pre_feedforward_layernorm_2.weight",
+    "ffn_post_norm_1.weight": "post_feedforward_layernorm_1.weight",
+    "ffn_post_norm_2.weight": "post_feedforward_layernorm_2.weight",
 }
 
 # GGUF has no key for Gemma 3's score scale. It is the head size except in the 27B.

@@ -76,7 +76,7 @@ std::vector<fs::path> ProjectorsBeside(const fs::path& model) {
 struct ProjectorSearch {
   fs::path model;
   int text_width = 0;
-  bool has_own_towers = false;
+  bool is_own_projector = false;
 
   // A folder may hold the projectors of several models, so a foreign one is passed over. A damaged
   // one may be this model's, and is an error unless another serves.
@@ -93,13 +93,12 @@ struct ProjectorSearch {
       }
     }
     if (damage) std::rethrow_exception(damage);
+    if (is_own_projector) return OpenProjector(model, text_width);
     if (const auto file = fetch ? fetch() : std::nullopt) return OpenProjector(*file, text_width);
     return {.absence = fmt::format(
-                "{}, and no projector for it lies beside it; download the file with \"mmproj\" in "
+                "this GGUF file holds only the text model, and no projector for it lies beside it; "
+                "download the file with \"mmproj\" in "
                 "its name that is published with the model, and put it there or name it with {}{}",
-                has_own_towers
-                    ? "its own encoders are in Ollama's layout, which Culet does not read"
-                    : "a GGUF file holds only the text model",
                 Spell("mmproj"), passed_over)};
   }
 };
@@ -113,7 +112,7 @@ std::shared_ptr<MediaSource> GgufMedia(const Checkpoint& checkpoint, const Confi
     config.*field = keys.Int(key, {1, kMaxMediaBudget}, config.*field);
   }
   const ProjectorSearch search = {checkpoint.path, checkpoint.config.hidden,
-                                  checkpoint.has_media_towers};
+                                  checkpoint.has_media_towers && HoldsOllamaEncoders(keys)};
   return std::make_shared<MediaSource>(
       MediaSource::Readers{.config = [config] { return config; },
                            .encoders = [search](const auto& fetch) { return search.Find(fetch); }});

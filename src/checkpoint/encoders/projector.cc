@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "checkpoint/encoders/encoder_binding.h"
 #include "checkpoint/files/gguf.h"
@@ -22,8 +24,36 @@ int SizeFromEnd(const Gguf& gguf, std::string_view name, size_t axis, int most =
   return static_cast<int>(size);
 }
 
+ConfigKeys KeysOf(const Gguf& gguf, const std::string& medium) {
+  return gguf.keys.Under((HoldsOllamaEncoders(gguf.keys) ? "gemma4." : "clip.") + medium + ".");
+}
+
+// The ends of a projector's names for the conformer's tensors, and of Ollama's.
+constexpr std::pair<std::string_view, std::string_view> kOllamaAudioNames[] = {
+    {".attn_pre_norm.weight", ".ln1.weight"},
+    {".attn_post_norm.weight", ".ln2.weight"},
+    {".ln2.weight", ".layer_pre_norm.weight"},
+    {".attn_k_rel.weight", ".linear_pos.weight"},
+    {"a.input_projection.weight", "a.pre_encode.out.weight"},
+    {"a.pre_encode.out.weight", "mm.a.fc.weight"},
+    {"a.pre_encode.out.bias", "mm.a.fc.bias"}};
+
+void UseOllamaName(EncoderSpec& spec) {
+  std::string& name = spec.gguf_name;
+  if (!name.starts_with("a.")) return;
+  for (const auto& [usual, other] : kOllamaAudioNames) {
+    if (!name.ends_with(usual)) continue;
+    name.replace(name.size() - usual.size(), usual.size(), other);
+    return;
+  }
+}
+
 // Empty if the file has no such encoder. A file with one encoder may give its type once for both.
 std::string TypeOf(const Gguf& gguf, const std::string& medium) {
+  if (HoldsOllamaEncoders(gguf.keys)) {
+    if (!KeysOf(gguf, medium).Has("block_count")) return "";
+    return std::string(medium == "vision" ? kVisionProjectorTypes[0] : kAudioProjectorTypes[0]);
+  }
   if (!gguf.keys.Bool("clip.has_" + medium + "_encoder", false)) return "";
   return gguf.keys.String("clip." + medium + ".projector_type",
                           gguf.keys.String("clip.projector_type", "unnamed"));
@@ -54,7 +84,7 @@ std::string Mismatch(const Gguf& gguf, int text_width) {
 }
 
 VisionConfig ReadVision(const Gguf& gguf) {
-  const ConfigKeys keys = gguf.keys.Under("clip.vision.");
+  const ConfigKeys keys = KeysOf(gguf, "vision");
   VisionConfig config = {
       .width = SizeFromEnd(gguf, "mm.input_projection.weight", 1),
       .positions = SizeFromEnd(gguf, "v.position_embd.weight", 2),
@@ -66,7 +96,9 @@ VisionConfig ReadVision(const Gguf& gguf) {
     config.heads = keys.Int("attention.head_count", {1, kMaxHeads});
     config.head_dim = SizeFromEnd(gguf, "v.blk.0.attn_q_norm.weight", 1, kMaxHeadDim);
     config.ffn_width = keys.Int("feed_forward_length", kEncoderWidths);
-    config.clipped = gguf.files.Find("v.blk.0.attn_q.input_max") != nullptr;
+    // Ollama's packed copy of the bounds is not read, but shows that they must be there.
+    config.clipped = gguf.files.Find("v.blk.0.attn_q.input_max") != nullptr ||
+                     gguf.files.Find("v.clamp_data") != nullptr;
     config.standardise = gguf.files.Find("v.std_bias") != nullptr;
   }
   ValidateEncoder(config);
@@ -78,7 +110,7 @@ AudioConfig ReadAudio(const Gguf& gguf) {
   if (TypeOf(gguf, "audio") == kAudioProjectorTypes[1]) {
     return {.kind = AudioKind::kRawSamples, .output_width = kAudioSamplesPerToken};
   }
-  const ConfigKeys keys = gguf.keys.Under("clip.audio.");
+  const ConfigKeys keys = KeysOf(gguf, "audio");
   const AudioConfig config = {
       .output_width = SizeFromEnd(gguf, "mm.a.input_projection.weight", 1),
       .width = keys.Int("embedding_length", kEncoderWidths),
@@ -95,6 +127,10 @@ AudioConfig ReadAudio(const Gguf& gguf) {
 
 }  // namespace
 
+bool HoldsOllamaEncoders(const ConfigKeys& keys) {
+  return keys.Has("gemma4.vision.block_count") || keys.Has("gemma4.audio.block_count");
+}
+
 Encoders OpenProjector(const std::filesystem::path& path, int text_width) {
   const auto gguf = std::make_shared<const Gguf>(ReadGguf(path));
   const std::string mismatch = InFile(path, [&] { return Mismatch(*gguf, text_width); });
@@ -110,7 +146,9 @@ Encoders OpenProjector(const std::filesystem::path& path, int text_width) {
   const auto binder = [&](const auto& config) -> std::function<EncoderWeights()> {
     if (!config) return nullptr;
     return [gguf, config, text_width] {
-      return BindGgufEncoder(EncoderTensors(*config, text_width), gguf->path, gguf->files);
+      std::vector<EncoderSpec> specs = EncoderTensors(*config, text_width);
+      if (HoldsOllamaEncoders(gguf->keys)) std::ranges::for_each(specs, UseOllamaName);
+      return BindGgufEncoder(specs, gguf->path, gguf->files);
     };
   };
   encoders.bind_vision = binder(encoders.vision);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "checkpoint/encoders/media_source.h"
+#include "checkpoint/files/config_keys.h"
 
 namespace culet {
 
@@ -17,6 +18,9 @@ class ForeignProjector : public Error {
  public:
   explicit ForeignProjector(const std::string& message) : Error(ErrorKind::kFailure, message) {}
 };
+
+// Ollama puts the encoders into the model's own file, which then serves as its projector.
+bool HoldsOllamaEncoders(const ConfigKeys& keys);
 
 // Reads its header. `text_width` is the hidden size of the model that it is to serve.
 Encoders OpenProjector(const std::filesystem::path& path, int text_width);

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <cmath>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "checkpoint/encoders/gguf_media.h"
@@ -16,11 +17,31 @@
 namespace culet {
 namespace {
 
+// Ollama's engine reads each of a layer's tensors on the left under the name on the right too.
+constexpr std::pair<std::string_view, std::string_view> kOllamaLayerNames[] = {
+    {".ffn_down_exps.scale", ".ffn_gate_inp.per_expert_scale"},
+    {".layer_output_scale.weight", ".layer_scalar"},
+    {".post_attention_norm.weight", ".attn_post_norm.weight"},
+    {".ffn_norm.weight", ".ffn_pre_norm.weight"},
+    {".post_ffw_norm.weight", ".ffn_post_norm.weight"},
+    {".pre_ffw_norm_2.weight", ".ffn_pre_norm_2.weight"},
+    {".post_ffw_norm_1.weight", ".ffn_post_norm_1.weight"},
+    {".post_ffw_norm_2.weight", ".ffn_post_norm_2.weight"}};
+
 class GgufSource : public TensorSource {
  public:
   using TensorSource::TensorSource;
 
-  std::string NameOf(const TensorSpec& spec) const override { return spec.gguf_name; }
+  std::string NameOf(const TensorSpec& spec) const override {
+    const std::string& name = spec.gguf_name;
+    if (files().Find(name) != nullptr) return name;
+    for (const auto& [usual, other] : kOllamaLayerNames) {
+      if (!name.ends_with(usual)) continue;
+      std::string renamed = name.substr(0, name.size() - usual.size()).append(other);
+      if (files().Find(renamed) != nullptr) return renamed;
+    }
+    return name;
+  }
   std::string LayerPrefix() const override { return "blk."; }
   std::string FusedExpertsName() const override { return "ffn_gate_up_exps.weight"; }
   std::string FusedAttentionName() const override { return "attn_qkv.weight"; }

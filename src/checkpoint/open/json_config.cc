@@ -208,6 +208,12 @@ void RefuseArchitecture(std::string_view architecture) {
         "model that it belongs to",
         Excerpt(architecture));
   }
+  if (architecture.starts_with("dflash") || architecture.starts_with("eagle")) {
+    Fail(
+        "it is a drafter ({}), of a design that Culet does not run: give the model that it belongs "
+        "to",
+        Excerpt(architecture));
+  }
   if (architecture == "clip") {
     Fail(
         "it is a projector (mmproj), which holds only image and audio encoders: give the GGUF "

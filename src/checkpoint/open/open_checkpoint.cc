@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/side_files.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/files/model_file.h"
 #include "checkpoint/open/containers.h"
@@ -23,9 +24,12 @@ fs::path ChooseGguf(const fs::path& folder, const std::vector<fs::path>& files) 
   std::vector<fs::path> models;
   std::set<std::string> seen;
   std::string names;
-  for (const fs::path& file : files) {
-    const std::string name = LowerName(file);
-    if (IsProjectorName(file) || name.starts_with("mtp-")) continue;
+  std::vector<std::string> lower_names(files.size());
+  std::ranges::transform(files, lower_names.begin(), LowerName);
+  const std::vector<FileRole> roles = RolesOfFiles(lower_names);
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (roles[i] != FileRole::kModel) continue;
+    const fs::path& file = files[i];
     const auto part = PartName::Parse(file);
     if (!seen.insert(part ? part->WithNumber(1) : file.filename().string()).second) continue;
     models.push_back(file);
@@ -105,11 +109,16 @@ ModelFiles LocateModel(const fs::path& path, bool needs_weights) {
 
   const fs::path parent = path.has_parent_path() ? path.parent_path() : ".";
   const fs::path& folder = is_folder ? path : parent;
-  const std::vector<fs::path> weights = FilesEndingIn(folder, ".safetensors");
+  std::vector<fs::path> weights = FilesEndingIn(folder, ".safetensors");
+  const size_t adapters =
+      std::erase_if(weights, [](const fs::path& file) { return IsAdapterName(LowerName(file)); });
   const bool has_config = IsPresent(folder / "config.json");
   if (!is_weights && (weights.empty() || !has_config)) {
     const std::vector<fs::path> ggufs = FilesEndingIn(folder, ".gguf");
     if (!ggufs.empty()) return {.gguf = ChooseGguf(folder, ggufs)};
+  }
+  if (adapters > 0 && weights.empty()) {
+    Fail("{} holds a LoRA adapter and no model: merge it into its model first", folder.string());
   }
   if (!has_config) {
     Fail("{} is not a model's folder: it holds no config.json{}", folder.string(),

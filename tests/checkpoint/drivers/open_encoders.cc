@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/spelling.h"
 #include "checkpoint/encoders/media.h"
 #include "checkpoint/synthetic/synthetic.h"
 #include "checkpoint/synthetic/synthetic_media.h"
@@ -92,6 +93,7 @@ Json Report(const std::vector<std::string>& words) {
 }  // namespace culet
 
 int main(int argc, char** argv) {
+  culet::SetSpeller(culet::SpellAsFlag);
   try {
     std::cout << culet::DumpJson(culet::Report({argv + 1, argv + argc})) << '\n';
   } catch (const std::exception& error) {
