@@ -30,6 +30,12 @@ def runnable_isas(culet, checkpoint):
     return culet.json("info", "-m", checkpoint("e-tiny-f32"))["isas"]
 
 
+@pytest.fixture(scope="session")
+def usual_isa(runnable_isas):
+    """The one that runs when a test names none."""
+    return os.environ.get("CULET_ISA") or runnable_isas[-1]
+
+
 @pytest.fixture
 def isa(request, runnable_isas):
     if request.param not in runnable_isas:

@@ -12,8 +12,6 @@ from tools.reference.record import Expected, Top
 
 ISAS = ("portable", "avx2", "avx512")
 PRECISIONS = ("exact", "fast")
-EXACT_BOUND = 2e-3
-FAST_KL_BOUND = 0.1
 
 
 def fixtures(keep=lambda name, fixture: True):

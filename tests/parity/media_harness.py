@@ -16,8 +16,6 @@ from tools.reference import media_record
 from tools.reference.record import Top
 
 MEL_BINS = 128
-# As a share of a soft token's length.
-EXACT_SOFT_BOUND = 1e-4
 
 record = functools.cache(media_record.load_record)
 

@@ -11,12 +11,13 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
+from tests.parity.bounds import FACTOR, rounds_to_bf16
 from tests.parity.harness import mean_kl
-from tests.parity.test_parity_random import FAST_KL_BOUND
 from tools.fixtures import FIXTURES
 from tools.fixtures.folders import Mlx, Safetensors
 
 IDS = [(7 * position**2 + 3) % 384 for position in range(40)]
+FOUR_BIT_KL = 5.9e-4  # Of `fast` from `exact`: the worst of these models, on the CPU and on CUDA.
 W4A16_RECORD = Path(__file__).with_name("expected") / "w4a16.npz"
 
 
@@ -32,7 +33,7 @@ def write(folder, arrays, config):
     return folder
 
 
-def assert_same_model(runner, isas, model, arrays, config):
+def assert_same_model(runner, isas, model, arrays, config, held_as_bf16=False):
     twin = shutil.copytree(model, model.with_name("twin"))
     plain = {key: value for key, value in config.items() if not key.startswith("quantization")}
     write(twin, {name: array.astype(mx.float32) for name, array in arrays.items()}, plain)
@@ -42,7 +43,10 @@ def assert_same_model(runner, isas, model, arrays, config):
         ours, theirs = (runner.score(path, *exact, env=env) for path in (model, twin))
         np.testing.assert_array_equal(ours.ids, theirs.ids)
         np.testing.assert_array_equal(ours.logprobs, theirs.logprobs)
-        assert 0 < mean_kl(theirs, runner.score(model, IDS, 384, env=env)) <= FAST_KL_BOUND
+        measured = FOUR_BIT_KL
+        if held_as_bf16:
+            measured = 2.9e-5 if rounds_to_bf16(isa) else 8.4e-8
+        assert 0 < mean_kl(theirs, runner.score(model, IDS, 384, env=env)) <= FACTOR * measured
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,7 @@ def test_mlx_modes_lose_nothing(culet, runner, runnable_isas, tmp_path, shape, c
             own["bits"],
             own.get("mode", "affine"),
         )
-    assert_same_model(runner, runnable_isas, model, arrays, config)
+    assert_same_model(runner, runnable_isas, model, arrays, config, container.mode == "mxfp8")
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.parity.harness import EXACT_BOUND, assert_within, expected
-from tests.parity.media_harness import EXACT_SOFT_BOUND, cases, distances
+from tests.parity.bounds import EXACT_SOFT_BOUND, exact_bound
+from tests.parity.harness import assert_within, expected
+from tests.parity.media_harness import cases, distances
 from tools.fixtures import FIXTURES, MEDIA_FIXTURES
 
 pytestmark = pytest.mark.slow
@@ -43,7 +44,7 @@ def test_a_file_from_llama_cpps_converter_matches_its_source(
     source, model, reference = checkpoint(name), tmp_path / "converted.gguf", expected(name)
     run(reference_python, converter, source, "--outtype", stored_as, "--outfile", model)
     ours = runner.score(model, reference.ids, FIXTURES[name].geometry.vocab, "--precision", "exact")
-    assert_within(ours, reference.top, EXACT_BOUND)
+    assert_within(ours, reference.top, exact_bound(name))
     text = ("-p", "the user thought of a café")
     converted, original = (culet.json("tokenize", "-m", m, *text) for m in (model, source))
     assert converted["ids"] == original["ids"]

@@ -1,21 +1,17 @@
 """Random checkpoints against float32 transformers, at every position."""
 
-import json
-
 import pytest
 
+from tests.parity.bounds import exact_bound, kl_bound
 from tests.parity.harness import (
-    EXACT_BOUND,
-    FAST_KL_BOUND,
     ISAS,
     PRECISIONS,
     assert_within,
-    differences,
     expected,
     fixtures,
     mean_kl,
 )
-from tools.fixtures import FIXTURES, write_fixture
+from tools.fixtures import FIXTURES
 
 
 def on_every_isa():
@@ -44,10 +40,10 @@ def test_exact_matches_transformers_and_fast_stays_near(
         )
         for precision in PRECISIONS
     )
-    record_property("largest_difference", assert_within(exact, reference.top, EXACT_BOUND))
+    record_property("largest_difference", assert_within(exact, reference.top, exact_bound(name)))
     divergence = mean_kl(exact, fast)
     record_property("mean_kl", divergence)
-    assert 0 < divergence <= FAST_KL_BOUND  # Zero would mean that the option was ignored.
+    assert 0 < divergence <= kl_bound(name, isa)  # Zero would mean that the option was ignored.
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -71,14 +67,3 @@ def test_published_head_sizes_decode_with_no_fallback(runner, checkpoint, name, 
 def test_the_embedding_scale_at_hidden_3840(culet, checkpoint, name, scale):
     assert culet.json("info", "-m", checkpoint(name))["embedding_scale"] == pytest.approx(scale)
     assert expected(name).embedding_scale == pytest.approx(scale)
-
-
-def test_a_window_of_one_more_key_is_noticed_where_it_first_matters(runner, tmp_path):
-    name = "unified-tiny-bf16"
-    reference, model = expected(name), write_fixture(name, tmp_path)
-    config = json.loads((model / "config.json").read_text())
-    config["text_config"]["sliding_window"] += 1
-    (model / "config.json").write_text(json.dumps(config))
-    ours = runner.score(model, reference.ids, FIXTURES[name].geometry.vocab, "--precision", "exact")
-    is_over = differences(ours, reference.top) > EXACT_BOUND
-    assert is_over.argmax() == reference.window

@@ -8,14 +8,6 @@
 
 namespace culet {
 
-// Measured on the 12B in bfloat16, where rounding differences grow with length until two attention
-// back ends of transformers itself agree on only 802 of 1,024 positions.
-Gates GatesForLength(size_t tokens) {
-  if (tokens == 1) return {.largest_difference = 0.3};
-  if (tokens <= 9) return {.largest_difference = 0.9};
-  return {.top1_agreement = 0.75, .quarter_agreement = 0.65, .largest_difference = 20};
-}
-
 void Agreement::Add(std::span<const float> logits, std::span<const TokenLogprob> reference) {
   const double log_sum = LogSumExp(logits);
   const auto best = std::ranges::max_element(logits) - logits.begin();
@@ -57,9 +49,9 @@ std::vector<std::string> Agreement::Failures(const Gates& gates) const {
                                    quarters[i], gates.quarter_agreement));
   }
   if (largest_difference_ > gates.largest_difference) {
-    failures.push_back(fmt::format("the largest difference, at position {}, is {:.4g}, above {}",
-                                   largest_position_, largest_difference_,
-                                   gates.largest_difference));
+    failures.push_back(
+        fmt::format("the largest difference, at position {}, is {:.4g}, above {:.3g}",
+                    largest_position_, largest_difference_, gates.largest_difference));
   }
   return failures;
 }

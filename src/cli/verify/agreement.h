@@ -1,21 +1,14 @@
-// How closely our output follows a reference's, and how closely it must.
+// How closely our output follows a reference's.
 #pragma once
 
 #include <span>
 #include <string>
 #include <vector>
 
+#include "cli/verify/gates.h"
 #include "engine/request/logprobs.h"
 
 namespace culet {
-
-struct Gates {
-  double top1_agreement = 1;
-  double quarter_agreement = 0;  // 0: quarters are not judged.
-  double largest_difference = 0;
-};
-
-Gates GatesForLength(size_t tokens);
 
 class Agreement {
  public:

@@ -77,6 +77,7 @@ ReferenceRecord ParseRecord(const Json& json) {
       .reference = Text(Field(json, "reference"), "reference"),
       .embedding_scale = Number(Field(json, "embedding_scale"), "embedding_scale"),
       .sliding_window = Count(Field(json, "sliding_window"), "sliding_window")};
+  record.is_float32 = record.reference.find("float32") != std::string::npos;
   for (const Json& entry : List(Field(json, "cases"), "cases")) {
     record.cases.push_back(ParseCase(entry));
   }

@@ -24,7 +24,8 @@ struct ReferenceCase {
 
 struct ReferenceRecord {
   std::string model;
-  std::string reference;  // What made it.
+  std::string reference;    // What made it: "transformers 5.17.0, float32, sdpa".
+  bool is_float32 = false;  // Whether `reference` says so.
   double embedding_scale = 0;
   int sliding_window = 0;
   std::vector<ReferenceCase> cases;  // Not empty.

@@ -21,6 +21,8 @@ namespace {
 constexpr double kScaleTolerance = 1e-6;  // Relative: the record may hold the root in float64.
 
 struct Verdict {
+  const ReferenceCase* entry = nullptr;
+  Precision precision = Precision::kFast;
   Agreement agreement;
   Gates gates;
   std::vector<std::string> failures;
@@ -39,7 +41,7 @@ void CheckIds(const ReferenceCase& entry, int vocab_size) {
   }
 }
 
-// The gates on long prompts are too wide to notice a slightly wrong scale.
+// These name a cause, which a missed gate cannot.
 void CheckRecordFits(const ReferenceRecord& record, const ModelConfig& config) {
   if (std::abs(record.embedding_scale / config.embedding_scale - 1) > kScaleTolerance) {
     Fail(
@@ -62,8 +64,32 @@ void CheckRecordFits(const ReferenceRecord& record, const ModelConfig& config) {
   }
 }
 
-Verdict Judge(Engine& engine, const ReferenceCase& entry) {
-  Verdict verdict = {.gates = GatesForLength(entry.ids.size())};
+// GPUs that run through ggml round at either precision.
+bool RoundsActivations(const Checkpoint& checkpoint, const EngineOptions& options) {
+  if (options.precision != Precision::kExact) return true;
+  const auto gpu = EstimateFootprint(checkpoint, options).gpu;
+  return gpu && !gpu->device.has_own_kernels;
+}
+
+// The rounding of `fast` hides a small fault, so `exact` goes first where its gates are narrower.
+std::vector<EngineOptions> RunsToJudge(const Checkpoint& checkpoint, const ReferenceRecord& record,
+                                       const EngineOptions& asked) {
+  if (asked.precision == Precision::kExact) return {asked};
+  EngineOptions exact = asked;
+  exact.precision = Precision::kExact;
+  exact.kv_bits = 0;
+  const auto is_narrower = [&](const ReferenceCase& entry) {
+    return GatesFor(record, entry, /*we_round=*/false).largest_difference <
+           GatesFor(record, entry, /*we_round=*/true).largest_difference;
+  };
+  if (std::ranges::none_of(record.cases, is_narrower) || RoundsActivations(checkpoint, exact)) {
+    return {asked};
+  }
+  return {exact, asked};
+}
+
+Verdict Judge(Engine& engine, const ReferenceCase& entry, Precision precision, const Gates& gates) {
+  Verdict verdict = {.entry = &entry, .precision = precision, .gates = gates};
   try {
     VisitPromptLogits(engine, entry.ids, /*show_progress=*/true,
                       [&](int position, std::span<const float> logits) {
@@ -78,8 +104,10 @@ Verdict Judge(Engine& engine, const ReferenceCase& entry) {
   return verdict;
 }
 
-Json CaseJson(const ReferenceCase& entry, const Verdict& verdict) {
+Json CaseJson(const Verdict& verdict) {
+  const ReferenceCase& entry = *verdict.entry;
   Json json = {{"name", entry.name},
+               {"precision", PrecisionName(verdict.precision)},
                {"tokens", entry.ids.size()},
                {"passed", verdict.failures.empty()},
                {"top1_agreement", verdict.agreement.Top1()},
@@ -99,30 +127,30 @@ Json CaseJson(const ReferenceCase& entry, const Verdict& verdict) {
 }
 
 constexpr std::string_view kColumns =
-    "{:16} {:>6}  {:>5} {:>5} {:>5}  {:>5} {:>5}  {:>8} {:>8} {:>5}  {}\n";
+    "{:9} {:12} {:>6}  {:>5} {:>5} {:>5}  {:>5} {:>5}  {:>8} {:>8} {:>8}  {}\n";
 
-void PrintCase(const ReferenceCase& entry, const Verdict& verdict) {
+void PrintCase(const Verdict& verdict) {
+  const ReferenceCase& entry = *verdict.entry;
   const auto share = [](double value) { return fmt::format("{:.3f}", value); };
   const auto gap = [](double value) { return fmt::format("{:.3g}", value); };
   const auto& noise = entry.noise_floor;
   const std::vector<double> quarters = verdict.agreement.Top1ByQuarter();
   const bool by_quarter = verdict.gates.quarter_agreement > 0 && !quarters.empty();
-  Print(kColumns, entry.name, entry.ids.size(), share(verdict.agreement.Top1()),
-        noise ? share(noise->top1_agreement) : "-", gap(verdict.gates.top1_agreement),
-        by_quarter ? share(std::ranges::min(quarters)) : "-",
+  Print(kColumns, PrecisionName(verdict.precision), entry.name, entry.ids.size(),
+        share(verdict.agreement.Top1()), noise ? share(noise->top1_agreement) : "-",
+        gap(verdict.gates.top1_agreement), by_quarter ? share(std::ranges::min(quarters)) : "-",
         by_quarter ? gap(verdict.gates.quarter_agreement) : "-",
         gap(verdict.agreement.largest_difference()), noise ? gap(noise->largest_difference) : "-",
         gap(verdict.gates.largest_difference), verdict.failures.empty() ? "pass" : "FAIL");
 }
 
-void PrintTable(const ReferenceRecord& record, const std::vector<Verdict>& verdicts,
-                Precision precision) {
-  Print("{} against {}, at --precision {}\nembedding scale {:.7g}: equal\n\n", record.model,
-        record.reference, PrecisionName(precision), record.embedding_scale);
-  Print("{:23}  {:>17} {:>12}  {:>23}\n", "", "top-1 agreement", "worst 1/4", "largest difference");
-  Print(kColumns, "case", "tokens", "ours", "noise", "gate", "ours", "gate", "ours", "noise",
-        "gate", "result");
-  for (size_t i = 0; i < verdicts.size(); ++i) PrintCase(record.cases[i], verdicts[i]);
+void PrintTable(const ReferenceRecord& record, const std::vector<Verdict>& verdicts) {
+  Print("{} against {}\nembedding scale {:.7g}: equal\n\n", record.model, record.reference,
+        record.embedding_scale);
+  Print("{:29}  {:>17} {:>12}  {:>26}\n", "", "top-1 agreement", "worst 1/4", "largest difference");
+  Print(kColumns, "precision", "case", "tokens", "ours", "noise", "gate", "ours", "gate", "ours",
+        "noise", "gate", "result");
+  for (const Verdict& verdict : verdicts) PrintCase(verdict);
 }
 
 }  // namespace
@@ -135,17 +163,24 @@ int RunVerify(const Arguments& arguments) {
   const ReferenceRecord record = ReadReferenceRecord(*arguments.reference);
   const auto checkpoint = OpenModel(arguments.model).checkpoint;
   CheckRecordFits(record, checkpoint->config);
-  Engine engine(checkpoint, /*tokenizer=*/nullptr, arguments.model.engine);
 
-  const InterruptScope interrupt;
   std::vector<Verdict> verdicts;
+  for (const EngineOptions& options : RunsToJudge(*checkpoint, record, arguments.model.engine)) {
+    const bool we_round = RoundsActivations(*checkpoint, options);
+    Engine engine(checkpoint, /*tokenizer=*/nullptr, options);
+    const InterruptScope interrupt;
+    for (const ReferenceCase& entry : record.cases) {
+      verdicts.push_back(
+          Judge(engine, entry, options.precision, GatesFor(record, entry, we_round)));
+    }
+  }
   Json cases = Json::array();
   std::string failures;
-  for (const ReferenceCase& entry : record.cases) {
-    const Verdict& verdict = verdicts.emplace_back(Judge(engine, entry));
-    cases.push_back(CaseJson(entry, verdict));
+  for (const Verdict& verdict : verdicts) {
+    cases.push_back(CaseJson(verdict));
     for (const std::string& failure : verdict.failures) {
-      failures += fmt::format("\n  {}: {}", entry.name, failure);
+      failures += fmt::format("\n  {}, {}: {}", PrecisionName(verdict.precision),
+                              verdict.entry->name, failure);
     }
   }
   if (arguments.json) {
@@ -155,7 +190,7 @@ int RunVerify(const Arguments& arguments) {
                             {"embedding_scale", checkpoint->config.embedding_scale},
                             {"cases", cases}}));
   } else {
-    PrintTable(record, verdicts, arguments.model.engine.precision);
+    PrintTable(record, verdicts);
   }
   if (!failures.empty()) Fail("the model does not match the record:{}", failures);
   return kExitSuccess;

@@ -7,10 +7,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.parity.harness import EXACT_BOUND, PRECISIONS, assert_within, expected, mean_kl
+from tests.parity import bounds
+from tests.parity.harness import PRECISIONS, assert_within, expected, mean_kl
 from tests.parity.media_harness import recorded_top
 from tests.parity.test_parity_drafters import ROUNDS
-from tests.parity.test_parity_formats import IDS, w4a16  # noqa: F401
+from tests.parity.test_parity_formats import FOUR_BIT_KL, IDS, w4a16  # noqa: F401
 from tests.parity.test_parity_media import HOT, ORDINARY, score
 from tools.fixtures import FIXTURES
 from tools.fixtures.drafters import DRAFTERS, write_drafter
@@ -19,17 +20,22 @@ from tools.fixtures.folders import Mlx
 pytestmark = [pytest.mark.usefixtures("on_emulator"), pytest.mark.heavy]
 
 CUDA = ("--device", "cuda")
-KL_BOUND = 0.015
+LARGEST_KL_BOUND = 0.015
 
 
 def slow_if(is_slow, names):
     return [pytest.param(name, marks=[pytest.mark.slow] if is_slow(name) else []) for name in names]
 
 
-def assert_near(exact, fast, reference, record_property):
-    record_property("largest_difference", assert_within(exact, reference, EXACT_BOUND))
+def bounds_of(name):
+    return bounds.exact_bound(name), min(bounds.kl_bound(name, "cuda"), LARGEST_KL_BOUND)
+
+
+def assert_near(exact, fast, reference, limits, record_property):
+    exact_bound, kl_bound = limits
+    record_property("largest_difference", assert_within(exact, reference, exact_bound))
     record_property("mean_kl", divergence := mean_kl(exact, fast))
-    assert 0 < divergence <= KL_BOUND  # Zero would mean that the option was ignored.
+    assert 0 < divergence <= kl_bound  # Zero would mean that the option was ignored.
 
 
 def at_each_precision(runner, model, ids, vocabulary, *options):
@@ -41,7 +47,7 @@ def at_each_precision(runner, model, ids, vocabulary, *options):
 def test_exact_matches_transformers_and_fast_stays_near(runner, checkpoint, name, record_property):
     reference, vocabulary = expected(name), FIXTURES[name].geometry.vocab
     scores = at_each_precision(runner, checkpoint(name), reference.ids, vocabulary)
-    assert_near(*scores, reference.top, record_property)
+    assert_near(*scores, reference.top, bounds_of(name), record_property)
 
 
 @pytest.mark.parametrize("name", ["e-tiny-gguf", "moe-tiny-mlx5", "unified-tiny-mlx4"])
@@ -49,13 +55,15 @@ def test_a_split_model_matches_too(runner, checkpoint, name, record_property):
     reference, geometry = expected(name), FIXTURES[name].geometry
     for layers in (1, len(geometry.pattern) - 1):
         arguments = (checkpoint(name), reference.ids, geometry.vocab, "--gpu-layers", layers)
-        assert_near(*at_each_precision(runner, *arguments), reference.top, record_property)
+        scores = at_each_precision(runner, *arguments)
+        assert_near(*scores, reference.top, bounds_of(name), record_property)
 
 
 def assert_matches_the_cpu(runner, model, record_property):
     """For formats of which transformers made no record."""
     on_cpu = runner.score(model, IDS, 384, "--precision", "exact", "--device", "cpu")
-    assert_near(*at_each_precision(runner, model, IDS, 384), on_cpu, record_property)
+    limits = (bounds.TINY_EXACT_BOUND, bounds.FACTOR * FOUR_BIT_KL)
+    assert_near(*at_each_precision(runner, model, IDS, 384), on_cpu, limits, record_property)
 
 
 @pytest.mark.parametrize("shape", ["e-tiny-mlx3", "moe-tiny-bf16"])
@@ -92,7 +100,7 @@ USUAL_MEDIA = ("e-media-gguf", "large-media-mlx5", "unified-media-mlx4")
 @pytest.mark.parametrize("name", slow_if(lambda name: name not in USUAL_MEDIA, ORDINARY))
 def test_pictures_frames_and_sound_match_transformers(media, checkpoint, name, record_property):
     scores = media_scores(media, checkpoint(name), name, "mixed")
-    assert_near(*scores, recorded_top(name, "mixed"), record_property)
+    assert_near(*scores, recorded_top(name, "mixed"), bounds_of(name), record_property)
 
 
 @pytest.mark.slow
@@ -103,7 +111,8 @@ def test_pictures_frames_and_sound_match_transformers(media, checkpoint, name, r
 )
 def test_hard_pictures_match_transformers(media, checkpoint, name, case, record_property):
     scores = media_scores(media, checkpoint(name), name, case, "--chunk", 512)
-    assert_near(*scores, recorded_top(name, case), record_property)
+    limits = (bounds.MEDIA_EXACT_BOUND, LARGEST_KL_BOUND) if name == HOT else bounds_of(name)
+    assert_near(*scores, recorded_top(name, case), limits, record_property)
 
 
 @pytest.mark.parametrize(
@@ -163,4 +172,5 @@ def test_trained_weights_match_transformers(runner, real_model, record_property)
     reference, count = expected("gemma3-270m"), 64
     exact, fast = at_each_precision(runner, real_model, reference.ids[:count], 4096)
     top = type(exact)(reference.top.ids[:count], reference.top.logprobs[:count])
-    assert_near(exact, fast, top, record_property)
+    limits = (bounds.TINY_EXACT_BOUND, bounds.TRAINED_KL_BOUND)
+    assert_near(exact, fast, top, limits, record_property)
