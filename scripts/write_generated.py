@@ -15,8 +15,8 @@ SIMPLE_HINTS = {
     "array": "Sequence[Any]",
     "object": "Mapping[Any, Any]",
 }
-# Engine.generate() has an argument of its own for the first, and gives one whole reply.
-NOT_KEYWORDS = {"messages", "n", "stream"}
+# Engine.generate() has an argument of its own for the first, and no use for the others.
+NOT_KEYWORDS = {"messages", "n", "stream", "verbosity", "web_search_options"}
 HINTS = '''"""The keywords of engines and requests. scripts/write_generated.py writes this file."""
 
 import os

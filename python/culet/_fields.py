@@ -33,6 +33,7 @@ class Fields(TypedDict, total=False):
     tools: Sequence[Any]
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
     add_generation_prompt: bool
+    continue_final_message: bool
     chat_template_kwargs: Mapping[Any, Any]
     image_tokens: Literal[70, 140, 280, 560, 1120]
     fps: float
@@ -41,6 +42,7 @@ class Fields(TypedDict, total=False):
     max_tokens: int
     stop: str | Sequence[Any]
     max_completion_tokens: int
+    n_predict: int
     response_format: Mapping[Any, Any]
     repeat_penalty: float
     draft_width: int

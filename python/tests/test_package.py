@@ -179,7 +179,7 @@ def test_a_program_may_end_with_a_request_running():
     ("prompt", "fields", "error", "words"),
     [
         (None, {}, culet.Error, "messages"),
-        ("a", {"max_tokens": 10**8}, culet.TooLongError, "context"),
+        pytest.param("a b" * 10**5, {}, culet.TooLongError, "context", id="too long"),
         ("a", {"temprature": 1}, culet.Error, "temprature"),
         (culet.Image("no such.png"), {}, culet.Error, "no such.png"),
         (culet.Image(b"no picture"), {}, culet.Error, r"messages\[0\].content\[0\]"),

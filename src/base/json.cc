@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <algorithm>
+#include <charconv>
 #include <unordered_map>
 #include <vector>
 
@@ -96,9 +97,36 @@ class Builder final : public Json::json_sax_t {
   Json::array_t root_;
 };
 
+// The code that a \uXXXX escape at `at` gives, or 0.
+unsigned EscapedCode(std::string_view text, size_t at) {
+  unsigned code = 0;
+  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return 0;
+  const char* end = text.data() + at + 6;
+  return std::from_chars(end - 4, end, code, 16).ptr == end ? code : 0;
+}
+
+// JavaScript and Python write half a surrogate pair where a string was cut, which JSON allows and
+// the library refuses. Returns a copy with U+FFFD for each, or nothing if there is none.
+std::string WithoutHalfPairs(std::string_view text) {
+  std::string mended;
+  for (size_t at = text.find('\\'); at < text.size(); at = text.find('\\', at + 2)) {
+    const unsigned code = EscapedCode(text, at);
+    if ((code & 0xF800) != 0xD800) continue;
+    if (code < 0xDC00 && (EscapedCode(text, at + 6) & 0xFC00) == 0xDC00) {
+      at += 6;
+      continue;
+    }
+    if (mended.empty()) mended = text;
+    mended.replace(at + 2, 4, "FFFD");
+  }
+  return mended;
+}
+
 }  // namespace
 
 Json ParseJson(std::string_view text, std::string_view source) {
+  const std::string mended = WithoutHalfPairs(text);
+  if (!mended.empty()) text = mended;
   Builder builder(text, source);
   Json::sax_parse(text.begin(), text.end(), &builder);
   return builder.Take();

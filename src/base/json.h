@@ -16,7 +16,8 @@ using Json = nlohmann::ordered_json;
 // Copying, printing and walking a value all recurse.
 inline constexpr size_t kMaxJsonDepth = 128;
 
-// Parses UTF-8 in linear time. Of equal keys the last one wins. Errors name `source` and the line.
+// Parses UTF-8 in linear time. Of equal keys the last one wins, and half a surrogate pair becomes
+// U+FFFD. Errors name `source` and the line.
 Json ParseJson(std::string_view text, std::string_view source);
 
 // Accepts the encodings that ReadTextFile does.

@@ -2,6 +2,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <memory>
 #include <sstream>
 
@@ -104,6 +105,19 @@ const char* QuotingHint(const CLI::App& command) {
              : "";
 }
 
+// CLI11 reads -hf, which is llama.cpp's way to name a model, as -h and -f.
+void RefuseMistakenHelp(const std::vector<std::string>& words) {
+  const auto asks = [](const std::string& word) {
+    return word == "-h" || word == "--help" || word == "--version";
+  };
+  const auto mistaken =
+      std::ranges::find_if(words, [](const std::string& word) { return word.starts_with("-h"); });
+  if (std::ranges::any_of(words, asks) || mistaken == words.end()) return;
+  FailWrongCall("there is no option {}; {}", *mistaken,
+                mistaken->starts_with("-hf") ? "-m takes a model's name on the hub"
+                                             : "-h alone prints the help");
+}
+
 const Command& FindCommand(const std::string& word) {
   std::string names;
   for (const Command& command : Commands()) {
@@ -126,6 +140,7 @@ int RunCommandLine(const std::string& invoked_as, const std::vector<std::string>
   try {
     program.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {  // For help or the version.
+    RefuseMistakenHelp(words);
     std::ostringstream text;
     program.exit(request, text, text);
     Write(Stream::kOutput, text.str());

@@ -40,7 +40,7 @@ Examples:
   culet generate -p "Why is the sky blue?"
   culet generate -m mlx-community/gemma-4-12b-it-4bit -f notes.txt -p "Summarise."
   culet generate --video clip.mp4 -p "Describe this video."
-  git diff | culet generate -f - -p "Write a commit message." --think
+  git diff | culet generate -p "Write a commit message." --think
   culet generate -f mail.txt -p "Extract the order as JSON." --json-schema order.json
   culet generate -m model.gguf --raw -p "Once upon a time" -n 100 --seed 1)";
 }

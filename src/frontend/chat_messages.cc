@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "frontend/field.h"
 #include "text/unicode.h"
 
 namespace culet {
@@ -51,7 +52,7 @@ ContentPart ReadPart(const JsonField& part) {
       {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio},   {"video", Kind::kVideo},
       {"video_url", Kind::kVideo},   {"input_video", Kind::kVideo}, {"file", Kind::kDocument}};
   const std::string type = part["type"].StringOr("text");
-  if (type == "text") return {Kind::kText, part["text"].String()};
+  if (type == "text" || type == "refusal") return {Kind::kText, part[type].String()};
   for (const auto& [name, kind] : kMediaTypes) {
     if (type == name) return ReadMediaPart(part, type, kind);
   }
@@ -67,6 +68,7 @@ std::string ReadRole(const JsonField& field) {
   constexpr std::string_view kRoles[] = {"system",    "developer", "user",
                                          "assistant", "model",     "tool"};
   std::string role = field.Name();
+  if (role == "function") return "tool";  // From before calls had ids.
   if (std::ranges::count(kRoles, role) == 0) {
     Warn("{}: '{:.60}' is none of {}, so the model may misread its message", field.path(), role,
          fmt::join(kRoles, ", "));
@@ -74,10 +76,50 @@ std::string ReadRole(const JsonField& field) {
   return role;
 }
 
-ChatMessage ReadMessage(const JsonField& field, const RoutePolicy& policy) {
-  ChatMessage message;
-  message.role = ReadRole(field["role"]);
-  const JsonField content = field["content"];
+ToolCall ReadCall(const JsonField& call) {
+  const std::string id = call["id"].StringOr("");
+  if (const JsonField custom = call["custom"]; call["type"].value() == "custom") {
+    return {id, custom["name"].Name(), DumpJson({{"input", custom["input"].String()}})};
+  }
+  return {id, call["function"]["name"].Name(), ReadArguments(call["function"]["arguments"])};
+}
+
+// Other servers' messages carry content in other members, which must not vanish. The rest is a
+// client's bookkeeping, which must not end a conversation.
+void CheckOtherMembers(const JsonField& message, std::set<std::string>& reported) {
+  constexpr std::string_view kKnown[] = {
+      "role",      "content",       "parts",          "images",       "refusal",
+      "name",      "reasoning",     "thinking",       "tool_calls",   "reasoning_content",
+      "tool_name", "function_call", "tool_responses", "tool_call_id", "cache_control",
+      "id"};
+  constexpr std::string_view kContent[] = {"text",
+                                           "image",
+                                           "image_url",
+                                           "audios",
+                                           "audio_url",
+                                           "video",
+                                           "videos",
+                                           "video_url",
+                                           "file",
+                                           "files",
+                                           "documents",
+                                           "attachments",
+                                           "experimental_attachments"};
+  for (const auto& [name, value] : message.value().get_ref<const Json::object_t&>()) {
+    if (HoldsNothing(value) || std::ranges::count(kKnown, name) > 0) continue;
+    const bool is_users_sound = name == "audio" && message["role"].value() != "assistant";
+    if (is_users_sound || std::ranges::count(kContent, name) > 0) {
+      Fail("{}: a message has no such field; give it as a part of `content`", message[name].path());
+    }
+    if (reported.insert(name).second) {
+      Warn("{}: the model does not see the field '{:.60}' of messages", message.path(), name);
+    }
+  }
+}
+
+void ReadContent(const JsonField& field, ChatMessage& message) {
+  const bool has_parts = !HoldsNothing(field["parts"].value());
+  const JsonField content = field[has_parts ? "parts" : "content"];
   if (content.value().is_string()) {
     message.parts.push_back({Kind::kText, content.String()});
   } else if (content.value().is_array()) {
@@ -88,21 +130,55 @@ ChatMessage ReadMessage(const JsonField& field, const RoutePolicy& policy) {
   } else if (!content.value().is_null()) {
     content.Refuse("a string or a list of parts");
   }
-  message.reasoning = field["reasoning"].StringOr("");
-  if (message.reasoning.empty()) message.reasoning = field["reasoning_content"].StringOr("");
-  for (const JsonField& call : field["tool_calls"].Items()) {
-    const JsonField function = call["function"];
-    message.tool_calls.push_back({call["id"].StringOr(""), function["name"].Name(),
-                                  ReadArguments(function["arguments"], policy)});
+  // Clients that send both repeat the text.
+  if (const JsonField other = field["content"]; has_parts && !HoldsNothing(other.value())) {
+    std::string text;
+    for (const ContentPart& part : message.parts) text += part.kind == Kind::kText ? part.text : "";
+    if (other.value() != text) content.Refuse("nothing beside a different `content`");
+  }
+  std::vector<ContentPart> pictures;  // As Ollama has them.
+  for (const JsonField& image : field["images"].Items()) {
+    pictures.push_back(
+        {.kind = Kind::kImage, .text = AsDataUrl(image.String()), .field = image.path()});
+  }
+  message.parts.insert(message.parts.begin(), pictures.begin(), pictures.end());
+  if (std::string refusal = field["refusal"].StringOr(""); !refusal.empty()) {
+    message.parts.push_back({Kind::kText, std::move(refusal)});
+  }
+}
+
+ChatMessage ReadMessage(const JsonField& field) {
+  ChatMessage message = {.role = ReadRole(field["role"])};
+  ReadContent(field, message);
+  for (const char* name : {"reasoning", "reasoning_content", "thinking"}) {
+    if (message.reasoning.empty()) message.reasoning = field[name].StringOr("");
+  }
+  message.tool_calls = field["tool_calls"].List(ReadCall);
+  if (const JsonField call = field["function_call"];
+      !HoldsNothing(call.value()) && message.tool_calls.empty()) {
+    message.tool_calls.push_back({"", call["name"].Name(), ReadArguments(call["arguments"])});
   }
   message.tool_responses = field["tool_responses"].List(ReadResponse);
   message.tool_call_id = field["tool_call_id"].StringOr("");
-  message.name = field["name"].StringOr("");
+  message.name = field["name"].StringOr(field["tool_name"].StringOr("").c_str());
   return message;
 }
 
+void AddFreeTextTool(const JsonField& custom, Conversation& conversation) {
+  Tool tool = {custom["name"].Name(), custom["description"].StringOr(""), kFreeTextSchema};
+  if (const JsonField format = custom["format"];
+      !format.value().is_null() && format["type"].value() == "grammar") {
+    tool.description +=
+        fmt::format("{}The input follows this grammar:\n{}", tool.description.empty() ? "" : "\n\n",
+                    format["grammar"]["definition"].String());
+    Warn("{}: the grammar is shown to the model, but not enforced", format.path());
+  }
+  conversation.free_text_tools.insert(tool.name);
+  conversation.AddTool(std::move(tool), /*strict=*/true, custom.path());
+}
+
 Tool ReadTool(const JsonField& field) {
-  if (field["type"].StringOr("function") != "function") field["type"].Refuse("\"function\"");
+  if (field["type"].StringOr("function") != "function") field["type"].Refuse("function or custom");
   const JsonField function = field["function"];
   Tool tool = {.name = function["name"].Name(), .parameters = function["parameters"].ObjectText()};
   // The template tells null from a missing member, and prints it as Python does.
@@ -117,8 +193,10 @@ Tool ReadTool(const JsonField& field) {
 
 void ReadMessages(const JsonField& messages, Conversation& conversation) {
   ChatRequest& chat = conversation.chat;
+  std::set<std::string> reported;
   for (const JsonField& message : messages.Items()) {
-    chat.messages.push_back(ReadMessage(message, conversation.policy));
+    chat.messages.push_back(ReadMessage(message));
+    CheckOtherMembers(message, reported);
   }
   if (chat.messages.empty()) messages.Refuse("a list of at least one message");
   if (conversation.policy.files == FileAccess::kAnyPath) conversation.files.AddAll(chat);
@@ -126,6 +204,10 @@ void ReadMessages(const JsonField& messages, Conversation& conversation) {
 
 void ReadTools(const JsonField& tools, Conversation& conversation) {
   for (const JsonField& tool : tools.Items()) {
+    if (tool["type"].value() == "custom") {
+      AddFreeTextTool(tool["custom"], conversation);
+      continue;
+    }
     Tool read = ReadTool(tool);
     const JsonField function = tool["function"];
     conversation.AddTool(std::move(read), function["strict"].BooleanOr(false),
@@ -135,6 +217,7 @@ void ReadTools(const JsonField& tools, Conversation& conversation) {
 
 void ReadTemplateOptions(const JsonField& options, Conversation& conversation) {
   constexpr std::pair<std::string_view, bool ChatRequest::*> kSwitches[] = {
+      {"continue_final_message", &ChatRequest::continue_final_message},
       {"enable_thinking", &ChatRequest::enable_thinking},
       {"preserve_thinking", &ChatRequest::preserve_thinking},
       {"add_generation_prompt", &ChatRequest::add_generation_prompt}};
@@ -156,16 +239,17 @@ ContentPart::Detail ReadDetail(const JsonField& detail) {
   detail.Refuse("auto, low or high");
 }
 
-std::string ReadArguments(const JsonField& arguments, const RoutePolicy& policy) {
+std::string ReadArguments(const JsonField& arguments) {
   if (!arguments.value().is_string()) return arguments.ObjectText();
   const std::string text = arguments.String();
   if (TrimSpace(text).empty()) return {};
-  // A stream may have sent a call that was then cut off, and agents keep it in their history.
-  if (policy.keeps_cut_calls && !Json::accept(text)) {
+  Json parsed;
+  try {
+    parsed = ParseJson(text, arguments.path());
+  } catch (const Error&) {  // A stream may have sent a call that was then cut off.
     Warn("{}: they are not whole JSON, so the model sees the call with none", arguments.path());
-    return {};
   }
-  return JsonField(ParseJson(text, arguments.path()), arguments.path()).ObjectText();
+  return JsonField(parsed, arguments.path()).ObjectText();
 }
 
 std::string AsDataUrl(std::string data) {

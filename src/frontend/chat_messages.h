@@ -15,7 +15,7 @@ void ReadTemplateOptions(const JsonField& options, Conversation& conversation);
 // These three serve other protocols too.
 ContentPart::Detail ReadDetail(const JsonField& detail);
 // A JSON object, or one as text.
-std::string ReadArguments(const JsonField& arguments, const RoutePolicy& policy);
+std::string ReadArguments(const JsonField& arguments);
 // `data` is base64, or a data URL already.
 std::string AsDataUrl(std::string data);
 

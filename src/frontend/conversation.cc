@@ -3,27 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.h"
 #include "engine/request/refusal.h"
 #include "frontend/field.h"
+#include "frontend/keep_meaning.h"
+#include "frontend/old_turns.h"
 #include "text/grammar/reply_grammar.h"
 
 namespace culet {
 namespace {
-
-// The chat format would run neighbouring texts together.
-void JoinTexts(std::vector<ContentPart>& parts) {
-  std::vector<ContentPart> joined;
-  for (ContentPart& part : parts) {
-    const bool is_text = part.kind == ContentPart::Kind::kText;
-    if (is_text && part.text.empty()) continue;
-    if (is_text && !joined.empty() && joined.back().kind == part.kind) {
-      joined.back().text += "\n\n" + part.text;
-    } else {
-      joined.push_back(std::move(part));
-    }
-  }
-  parts = std::move(joined);
-}
 
 void CheckBiases(std::span<const TokenBias> biases, int vocabulary_size) {
   // Leading zeros give one id any number of keys.
@@ -37,13 +25,31 @@ void CheckBiases(std::span<const TokenBias> biases, int vocabulary_size) {
   }
 }
 
-void LowerOutputLimit(int limit, Request& request) {
-  const int64_t room = limit - std::ssize(request.prompt);
-  if (room < 1) {
-    throw Refusal({.needed_tokens = std::ssize(request.prompt), .limit_tokens = limit - 1},
-                  "that leaves no room for a reply");
+// Once turns have to go, enough go to leave room for a reply.
+PreparedPrompt BuildWithoutOldTurns(ChatRequest& chat, const PromptBuilder& builder,
+                                    const PromptOptions& options, int reply_tokens) {
+  const int limit = options.max_tokens.value_or(kMaxInt);
+  PromptOptions trial = options;
+  std::optional<PreparedPrompt> fitting;
+  size_t dropped = 0;
+  while (!fitting) {
+    const int target = limit - (dropped == 0 ? 1 : std::clamp(reply_tokens, 1, limit / 4 + 1));
+    trial.max_tokens = target;
+    int64_t length = 0;
+    try {
+      fitting = builder.Build(chat, trial);
+      length = std::ssize(fitting->ids);
+    } catch (const Refusal& refusal) {
+      length = refusal.details().needed_tokens;
+    }
+    if (fitting && length <= target) break;
+    fitting.reset();
+    const size_t more = DropOldTurns(chat, length - target, builder.tokenizer());
+    if (more == 0) fitting = builder.Build(chat, options);
+    dropped += more;
   }
-  if (request.max_tokens > room) request.max_tokens = static_cast<int>(room);
+  if (dropped > 0) Warn("the oldest {} messages were left out, to fit {} tokens", dropped, limit);
+  return std::move(*fitting);
 }
 
 }  // namespace
@@ -58,10 +64,10 @@ PreparedPrompt BuildPrompt(Conversation conversation, const PromptBuilder& build
   if (conversation.policy.files != FileAccess::kAllowed) {
     options.open = [&](const std::string& name) { return conversation.files.Get(name); };
   }
-  for (ChatMessage& message : conversation.chat.messages) {
-    if (conversation.policy.joins_texts) JoinTexts(message.parts);
-  }
-  return builder.Build(conversation.chat, options);
+  KeepMeaning(conversation.chat);
+  if (!conversation.may_drop_old_turns) return builder.Build(conversation.chat, options);
+  return BuildWithoutOldTurns(conversation.chat, builder, options,
+                              conversation.request.max_tokens.value_or(kMaxInt));
 }
 
 Request CompileRequest(const Conversation& conversation, const Tokenizer& tokenizer) {
@@ -69,6 +75,13 @@ Request CompileRequest(const Conversation& conversation, const Tokenizer& tokeni
   CheckBiases(request.sampling.logit_bias, tokenizer.size());
   if (conversation.rules.empty()) return request;
   OutputRules rules = conversation.rules;
+  const bool form_is_fixed =
+      !rules.answer_schema.empty() || rules.tool_choice == ToolChoice::kRequired;
+  if (conversation.chat.continue_final_message && form_is_fixed) {
+    Fail(
+        "messages: a reply with a schema or a required call cannot start with a given text; end "
+        "with a user's message");
+  }
   rules.may_think = conversation.chat.enable_thinking;
   try {
     request.grammar = std::make_shared<const ReplyGrammar>(rules, tokenizer);
@@ -81,14 +94,17 @@ Request CompileRequest(const Conversation& conversation, const Tokenizer& tokeni
 Request PrepareRequest(Conversation conversation, const PromptBuilder& builder,
                        const PromptOptions& options) {
   Request request = CompileRequest(conversation, builder.tokenizer());
-  const RoutePolicy policy = conversation.policy;
+
   PreparedPrompt prompt = BuildPrompt(std::move(conversation), builder, options);
   request.prompt = std::move(prompt.ids);
   request.media = std::move(prompt.media);
-  if (policy.lowers_output_limit && options.max_tokens) {
-    LowerOutputLimit(*options.max_tokens, request);
-  }
+  if (options.max_tokens) FitOutputLimit(*options.max_tokens, request);
   return request;
+}
+
+void FitOutputLimit(int max_length, Request& request) {
+  const int room = std::max(max_length - static_cast<int>(request.prompt.size()), 1);
+  if (request.max_tokens > room) request.max_tokens = room;
 }
 
 }  // namespace culet

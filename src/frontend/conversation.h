@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "engine/prompt/prompt_builder.h"
@@ -13,6 +14,11 @@
 namespace culet {
 
 inline constexpr int kMaxChoices = 128;  // Of one request: `n` times its prompts.
+
+// The parameters of a tool that takes free text. The model knows only functions.
+inline constexpr const char* kFreeTextSchema =
+    R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"],)"
+    R"("additionalProperties":false})";
 
 // What a media part may name, besides a data URL.
 enum class FileAccess : uint8_t {
@@ -26,9 +32,6 @@ struct RoutePolicy {
   FileAccess files = FileAccess::kAttached;
   int max_choices = 1;
   bool refuses_unknown_fields = false;  // Or warns of them.
-  bool joins_texts = false;             // Neighbouring text parts become paragraphs.
-  bool lowers_output_limit = false;     // To what fits. Or the request is refused.
-  bool keeps_cut_calls = false;         // Those in the history whose arguments are not whole JSON.
 };
 
 struct Conversation {
@@ -39,6 +42,9 @@ struct Conversation {
   OutputRules rules;
   int choices = 1;
   bool stream = false;
+  bool wants_no_output_limit = false;     // It says so, which is more than giving none.
+  bool may_drop_old_turns = false;        // If it does not fit.
+  std::set<std::string> free_text_tools;  // Of a chat: those that take one string, `input`.
 
   // `source` names the tool's schema in errors.
   void AddTool(Tool tool, bool strict, std::string source);
@@ -53,8 +59,12 @@ PreparedPrompt BuildPrompt(Conversation conversation, const PromptBuilder& build
 // of a second.
 Request CompileRequest(const Conversation& conversation, const Tokenizer& tokenizer);
 
-// Both of those, and the policy on output limits, for which `options.max_tokens` is the room.
+// Both of those, and FitOutputLimit() if there is an `options.max_tokens`.
 Request PrepareRequest(Conversation conversation, const PromptBuilder& builder,
                        const PromptOptions& options);
+
+// Lowers the limit on the reply to what `max_length` leaves after the prompt, since clients ask for
+// more than a local context holds. If that is nothing, the engine will refuse the request.
+void FitOutputLimit(int max_length, Request& request);
 
 }  // namespace culet

@@ -100,6 +100,10 @@ Json ChoiceValue(const std::string& word) {
   return word[0] >= '0' && word[0] <= '9' ? Json(std::stoi(word)) : Json(word);
 }
 
+bool HoldsNothing(const Json& value) {
+  return value.empty() || (value.is_string() && value.get_ref<const std::string&>().empty());
+}
+
 void RefuseField(std::string_view path, std::string_view expected, const Json& found) {
   throw FieldError(std::string(path),
                    fmt::format("{} must be {}, not {}", path, expected, QuoteValue(found)));
@@ -133,7 +137,7 @@ void CheckField(const FieldSpec& field, const JsonField& given) {
       if (std::ranges::count(field.words, value, ChoiceValue) > 0) return;
       RefuseField(path, ListOfChoices(field.words), value);
     case FieldType::kUnsupported:
-      if (value == ParseJson(field.schema, path)) return;
+      if (value == ParseJson(field.schema, path) || HoldsNothing(value)) return;
       throw FieldError(
           path, fmt::format("{} is {}, which is not supported; remove it, or make it {}", path,
                             QuoteValue(value), field.schema));

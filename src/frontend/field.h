@@ -28,7 +28,7 @@ enum class FieldType : uint8_t {
   kString,       // Of `minimum` to `maximum` characters.
   kChoice,       // One of `words`. In JSON, those that are digits are numbers.
   kStructured,   // As `schema` says. Its reader checks it.
-  kUnsupported,  // Only the JSON value in `schema`, which asks for nothing, is accepted.
+  kUnsupported,  // Only the JSON value in `schema`, or an empty one, is accepted.
 };
 
 // A command takes all the options of a topic. kNone is not offered that way.
@@ -87,6 +87,9 @@ void CheckField(const FieldSpec& field, const JsonField& value);
 
 // JSON Schema 2020-12, as OpenAPI 3.1 takes it. It allows null unless the field is required.
 Json FieldSchema(const FieldSpec& field);
+
+// Null, or an empty text, list or object.
+bool HoldsNothing(const Json& value);
 
 // One of a choice's words, as JSON has it.
 Json ChoiceValue(const std::string& word);

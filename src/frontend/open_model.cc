@@ -121,9 +121,4 @@ ServedModel::ServedModel(const OpenedModel& model, ModelOptions options)
       service(model.checkpoint, model.tokenizer,
               WithDrafting(KeepingAllPrompts(std::move(options)), *model.checkpoint), limits) {}
 
-int ServedModel::MaxLength() const {
-  const Footprint footprint = service.footprint();
-  return std::min(footprint.context, footprint.context_in_budget);
-}
-
 }  // namespace culet

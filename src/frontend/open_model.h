@@ -37,8 +37,7 @@ struct ServedModel {
   // Chooses the drafter, and starts to load.
   ServedModel(const OpenedModel& model, ModelOptions options);
 
-  // The most tokens of prompt and reply together, by the model, the options and the memory.
-  int MaxLength() const;
+  int MaxLength() const { return service.footprint().MaxLength(); }
 
   const PromptBuilder builder;
   const ServiceOptions limits;

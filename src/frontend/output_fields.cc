@@ -19,10 +19,11 @@ void KeepTools(const std::set<std::string>& names, OutputRules& rules) {
   std::erase_if(rules.tools, [&](const CallableTool& tool) { return !names.contains(tool.name); });
 }
 
-// Of {"type": "function", "function": {"name": ...}}.
+// Of {"type": "function", "function": {"name": ...}}, or the same with "custom".
 JsonField ChosenName(const JsonField& choice) {
-  if (choice["type"].value() != "function") choice["type"].Refuse("\"function\"");
-  return choice["function"]["name"];
+  const JsonField type = choice["type"];
+  if (type.value() != "function" && type.value() != "custom") type.Refuse("function or custom");
+  return choice[type.String()]["name"];
 }
 
 void ReadAllowedTools(const JsonField& allowed, Conversation& conversation) {
@@ -58,6 +59,8 @@ const char* const kToolChoiceSchema = R"({"anyOf": [
      "type": {"const": "function"},
      "function": {
        "type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}}}},
+  {"type": "object", "required": ["type", "custom"],
+   "properties": {"type": {"const": "custom"}, "custom": {"type": "object"}}},
   {"type": "object", "required": ["type", "allowed_tools"],
    "properties": {
      "type": {"const": "allowed_tools"},
@@ -95,6 +98,7 @@ void ChooseTools(const JsonField& origin, ToolChoice choice, Conversation& conve
 void ReadResponseFormat(const JsonField& format, Conversation& conversation) {
   const JsonField type = format["type"];
   const JsonField holder = format["json_schema"];
+  if (format.value().empty()) return;
   if (type.value() == "json_schema") {
     return RequireSchema(holder["schema"], holder["strict"].BooleanOr(false), conversation);
   }

@@ -25,9 +25,9 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupportedFields[] = {
     {"audio", "null"},
     {"bad_words", "[]"},
     {"best_of", "1"},
-    {"continue_final_message", "false"},
+
     {"dry_multiplier", "0"},
-    {"function_call", "null"},
+    {"function_call", R"("none")"},
     {"functions", "[]"},
     {"grammar", "null"},
     {"guided_choice", "null"},
@@ -39,7 +39,7 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupportedFields[] = {
     {"min_tokens", "0"},
     {"mirostat", "0"},
     {"modalities", R"(["text"])"},
-    {"prediction", "null"},
+
     {"prompt_logprobs", "null"},
     {"stop_token_ids", "[]"},
     {"structured_outputs", "null"},
@@ -47,8 +47,7 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupportedFields[] = {
     {"truncate_prompt_tokens", "null"},
     {"typical_p", "1"},
     {"use_beam_search", "false"},
-    {"verbosity", R"("medium")"},
-    {"web_search_options", "null"},
+
     {"xtc_probability", "0"},
 };
 
@@ -71,20 +70,42 @@ void ReadTopK(const JsonField& count, Conversation& conversation) {
   conversation.request.sampling.top_k = std::max(count.value().get<int>(), 0);
 }
 
-// A negative seed counts from 2^64.
+// A negative seed counts from 2^64. To llama.cpp and vLLM, -1 is none, also as 32 bits.
 void ReadSeed(const JsonField& given, Conversation& conversation) {
   const Json& value = given.value();
   std::optional<uint64_t>& seed = conversation.request.sampling.seed;
-  if (const double number = value.get<double>(); number < 0) {
+  if (const double number = value.get<double>(); number == -1 || number == 0xFFFFFFFF) {
+    seed.reset();
+  } else if (number < 0) {
     seed = static_cast<uint64_t>(value.get<int64_t>());
   } else {
     seed = number < 0x1p64 || !value.is_number_float() ? value.get<uint64_t>() : ~uint64_t{0};
   }
 }
 
+// A negative limit is none.
+std::optional<int> LimitOf(const JsonField& count) {
+  const int limit = count.value().get<int>();
+  return limit < 0 ? std::nullopt : std::optional(limit);
+}
+
+void ReadOutputLimit(const JsonField& count, Conversation& conversation) {
+  conversation.request.max_tokens = LimitOf(count);
+  conversation.wants_no_output_limit = !conversation.request.max_tokens;
+}
+
+void ReadThinkingBudget(const JsonField& count, Conversation& conversation) {
+  conversation.request.thinking_budget = LimitOf(count);
+}
+
+void NoteNoEffect(const JsonField& field, Conversation& /*conversation*/) {
+  Warn("{} has no effect", field.path());
+}
+
 void ReadStops(const JsonField& given, Conversation& conversation) {
   const Json& value = given.value();
   std::vector<std::string>& stops = conversation.request.stop = {};
+  if (value == "" || value == Json::array({""})) return;  // A form's field that was left blank.
   size_t bytes = 0;
   for (const Json& stop : value.is_array() ? value : Json::array({value})) {
     const size_t length =
@@ -102,18 +123,28 @@ void ReadStops(const JsonField& given, Conversation& conversation) {
   }
 }
 
+// llama.cpp's clients send a list of pairs, and false for a token that must not come.
 void ReadLogitBias(const JsonField& given, Conversation& conversation) {
+  constexpr float kBan = -1e4F;
   const Json& value = given.value();
-  if (!value.is_object()) RefuseField(given.path(), "an object of token ids and numbers", value);
   std::vector<TokenBias>& biases = conversation.request.sampling.logit_bias = {};
-  for (const auto& [key, bias] : value.get_ref<const Json::object_t&>()) {
+  const auto add = [&](const std::string& key, const Json& bias) {
     TokenId id = -1;
     const char* end = key.data() + key.size();
     if (std::from_chars(key.data(), end, id).ptr != end || id < 0 || key[0] == '-') {
       RefuseField(given.path(), "keyed by token ids", key);
     }
+    if (bias == false) return biases.push_back({id, kBan});
     CheckField(RealField("", "", -kLargestBias, kLargestBias), {bias, given.path() + "." + key});
     biases.push_back({id, bias.get<float>()});
+  };
+  const auto is_pair = [](const Json& item) { return item.is_array() && item.size() == 2; };
+  if (value.is_object()) {
+    for (const auto& [key, bias] : value.get_ref<const Json::object_t&>()) add(key, bias);
+  } else if (value.is_array() && std::all_of(value.begin(), value.end(), is_pair)) {
+    for (const Json& pair : value) add(DumpJson(pair[0]), pair[1]);
+  } else {
+    RefuseField(given.path(), "an object of token ids and numbers", value);
   }
 }
 
@@ -194,6 +225,7 @@ void AddCommonFields(BodyFields& table) {
               Into<&Conversation::stream>},
              {StructuredField("stream_options", "With `stream`", SchemaNamed("StreamOptions"))},
              {StructuredField("metadata", kNoEffect, "{}")},
+             {StructuredField("prompt_cache_options", kNoEffect, "{}")},
              {SwitchField("store", "Accepted, but nothing is stored")}});
   for (const std::string_view name : {"user", "safety_identifier", "service_tier",
                                       "prompt_cache_key", "prompt_cache_retention"}) {
@@ -207,23 +239,30 @@ void AddCompletionFields(BodyFields& table) {
   const std::string stop =
       fmt::format(R"({{"type":"string","minLength":1,"maxLength":{}}})", kMaxStopCharacters);
   AddFields(table, Topic::kSampling,
-            {{CountField("max_tokens", "Longest reply, reasoning included").Letter('n'),
-              IntoRequest<&Request::max_tokens>},
+            {{CountField("max_tokens", "Longest reply, reasoning included", -1).Letter('n'),
+              ReadOutputLimit},
              {StructuredField(
                   "stop", "The answer ends before the first of these texts",
                   fmt::format(R"({{"anyOf":[{0},{{"type":"array","maxItems":{1},"items":{0}}}]}})",
                               stop, kMaxStopStrings))
                   .Repeatable("TEXT"),
               ReadStops}});
-  AddFields(table, Topic::kNone,
-            {{CountField("max_completion_tokens", "The same as `max_tokens`, which it overrides"),
-              IntoRequest<&Request::max_tokens>},
-             {StructuredField("response_format",
-                              "Makes the answer JSON, of a given schema if there is one",
-                              kResponseFormatSchema),
-              ReadResponseFormat},
-             {CountField("n", "Choices to generate. Choice i takes `seed` plus i", 1, kMaxChoices),
-              ReadChoices}});
+  AddFields(
+      table, Topic::kNone,
+      {{CountField("max_completion_tokens", "The same as `max_tokens`, which it overrides", -1),
+        ReadOutputLimit},
+       {CountField("n_predict", "The same again, as llama.cpp calls it", -2), ReadOutputLimit},
+       {StructuredField("prediction", kNoEffect, "{}")},
+       {TextField("verbosity", "Accepted, with a notice that it has no effect"), NoteNoEffect},
+       {StructuredField("web_search_options", "Accepted, with a notice that it has no effect",
+                        "{}"),
+        NoteNoEffect},
+       {StructuredField("response_format",
+                        "Makes the answer JSON, of a given schema if there is one",
+                        kResponseFormatSchema),
+        ReadResponseFormat},
+       {CountField("n", "Choices to generate. Choice i takes `seed` plus i", 1, kMaxChoices),
+        ReadChoices}});
   for (const auto& [name, neutral] : kUnsupportedFields) {
     table.push_back({UnsupportedField(name, std::string(neutral))});
   }
@@ -261,6 +300,9 @@ void AddPromptFields(BodyFields& table, bool needs_messages) {
         ReadReasoningEffort},
        {SwitchField("add_generation_prompt", "End the prompt with the start of the model's turn"),
         Into<&Conversation::chat, &ChatRequest::add_generation_prompt>},
+       {SwitchField("continue_final_message",
+                    "The reply goes on from the assistant's last message"),
+        Into<&Conversation::chat, &ChatRequest::continue_final_message>},
        {StructuredField("chat_template_kwargs", "Switches of the chat format",
                         SchemaNamed("TemplateOptions")),
         ReadTemplateOptions}});
@@ -274,10 +316,10 @@ void AddChatOnlyFields(BodyFields& table) {
        {CountField("top_logprobs", "The same, and this many of the likeliest tokens at each place",
                    0, kMaxTopLogprobs),
         ReadTopLogprobs},
-       {CountField("thinking_token_budget", "The same as `thinking_budget`"),
-        IntoRequest<&Request::thinking_budget>},
-       {CountField("thinking_budget", "Most tokens of reasoning. The answer follows them"),
-        IntoRequest<&Request::thinking_budget>},
+       {CountField("thinking_token_budget", "The same as `thinking_budget`", -1),
+        ReadThinkingBudget},
+       {CountField("thinking_budget", "Most tokens of reasoning. The answer follows them", -1),
+        ReadThinkingBudget},
        {CountField("max_tool_calls", "The reply ends with the call that reaches this number", 1),
         IntoRequest<&Request::max_tool_calls>},
        {SwitchField("parallel_tool_calls", "If false, the reply ends with its first call"),

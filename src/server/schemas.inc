@@ -62,10 +62,11 @@ R"json({
               "filename": {"type": "string"}}}}}]},
   "ToolCall": {
     "type": "object",
-    "required": ["function"],
+    "anyOf": [{"required": ["function"]}, {"required": ["type", "custom"]}],
     "properties": {
       "id": {"type": "string"},
-      "type": {"const": "function"},
+      "type": {"enum": ["function", "custom"]},
+      "custom": {"type": "object", "required": ["name", "input"]},
       "function": {
         "type": "object",
         "required": ["name"],
@@ -84,6 +85,7 @@ R"json({
           {"type": "array", "items": {"$ref": "#/components/schemas/Part"}}]},
       "reasoning": {"type": ["string", "null"]},
       "reasoning_content": {"type": ["string", "null"]},
+      "images": {"type": ["array", "null"], "description": "Base64, before the content."},
       "tool_calls": {
         "anyOf": [
           {"type": "array", "items": {"$ref": "#/components/schemas/ToolCall"}},
@@ -92,9 +94,10 @@ R"json({
       "name": {"type": ["string", "null"]}}},
   "Tool": {
     "type": "object",
-    "required": ["function"],
+    "anyOf": [{"required": ["function"]}, {"required": ["type", "custom"]}],
     "properties": {
-      "type": {"const": "function"},
+      "type": {"enum": ["function", "custom"]},
+      "custom": {"type": "object", "required": ["name"], "description": "It takes free text."},
       "function": {
         "type": "object",
         "required": ["name"],
@@ -224,11 +227,12 @@ R"json({
                   "type": "array",
                   "items": {
                     "type": "object",
-                    "required": ["index", "function"],
+                    "required": ["index"],
                     "properties": {
                       "index": {"type": "integer", "minimum": 0},
                       "id": {"type": "string"},
-                      "type": {"const": "function"},
+                      "type": {"enum": ["function", "custom"]},
+                      "custom": {"type": "object", "required": ["name", "input"]},
                       "function": {
                         "type": "object",
                         "required": ["arguments"],

@@ -65,6 +65,7 @@ def test_every_option_in_the_help_is_documented(culet, command):
         ("bench --synthetic E2B", "--synthetic"),
         ("bench --prompt 0 --decode 0", "nothing to measure"),
         ("verify", "--reference"),
+        ("serve -hf a/b", "-m takes"),
     ],
 )
 def test_a_wrong_call_is_refused_before_the_model_is_looked_for(culet, call, named):

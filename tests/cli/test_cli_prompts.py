@@ -89,12 +89,29 @@ def test_the_file_comes_before_the_text(ids, tmp_path):
     assert ids("--raw", "-p", "more", "-f", "notes.txt") == ids("--raw", "-p", "notes\nmore")
 
 
-def test_unread_standard_input_gets_a_notice(culet, model, tmp_path):
+def test_piped_text_goes_before_the_file_and_the_text(ids, tmp_path):
+    (tmp_path / "notes.txt").write_text("notes\n")
+    assert ids("-p", "sum up", stdin=b"notes\n") == ids("-p", "sum up", "-f", "notes.txt")
+    assert ids("-p", "c", "-f", "notes.txt", stdin=b"a") == ids("-p", "a\n\nnotes\n\nc")
+    assert (
+        ids("-p", "c", "--no-stdin", stdin=b"a") == ids("-p", "c", stdin=b" \n") == ids("-p", "c")
+    )
+
+
+def test_a_file_on_standard_input_is_read_like_a_pipe(culet, ids, model, tmp_path):
     (tmp_path / "notes.txt").write_text("notes\n")
     with open("notes.txt") as notes:
         call = [culet.binary, "tokenize", "-m", model, "-p", "a"]
         done = subprocess.run(call, stdin=notes, capture_output=True, check=True)
-    assert b"-f -" in done.stderr
+    assert (json.loads(done.stdout), done.stderr) == (ids("-p", "notes\n\na"), b"")
+
+
+def test_a_silent_pipe_is_waited_for_with_a_notice(culet, ids, model):
+    call = [culet.binary, "tokenize", "-m", model, "-p", "a"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(call, **pipes) as process:
+        assert b"--no-stdin" in process.stderr.readline()
+        assert json.loads(process.communicate(b"late")[0]) == ids("-p", "late\n\na")
 
 
 @pytest.mark.parametrize("name", ["e-tiny-f32", "e-tiny-gguf"])

@@ -1,31 +1,10 @@
 """One conversation gives one prompt, or one refusal, by every route."""
 
-import json
-
 import pytest
 
+from tests.frontend.conversations import PICTURE, TOOLS, TWO_CALLS, call, result, says
 from tests.frontend.routes import Refused
-from tests.server.serving import HELLO, SAMPLE, data_url
-
-PICTURE = {"type": "image_url", "image_url": {"url": data_url(SAMPLE / "picture.png")}}
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
-TOOLS = [{"type": "function", "function": {"name": "w", "description": "Sky.", "parameters": CITY}}]
-
-
-def says(role, *parts, **more):
-    content = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
-    return {"role": role, "content": content} | more
-
-
-def call(call_id, city):
-    return {"id": call_id, "function": {"name": "w", "arguments": json.dumps({"city": city})}}
-
-
-def result(call_id, *parts):
-    return says("tool", *parts, tool_call_id=call_id)
-
-
-TWO_CALLS = [*HELLO, says("assistant", tool_calls=[call("a", "Oslo"), call("b", "Rome")])]
+from tests.server.serving import HELLO
 
 # A body, and what its prompt holds, in order.
 CONVERSATIONS = {
@@ -40,6 +19,43 @@ CONVERSATIONS = {
     "results": (
         {"messages": [*TWO_CALLS, result("a", "2 C"), result("b", "35 C")], "tools": TOOLS},
         ["Oslo", "Rome", "2 C", "35 C"],
+    ),
+    "results in another order": (
+        {"messages": [*TWO_CALLS, result("b", "35 C"), result("a", "2 C")]},
+        ["Oslo", "Rome", "2 C", "35 C"],
+    ),
+    "a missing result": (
+        {"messages": [*TWO_CALLS, result("b", "35 C")]},
+        ["Rome", "(no result)", "35 C"],
+    ),
+    "a result in two pieces": (
+        {"messages": [*TWO_CALLS, result("a", "2 C"), result("b", "35 C"), result("a", "wet")]},
+        ["2 C\n\nwet", "35 C"],
+    ),
+    "a message before a result": (
+        {"messages": [*TWO_CALLS, result("b", "35 C"), says("user", "stop"), result("a", "2 C")]},
+        ["2 C", "35 C", "stop"],
+    ),
+    "a line break between parts": (
+        {"messages": [says("user", "Total: 12\n", "34 items were lost.")]},
+        ["Total: 12\n34 items"],
+    ),
+    "an indented part": (
+        {"messages": [says("user", "Fix this:\n", "    x = 1\n    y = 2\n")]},
+        ["Fix this:\n    x = 1\n    y = 2"],
+    ),
+    "parts with no gap": ({"messages": [says("user", "12", "", "34")]}, ["12\n\n34"]),
+    "answers with no gap": (
+        {"messages": [*HELLO, says("assistant", "12"), says("assistant", "34"), *HELLO]},
+        ["12\n\n34"],
+    ),
+    "an answer that speaks of markers": (
+        {"messages": [*HELLO, says("assistant", "Use `<|channel>thought\n` and REST."), *HELLO]},
+        ["Use `<|channel>thought\n` and REST."],
+    ),
+    "half an emoji": (
+        {"messages": [says("user", "a\ud83c b\udc00 \\ud83c 🌍")]},
+        ["a� b� \\ud83c 🌍"],
     ),
     "a thought before a call": (
         {
@@ -121,3 +137,9 @@ def test_advice_is_in_the_words_of_the_route(route, request):
         "python": library,
     }.get(request.node.callspec.params["route"], "`max_frames`, or raise the server's --context")
     assert advice in str(refusal.value)
+
+
+@pytest.mark.parametrize("limit", [32000, 2**31 - 1])
+def test_every_route_lowers_an_output_limit_to_what_fits(route, limit):
+    body = {"messages": [says("user", "q" * 1010)]}
+    assert route.reads_as(body | {"max_tokens": limit}, body)

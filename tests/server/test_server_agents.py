@@ -356,7 +356,6 @@ PATTERN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "
     [
         (MESSAGES, {"max_tokens": None}, "max_tokens"),
         (MESSAGES, {"stop_sequences": [5]}, "stop_sequences"),
-        (MESSAGES, {"messages": [*HELLO, {"role": "assistant", "content": "a"}]}, "messages"),
         (
             MESSAGES,
             {"thinking": {"type": "enabled", "budget_tokens": "x"}},

@@ -101,6 +101,7 @@ class Chat {
     options.is_cancelled = Interrupted;
     options.memo = memo_;
     Request request = PrepareRequest(next, builder_, options);
+    FitOutputLimit(engine_.footprint().MaxLength(), request);
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
     if (reply.finish_reason == FinishReason::kCancelled && reply.text.empty()) return;
     next.chat.messages.push_back(TextMessage("assistant", reply.text));

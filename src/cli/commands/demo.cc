@@ -41,8 +41,9 @@ void PrintCommand(const std::string& program, const std::vector<std::string>& wo
   Print("$ {}\n", line);
 }
 
-int ShowAndRun(const std::string& program, const std::vector<std::string>& words) {
+int ShowAndRun(const std::string& program, std::vector<std::string> words) {
   PrintCommand(program, words);
+  words.emplace_back("--no-stdin");
   return RunCommandLine(program, words);
 }
 

@@ -47,6 +47,7 @@ int RunGenerate(const Arguments& arguments) {
   if (prompt.conversation.request.logprobs && !arguments.json) {
     Warn("the request's logprobs appear only with --json");
   }
+  const bool is_chat = !prompt.conversation.chat.messages.empty();
   const OpenedModel model = OpenModel(arguments.model);
   Request request =
       PrepareRequest(std::move(prompt), model, OptionsToRun(model, arguments.model.engine));
@@ -54,6 +55,7 @@ int RunGenerate(const Arguments& arguments) {
   Engine engine(model.checkpoint, model.tokenizer,
                 WithDrafting(arguments.model, *model.checkpoint));
 
+  if (is_chat) FitOutputLimit(engine.footprint().MaxLength(), request);
   const InterruptScope interrupt;
   const Reply reply = RunAndShow(engine, std::move(request),
                                  arguments.json ? ReplyDisplay::kHidden : ReplyDisplay::kStreamed);

@@ -24,6 +24,7 @@ struct PromptArguments {
   std::optional<std::string> request_file;
   bool think = false;
   bool raw = false;
+  bool no_stdin = false;
   std::vector<MediaArgument> media;        // In the order given.
   std::optional<std::string> json_schema;  // A file, or the schema itself.
   bool json_object = false;

@@ -55,8 +55,9 @@ void AddChatFormat(OptionTable& command, PromptArguments& prompt) {
 
 void AddPrompt(OptionTable& command, PromptArguments& prompt) {
   Section section(command, "Prompt");
-  section.Text("-p,--prompt", "TEXT", "The prompt. Default: standard input", prompt.text);
+  section.Text("-p,--prompt", "TEXT", "The prompt, after any text that is piped in", prompt.text);
   section.Text("-f,--file", "FILE", "A text file, put before -p; - is standard input", prompt.file);
+  section.Flag("--no-stdin", "Leave standard input unread", prompt.no_stdin);
   AddChatFormat(command, prompt);
   section.Flag("--raw", "No chat format: <bos>, then the text", prompt.raw);
   section.Text("--ids", "FILE", "A JSON array of token ids, used as it is", prompt.ids_file);

@@ -1,8 +1,5 @@
 #include "cli/run/prompt.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <limits>
 
@@ -10,7 +7,6 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/terminal/input.h"
-#include "cli/terminal/terminal.h"
 #include "frontend/output_fields.h"
 #include "frontend/request_fields.h"
 #include "text/grammar/schema_compiler.h"
@@ -84,37 +80,38 @@ void ApplyOptions(const PromptArguments& arguments, Conversation& conversation) 
   if (arguments.json_schema) ReadSchema(*arguments.json_schema, conversation);
 }
 
-// Reading it unasked could wait for ever on a pipe that a parent merely left open.
-void NoticeUnreadInput() {
-  int waiting = 0;
-  if (!IsTerminal(Stream::kInput) && ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {
-    Notice("standard input is not part of the prompt; '-f -' puts it before the text of -p");
-  }
+bool NamesStandardInput(const PromptArguments& arguments) {
+  const auto is_input = [](const std::optional<std::string>& file) {
+    return file == "-" || file == "/dev/stdin" || file == "/dev/fd/0";
+  };
+  return is_input(arguments.file) || is_input(arguments.json_schema) ||
+         std::ranges::any_of(arguments.media, is_input, &MediaArgument::path);
 }
 
+// Standard input, the file and the text, in that order.
 std::string ReadText(const PromptArguments& arguments) {
   const auto is_empty = [&](const std::string& text) {
     return arguments.raw ? text.empty() : IsBlank(text);
   };
-  if (!arguments.text && !arguments.file) {
-    std::string text = IsTerminal(Stream::kInput) ? "" : ReadInput("-");
-    if (is_empty(text) && arguments.media.empty()) {
-      FailWrongCall("the prompt is empty; give one with -p TEXT, -f FILE or on standard input");
+  std::string prompt;
+  const auto append = [&](const std::string& text) {
+    if (is_empty(text)) return;
+    if (!arguments.raw && !prompt.empty()) {
+      prompt.replace(prompt.find_last_not_of('\n') + 1, std::string::npos, "\n\n");
     }
-    return text;
-  }
-  std::string text = arguments.text.value_or("");
-  if (!arguments.file && is_empty(text) && arguments.media.empty()) {
-    FailWrongCall("the prompt given with -p is empty");
-  }
-  std::string before = arguments.file ? ReadInput(*arguments.file) : "";
-  if (arguments.file && is_empty(before)) {
+    prompt += text;
+  };
+  // The file is read first, so that a wrong name is not kept waiting.
+  const std::string file = arguments.file ? ReadInput(*arguments.file) : "";
+  if (arguments.file && is_empty(file)) {
     Fail("{} is empty; expected the text of a prompt", InputName(*arguments.file));
   }
-  if (arguments.file != "-") NoticeUnreadInput();
-  if (arguments.raw || before.empty()) return before + text;
-  before.erase(before.find_last_not_of('\n') + 1);
-  return text.empty() ? before : before + "\n\n" + text;
+  if (!arguments.no_stdin && !NamesStandardInput(arguments)) append(ReadPipedInput());
+  append(file);
+  append(arguments.text.value_or(""));
+  if (!prompt.empty() || !arguments.media.empty()) return prompt;
+  if (arguments.text) FailWrongCall("the prompt given with -p is empty");
+  FailWrongCall("the prompt is empty; give one with -p TEXT, -f FILE or on standard input");
 }
 
 void CheckIds(const Prompt& prompt, int vocab_size) {

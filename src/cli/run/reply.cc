@@ -38,9 +38,10 @@ class DeltaWriter {
   bool text_open_ = false;
 };
 
-void NoticeLength(const Reply& reply, std::optional<int> max_tokens, int context) {
+void NoticeLength(const Reply& reply, std::optional<int> max_tokens, const Footprint& room) {
   const int count = static_cast<int>(reply.tokens.size());
-  if (count == max_tokens) {
+  const int context = room.context;
+  if (count == max_tokens && reply.prompt_tokens + count < room.MaxLength()) {
     Notice("the reply was cut at its limit of {} tokens; --max-tokens sets that", count);
   } else if (reply.prompt_tokens + count >= context) {
     Notice("the reply was cut: its {} tokens and the prompt's {} fill the context of {}", count,
@@ -53,9 +54,9 @@ void NoticeLength(const Reply& reply, std::optional<int> max_tokens, int context
   }
 }
 
-void NoticeEnd(const Reply& reply, std::optional<int> max_tokens, int context) {
+void NoticeEnd(const Reply& reply, std::optional<int> max_tokens, const Footprint& room) {
   if (reply.finish_reason == FinishReason::kLength) {
-    NoticeLength(reply, max_tokens, context);
+    NoticeLength(reply, max_tokens, room);
   } else if (!reply.error.empty()) {
     Notice("the reply was cut: {}", reply.error);
   } else if (reply.finish_reason == FinishReason::kCancelled) {
@@ -109,7 +110,7 @@ Reply RunAndShow(Engine& engine, Request request, ReplyDisplay display) {
     }
   }
   if (!OutputEnded()) {
-    NoticeEnd(reply, max_tokens, engine.footprint().context);
+    NoticeEnd(reply, max_tokens, engine.footprint());
     ShowStatistics(reply);
   }
   return reply;

@@ -36,7 +36,8 @@ std::string_view LanguageName(std::string_view language) {
 std::string Instruction(const TranscriptionOptions& options) {
   std::string text = fmt::format(
       "Transcribe the following speech segment in {}. Output only the transcription, on one line.",
-      options.language.empty() ? "its original language" : LanguageName(options.language));
+      options.language.empty() || options.language == "auto" ? "its original language"
+                                                             : LanguageName(options.language));
   if (!options.hint.empty()) {
     text += " Context, for the spelling of names and terms: " + options.hint;
   }

@@ -15,7 +15,7 @@ namespace culet {
 class AudioCutter;
 
 struct TranscriptionOptions {
-  std::string language;  // A name or an ISO 639-1 code. Empty: whatever is spoken.
+  std::string language;  // A name or an ISO 639-1 code. Empty or "auto": whatever is spoken.
   std::string hint;      // Names and terms that the recording may hold.
   int context = 0;       // The engine's, which each reply's limit must fit. 0: the model's.
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -21,6 +22,9 @@ struct Footprint {
   size_t budget_bytes = 0;
   int context_in_budget = 0;  // The longest request that the budget holds; may be 0.
   std::optional<DeviceFootprint> gpu;
+
+  // The most tokens of prompt and reply together, by the model, the options and the memory.
+  int MaxLength() const { return std::min(context, context_in_budget); }
 };
 
 // The part that is the same for every model: `isa`, `threads` and `budget_bytes`.

@@ -55,12 +55,12 @@ size_t HeldBytes(const ApiCall& call, const Order& order) {
 [[noreturn]] void RethrowAbout(const ApiCall& call, const Error& cause, const char* field) {
   ApiError error = call.CurrentError();
   const auto* refusal = dynamic_cast<const Refusal*>(&cause);
-  if (call.protocol != Protocol::kOpenAi && refusal != nullptr &&
-      refusal->details().reason == Refusal::Reason::kNeverFits) {
-    // Agents that see these words shorten their history.
-    error.message = fmt::format("prompt is too long: {} tokens > {} maximum; {}",
-                                refusal->details().needed_tokens, refusal->details().limit_tokens,
-                                error.message);
+  if (refusal != nullptr && refusal->details().reason == Refusal::Reason::kNeverFits) {
+    // Clients shorten their history when they see Anthropic's words, or OpenAI's.
+    error.message = fmt::format(
+        "prompt is too long: {0} tokens > {1} maximum. This model's maximum context length is {1} "
+        "tokens; {2}",
+        refusal->details().needed_tokens, refusal->details().limit_tokens, error.message);
   }
   if (error.status == 400 && error.param.empty()) error.param = field;
   throw std::move(error);
@@ -95,10 +95,9 @@ void CheckLengthBeforeCopying(const Order& order, int limit) {
   if (order.choices_per_prompt == 1) return;
   for (const Request& request : order.prompts) {
     if (std::ssize(request.prompt) <= limit) continue;
-    throw ApiError(400,
-                   fmt::format("the prompt has {} tokens, but at most {} fit; shorten it",
-                               request.prompt.size(), limit),
-                   "context_length_exceeded", order.field);
+    throw Refusal({.needed_tokens = std::ssize(request.prompt), .limit_tokens = limit},
+                  fmt::format("the prompt has {} tokens, but at most {} fit; shorten it",
+                              request.prompt.size(), limit));
   }
 }
 
@@ -242,10 +241,10 @@ void TokenizeConversation(const std::shared_ptr<ApiCall>& call, Conversation con
 
 void AnswerOrder(const std::shared_ptr<ApiCall>& call, Order order) {
   call->request = {};
-  CheckLengthBeforeCopying(order, call->context.model.MaxLength());
-  call->memory->Set(HeldBytes(*call, order));
   const auto running = std::make_shared<RunningOrder>(call, order);
   try {
+    CheckLengthBeforeCopying(order, call->context.model.MaxLength());
+    call->memory->Set(HeldBytes(*call, order));
     call->context.model.service.Submit(MakeChoices(
         order.prompts, order.choices_per_prompt, [call] { return call->over(); },
         [running](ReplyEvent event) { running->OnEvent(std::move(event)); }));

@@ -46,7 +46,7 @@ void CheckTextSize(size_t bytes) {
 
 }  // namespace
 
-TakenBody TakeBody(ApiCall& call, const BodyFields& fields, const RoutePolicy& policy) {
+TakenBody TakeBody(ApiCall& call, const BodyFields& fields) {
   call.fields = &fields;
   const std::string text = std::exchange(call.request.body, {});
   const bool is_small = text.size() <= kSmallBodyBytes;
@@ -55,7 +55,8 @@ TakenBody TakeBody(ApiCall& call, const BodyFields& fields, const RoutePolicy& p
     throw ApiError(413, fmt::format("the body holds more than {} JSON values", kMaxJsonValues));
   }
   call.memory->Add(kMemoryPerJsonValue * values);
-  TakenBody body = {ParseJson(text, "the body"), {policy}};
+  TakenBody body = {ParseJson(text, "the body"),
+                    {{.files = FileAccess::kAllowed, .max_choices = kMaxChoices}}};
   call.text_bytes = is_small ? 0 : CountText(body.json);
   CheckTextSize(call.text_bytes);
   body.conversation.chat.enable_thinking = call.context.options.think;

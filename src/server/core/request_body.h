@@ -11,21 +11,13 @@ namespace culet::server {
 inline constexpr size_t kMaxTextBytes = 16 << 20;
 inline constexpr size_t kMaxJsonValues = 1 << 21;
 
-inline constexpr RoutePolicy kChatPolicy = {.files = FileAccess::kAllowed,
-                                            .max_choices = kMaxChoices};
-inline constexpr RoutePolicy kAgentPolicy = {.files = FileAccess::kAllowed,
-                                             .joins_texts = true,
-                                             .lowers_output_limit = true,
-                                             .keeps_cut_calls = true};
-
 struct TakenBody {
   Json json;
   Conversation conversation;  // With what the fields store.
 };
 
 // Frees the body's text, which may be large.
-TakenBody TakeBody(ApiCall& call, const BodyFields& fields,
-                   const RoutePolicy& policy = kChatPolicy);
+TakenBody TakeBody(ApiCall& call, const BodyFields& fields);
 
 // Throws if the text is over its limit, or there is no memory for the work.
 void ReserveForTokenizing(ApiCall& call, size_t text_bytes);

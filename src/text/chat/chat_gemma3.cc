@@ -52,6 +52,10 @@ std::vector<PromptPiece> RenderGemma3Chat(const ChatRequest& request) {
     }
     out.Control(special::kStartOfTurn).Text(user ? "user\n" : "model\n");
     if (first == 1 && i == first) WriteSystemText(messages[0], out);
+    if (request.continue_final_message && i + 1 == messages.size()) {
+      for (const ContentPart& part : messages[i].parts) out.Text(part.text);
+      return out.Take();
+    }
     WriteContent(messages[i], i, out);
     out.Control(special::kEndOfTurn).Text("\n");
   }

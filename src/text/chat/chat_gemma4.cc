@@ -1,4 +1,5 @@
 // Gemma 4's chat format, after Google's template of 9 July 2026.
+#include <algorithm>
 #include <span>
 #include <unordered_map>
 
@@ -23,16 +24,15 @@ std::string_view Placeholder(Kind kind) {
                                 : special::kImage;
 }
 
-// Cuts the thoughts that a client has left in an answer, an unclosed one to the end.
-std::string WithoutThoughts(std::string_view text) {
-  std::string kept;
-  while (true) {
-    const size_t close = text.find(special::kChannelClose);
-    const std::string_view part = text.substr(0, close);
-    kept += part.substr(0, part.find(special::kChannelOpen));
-    if (close == std::string_view::npos) return kept;
-    text.remove_prefix(close + special::kChannelClose.size());
+// Cuts the thought that a client has left before an answer, an unclosed one to the end. The
+// template would cut at any marker, also where the answer only speaks of one.
+std::string_view WithoutThought(std::string_view text) {
+  const std::string opener = std::string(special::kChannelOpen).append(special::kThoughtLabel);
+  if (!text.substr(std::min(text.find_first_not_of(" \n"), text.size())).starts_with(opener)) {
+    return text;
   }
+  const size_t close = text.find(special::kChannelClose);
+  return close == std::string_view::npos ? "" : text.substr(close + special::kChannelClose.size());
 }
 
 std::string_view NameOrUnknown(std::string_view name) { return name.empty() ? "unknown" : name; }
@@ -53,7 +53,7 @@ class Renderer {
       WriteSystemTurn(has_system);
     }
     for (size_t at = has_system ? 1 : 0; at < messages_.size();) at = WriteMessage(at);
-    if (request_.add_generation_prompt) WriteGenerationPrompt();
+    if (request_.add_generation_prompt && !request_.continue_final_message) WriteGenerationPrompt();
     return out_.Take();
   }
 
@@ -98,14 +98,22 @@ class Renderer {
     }
     const std::string role = message.role == "assistant" ? "model" : message.role;
     const bool by_model = role == "model";
-    if (!by_model || !after_assistant_) out_.Control(special::kTurnOpen).Text(role).Text("\n");
+    const bool opens = !by_model || !after_assistant_;
+    if (opens) out_.Control(special::kTurnOpen).Text(role).Text("\n");
     after_assistant_ = message.role == "assistant";
 
     const bool calls = !message.tool_calls.empty();
+    const bool continues = request_.continue_final_message && at + 1 == messages_.size();
     if (!message.reasoning.empty() &&
         (at >= current_round_ || (request_.preserve_thinking && calls))) {
       out_.Control(special::kChannelOpen).Text(special::kThoughtLabel).Text(message.reasoning);
+      if (continues && message.parts.empty()) return at + 1;
       out_.Text("\n").Control(special::kChannelClose);
+    }
+    if (continues) {
+if (opens && message.reasoning.empty()) WriteEmptyThought();
+      for (const ContentPart& part : message.parts) out_.Text(part.text);
+      return at + 1;
     }
     for (const ToolCall& call : message.tool_calls) WriteCall(call, out_);
     const size_t next = WriteResults(at);
@@ -166,12 +174,16 @@ class Renderer {
         wrote = true;
         continue;
       }
-      const std::string text = by_model ? WithoutThoughts(part.text) : part.text;
-      const std::string_view trimmed = TrimSpace(text);
+      const std::string_view trimmed = TrimSpace(by_model ? WithoutThought(part.text) : part.text);
       out_.Text(trimmed);
       wrote = wrote || !trimmed.empty();
     }
     return wrote;
+  }
+
+  void WriteEmptyThought() {
+    if (format_ != ChatFormat::kGemma4Large || request_.enable_thinking) return;
+    out_.Control(special::kChannelOpen).Text(special::kThoughtLabel).Control(special::kChannelClose);
   }
 
   // After results and text the template closes the turn and opens none. Here that ending is
@@ -179,11 +191,8 @@ class Renderer {
   void WriteGenerationPrompt() {
     if (ending_ == Ending::kBetweenTurns) {
       out_.Control(special::kTurnOpen).Text("model\n");
-      if (format_ == ChatFormat::kGemma4Large && !request_.enable_thinking) {
-        out_.Control(special::kChannelOpen).Text(special::kThoughtLabel);
-        out_.Control(special::kChannelClose);
-      }
-    } else if (ending_ == Ending::kAfterResults && request_.enable_thinking) {
+      WriteEmptyThought();
+} else if (ending_ == Ending::kAfterResults && request_.enable_thinking) {
       out_.Control(special::kChannelOpen).Text(special::kThoughtLabel);
     }
   }

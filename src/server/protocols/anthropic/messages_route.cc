@@ -197,7 +197,7 @@ BodyFields MakeMessagesFields(bool generates) {
 }
 
 Conversation ReadAnthropicBody(ApiCall& call, const BodyFields& fields) {
-  TakenBody body = TakeBody(call, fields, kAgentPolicy);
+  TakenBody body = TakeBody(call, fields);
   const JsonField root(body.json, "");
   History history;
   ReadSystemPrompt(root["system"], history);
@@ -205,6 +205,8 @@ Conversation ReadAnthropicBody(ApiCall& call, const BodyFields& fields) {
   if (messages.empty()) root["messages"].Refuse("a list of at least one message");
   for (const JsonField& message : messages) ReadAnthropicMessage(message, history);
   body.conversation.chat.messages = history.TakeMessages(root["messages"]);
+  body.conversation.chat.continue_final_message =
+      body.conversation.chat.messages.back().role == "assistant";
   return std::move(body.conversation);
 }
 
@@ -222,9 +224,6 @@ const BodyFields& CountTokensFields() {
 
 void ServeMessages(const std::shared_ptr<ApiCall>& call) {
   Conversation conversation = ReadAnthropicBody(*call, MessagesFields());
-  if (conversation.chat.messages.back().role == "assistant") {
-    Fail("messages: continuing an assistant message is not supported; end with a user message");
-  }
   AnswerConversation(call, std::move(conversation), "messages", NewMessageWriter);
 }
 

@@ -123,6 +123,8 @@ class ChatWriter final : public OpenAiWriter {
     AddReasoning(delta.reasoning, change);
     if (!delta.text.empty()) change["content"] = delta.text;
     for (const ToolCallDelta& call : delta.calls) {
+      if (form_.free_text_tools.contains(call.name)) held_calls_.emplace(choice, call.index);
+      if (held_calls_.contains({choice, call.index})) continue;
       Json item = call.name.empty() ? Json{{"function", {{"arguments", call.arguments}}}}
                                     : CallJson(call.name, call.arguments);
       item["index"] = call.index;
@@ -134,7 +136,15 @@ class ChatWriter final : public OpenAiWriter {
   }
 
   std::string ChoiceEndEvents(int choice, const Reply& reply) override {
-    return Chunk(Choice(choice, "delta", Json::object(), {}, &reply));
+    std::string events;
+    for (int index = 0; index < std::ssize(reply.tool_calls); ++index) {
+      const ToolCallText& call = reply.tool_calls[index];
+      if (!call.complete || !held_calls_.contains({choice, index})) continue;
+      Json item = CallJson(call.name, call.arguments);
+      item["index"] = index;
+      events += Chunk(Choice(choice, "delta", {{"tool_calls", Json::array({item})}}, {}, nullptr));
+    }
+    return events + Chunk(Choice(choice, "delta", Json::object(), {}, &reply));
   }
 
  private:
@@ -156,7 +166,13 @@ class ChatWriter final : public OpenAiWriter {
     message["reasoning"] = reasoning;
   }
 
-  static Json CallJson(const std::string& name, const std::string& arguments) {
+  Json CallJson(const std::string& name, const std::string& arguments) const {
+    if (form_.free_text_tools.contains(name)) {
+      const Json input = ParseJson(arguments, "a tool call").value("input", Json(""));
+      return {{"id", NewId("call_")},
+              {"type", "custom"},
+              {"custom", {{"name", name}, {"input", input}}}};
+    }
     return {{"id", NewId("call_")},
             {"type", "function"},
             {"function", {{"name", name}, {"arguments", arguments}}}};
@@ -179,6 +195,9 @@ class ChatWriter final : public OpenAiWriter {
     }
     return {{"content", std::move(content)}, {"refusal", nullptr}};
   }
+
+  // By choice and index. Free text is a JSON string in the arguments, and can be read only whole.
+  std::set<std::pair<int, int>> held_calls_;
 };
 
 class CompletionWriter final : public OpenAiWriter {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ struct ReplyForm {
   int choices = 1;  // In all.
   bool logprobs = false;
   bool include_usage = false;  // At the end of a stream.
+  std::set<std::string> free_text_tools;
 };
 
 struct CompletionPrompt {

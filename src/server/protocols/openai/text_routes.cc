@@ -12,7 +12,8 @@ constexpr int kDefaultCompletionTokens = 16;  // As OpenAI has it.
 ReplyForm FormOf(const TakenBody& body, size_t prompts) {
   const JsonField options = JsonField(body.json, "")["stream_options"];
   return {static_cast<int>(prompts) * body.conversation.choices, body.conversation.request.logprobs,
-          !options.value().is_null() && options["include_usage"].BooleanOr(false)};
+          !options.value().is_null() && options["include_usage"].BooleanOr(false),
+          body.conversation.free_text_tools};
 }
 
 std::vector<TokenId> ReadIds(const Json& list, const std::string& field,
@@ -107,7 +108,8 @@ void ServeCompletion(const std::shared_ptr<ApiCall>& call) {
   Request request = CompileRequest(asked, call->context.model.builder.tokenizer());
   request.raw = true;
   request.prompt_logprobs = request.logprobs && echo;
-  if (!request.max_tokens) request.max_tokens = kDefaultCompletionTokens;
+  if (!request.max_tokens && !asked.wants_no_output_limit)
+    request.max_tokens = kDefaultCompletionTokens;
   ReserveForTokenizing(*call, call->text_bytes);
   std::vector<CompletionPrompt> prompts =
       ReadPrompts(body.json["prompt"], asked.choices, call->context);

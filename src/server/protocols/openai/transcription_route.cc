@@ -35,6 +35,8 @@ Upload ReadForm(HttpRequest& request) {
   const std::string body = std::exchange(request.body, {});
   std::string_view recording;
   Json fields = Json::object();
+  std::string keywords;
+  std::string languages;
   Conversation settings;
   for (const FormPart& part : ParseForm(request.Header("content-type"), body)) {
     if (part.name == "file") {
@@ -43,12 +45,21 @@ Upload ReadForm(HttpRequest& request) {
       fields["file"] = true;
     } else if (part.content.size() > kMaxFieldBytes) {
       Fail("{:.60} is longer than {} bytes", RepairUtf8(part.name), kMaxFieldBytes);
+    } else if (part.content.empty() || (part.name == "language" && part.content == "auto")) {
+      continue;  // As whisper.cpp's clients leave a field out.
+    } else if (part.name == "keywords[]" || part.name == "languages[]") {
+      const bool is_word = part.name == "keywords[]";
+      std::string& list = is_word ? keywords : languages;
+      list += (list.empty() ? "" : is_word ? ", " : " or ") + TypedValue(part).get<std::string>();
     } else if (part.name.ends_with("[]")) {  // Each item of a list is checked as it comes.
       ReadBody({{"file", true}, {part.name, TypedValue(part)}}, TranscriptionFields(), settings);
     } else {
       fields[part.name] = TypedValue(part);
     }
   }
+  if (!keywords.empty())
+    fields["prompt"] = std::string(TrimBlanks(fields.value("prompt", "") + " " + keywords));
+  if (!languages.empty()) fields.emplace("language", languages);
   ReadBody(fields, TranscriptionFields(), settings);
   return {MediaFile::FromBytes(std::string(recording), "file"), std::move(fields),
           std::move(settings)};
@@ -214,6 +225,9 @@ const BodyFields& TranscriptionFields() {
       ChatField("temperature"),
       {UnsupportedField("timestamp_granularities[]", R"("segment")")},
       {UnsupportedField("chunking_strategy", R"("auto")")},
+      {TextField("keywords[]", "More such terms")},
+      {TextField("languages[]", "What may be spoken, unless `language` is given")},
+      {UnsupportedField("translate", R"("false")")},
       {UnsupportedField("include[]")},
       {UnsupportedField("known_speaker_names[]")},
       {UnsupportedField("known_speaker_references[]")}};

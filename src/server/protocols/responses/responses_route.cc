@@ -78,8 +78,7 @@ void ReadInputItem(const JsonField& item, History& history) {
     const JsonField texts = item[item["content"].value().empty() ? "summary" : "content"];
     for (const JsonField& part : texts.Items()) history.AddReasoning(part["text"].String());
   } else if (type == "function_call") {
-    history.AddCall(
-        {item["call_id"].Name(), CalledName(item), ReadArguments(item["arguments"], kAgentPolicy)});
+    history.AddCall({item["call_id"].Name(), CalledName(item), ReadArguments(item["arguments"])});
   } else if (type == "custom_tool_call") {
     history.AddCall(
         {item["call_id"].Name(), CalledName(item), DumpJson({{"input", item["input"].String()}})});
@@ -110,9 +109,6 @@ class ToolReader {
 
   // `group` is the namespace that lists the tool, or null.
   void Read(const JsonField& tool, const JsonField* group = nullptr) {
-    constexpr const char* kFreeText =
-        R"({"type":"object","properties":{"input":{"type":"string"}},"required":["input"],)"
-        R"("additionalProperties":false})";
     const std::string type = tool["type"].String();
     if (type == "namespace" && group == nullptr) {
       for (const JsonField& member : tool["tools"].Items()) Read(member, &tool);
@@ -126,7 +122,7 @@ class ToolReader {
                                  type == "custom"};
     const JsonField schema = tool["parameters"];
     Tool read = {QualifiedName(offered.group, offered.name), DescribeTool(tool, group),
-                 offered.is_custom ? kFreeText : schema.ObjectText()};
+                 offered.is_custom ? kFreeTextSchema : schema.ObjectText()};
     if (!form_.tools.emplace(read.name, offered).second) {
       tool["name"].Refuse("a name that no other tool has");
     }
@@ -215,12 +211,17 @@ const BodyFields& ResponseFields() {
        {UnsupportedField("prompt")},
        {UnsupportedField("background", "false")},
        {UnsupportedField("top_logprobs", "0")},
-       {UnsupportedField("truncation", R"("disabled")")}});
+       {ChoiceField("truncation",
+                    "With `auto`, a conversation that does not fit loses its oldest turns",
+                    {"auto", "disabled"}),
+        [](const JsonField& mode, Conversation& asked) {
+          asked.may_drop_old_turns = mode.value() == "auto";
+        }}});
   return kFields;
 }
 
 void ServeResponse(const std::shared_ptr<ApiCall>& call) {
-  TakenBody body = TakeBody(*call, ResponseFields(), kAgentPolicy);
+  TakenBody body = TakeBody(*call, ResponseFields());
   const JsonField root(body.json, "");
   Conversation& conversation = body.conversation;
   History history;

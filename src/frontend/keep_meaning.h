@@ -1,0 +1,12 @@
+// Rewrites a conversation where Google's template would lose what the user meant. The template is
+// then followed exactly. docs/conversations.md has the rules.
+#pragma once
+
+#include "text/chat/chat.h"
+
+namespace culet {
+
+// Throws if a message is to be continued that cannot be.
+void KeepMeaning(ChatRequest& chat);
+
+}  // namespace culet

@@ -1,0 +1,56 @@
+#include "frontend/old_turns.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "text/chat/chat_formats.h"
+
+namespace culet {
+namespace {
+
+// A little more than the message takes in a prompt. Media would have to be opened, so it counts as
+// enough.
+int64_t AmpleTokens(const ChatMessage& message, const Tokenizer& tokenizer) {
+  constexpr int64_t kMarkerTokens = 16;
+  std::string text = message.reasoning + message.json_content;
+  for (const ToolCall& call : message.tool_calls) text += call.name + call.name + call.arguments;
+  for (const ToolResponse& response : message.tool_responses) text += response.value;
+  for (const ContentPart& part : message.parts) {
+    if (part.kind != ContentPart::Kind::kText) return std::numeric_limits<int>::max();
+    text += part.text;
+  }
+  return std::ssize(tokenizer.Encode(text)) + kMarkerTokens * (1 + std::ssize(message.tool_calls));
+}
+
+}  // namespace
+
+size_t DropOldTurns(ChatRequest& chat, int64_t tokens, const Tokenizer& tokenizer) {
+  std::vector<ChatMessage>& messages = chat.messages;
+  size_t question = 0;
+  size_t last_round = 0;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    if (messages[i].role == "user") question = i;
+    if (messages[i].role == "user" || messages[i].role == "assistant") last_round = i;
+  }
+  std::vector<ChatMessage> kept;
+  size_t next = 0;
+  for (int64_t saved = 0; next < last_round; ++next) {
+    ChatMessage& message = messages[next];
+    const bool starts_a_part = message.role == (next > question ? "assistant" : "user");
+    if (starts_a_part && saved >= tokens) break;
+    if (IsSystemMessage(message) || (next == question && message.role == "user")) {
+      kept.push_back(std::move(message));
+    } else {
+      saved += AmpleTokens(message, tokenizer);
+    }
+  }
+  const size_t dropped = next - kept.size();
+  std::ranges::move(std::span(messages).subspan(next), std::back_inserter(kept));
+  messages = std::move(kept);
+  return dropped;
+}
+
+}  // namespace culet
