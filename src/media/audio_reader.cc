@@ -10,51 +10,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "media/channel_mixer.h"
 #include "media/container_faults.h"
 #include "media/demuxer.h"
 #include "media/limits.h"
 #include "media/media_input.h"
 
 namespace culet {
-namespace {
-
-template <typename Sample>
-void MixAs(const AVFrame& frame, bool packed, double zero, double full, std::vector<float>& mono) {
-  const int channels = frame.ch_layout.nb_channels;
-  for (size_t i = 0; i < mono.size(); ++i) {
-    double sum = 0;
-    for (int channel = 0; channel < channels; ++channel) {
-      const auto* plane =
-          reinterpret_cast<const Sample*>(frame.extended_data[packed ? 0 : channel]);
-      sum += static_cast<double>(plane[packed ? i * channels + channel : i]) - zero;
-    }
-    mono[i] = static_cast<float>(sum / (full * channels));
-  }
-}
-
-// swresample would weigh channels by their places, and the reference does not.
-void Mix(const AVFrame& frame, std::vector<float>& mono) {
-  mono.resize(frame.nb_samples);
-  const AVSampleFormat type =
-      Av().av_get_packed_sample_fmt(static_cast<AVSampleFormat>(frame.format));
-  const bool packed = type == frame.format;
-  switch (type) {
-    case AV_SAMPLE_FMT_U8:
-      return MixAs<uint8_t>(frame, packed, 128, 128, mono);
-    case AV_SAMPLE_FMT_S16:
-      return MixAs<int16_t>(frame, packed, 0, 0x1p15, mono);
-    case AV_SAMPLE_FMT_S32:
-      return MixAs<int32_t>(frame, packed, 0, 0x1p31, mono);
-    case AV_SAMPLE_FMT_S64:
-      return MixAs<int64_t>(frame, packed, 0, 0x1p63, mono);
-    case AV_SAMPLE_FMT_DBL:
-      return MixAs<double>(frame, packed, 0, 1, mono);
-    default:
-      return MixAs<float>(frame, packed, 0, 1, mono);
-  }
-}
-
-}  // namespace
 
 class AudioReader::State {
  public:
@@ -88,7 +50,7 @@ class AudioReader::State {
       if (!follows_damage && !ended_) RefuseIfJoinedHere();
     }
     if (ended_) {
-      Resample({}, out);
+      Drain(out);
       CheckEnd();
     }
     return !ended_;
@@ -102,17 +64,29 @@ class AudioReader::State {
   void Append(const AVFrame& frame, std::vector<float>& out) {
     if (frame.nb_samples <= 0) return;
     if (frame.sample_rate != rate_ || rate_ == 0) {  // Joined MP3 files can change it.
-      Resample({}, out);
+      Drain(out);
       SetRate(frame.sample_rate);
     }
-    Mix(frame, mono_);
-    for (const float sample : mono_) {
-      if (!std::isfinite(sample)) Fail("{}: the sound is damaged: a sample is {}", name(), sample);
-    }
+    mixer_.Add(frame, mono_);
     const double duration = static_cast<double>(frame.nb_samples) / rate_;
     seconds_ += duration;
     NoteGap(frame.best_effort_timestamp, duration);
-    Resample(mono_, out);
+    PassOn(out);
+  }
+
+  void PassOn(std::vector<float>& out) {
+    for (const float sample : mono_) {
+      if (!std::isfinite(sample)) Fail("{}: the sound is damaged: a sample is {}", name(), sample);
+    }
+    if (!mono_.empty()) Resample(mono_, out);
+    mono_.clear();
+  }
+
+  // Gives what the mixer and the filter still hold.
+  void Drain(std::vector<float>& out) {
+    mixer_.Flush(mono_);
+    PassOn(out);
+    Resample({}, out);
   }
 
   // Bytes that follow a frame may be in its packet, so its end is judged by its samples.
@@ -200,6 +174,12 @@ class AudioReader::State {
   // FLAC and MP3 state their length in samples, and nowhere in bytes.
   bool StatesOnlySamples() { return stated_seconds > 0 && HasNoContainer(); }
 
+  // So do these, but not all their packets tell how long they last.
+  bool CountsItsSamples() {
+    constexpr std::string_view kFormats[] = {"wv", "tta", "ape", "tak"};
+    return std::ranges::count(kFormats, std::string_view(demuxer_.format().iformat->name)) > 0;
+  }
+
   // Without decoding.
   double PacketSeconds() const {
     Demuxer again(demuxer_.file(), AVMEDIA_TYPE_AUDIO, Demuxer::Opening::kAgain);
@@ -219,7 +199,7 @@ class AudioReader::State {
   }
 
   void CheckEnd() {
-    if (StatesOnlySamples()) RequireStatedLength(seconds_);
+    if (StatesOnlySamples() || CountsItsSamples()) RequireStatedLength(seconds_);
     if (seconds_ == 0) Fail("{}: it holds no sound that can be decoded", name());
     demuxer_.ReportWhatIsLeftOut();
     if (HasUnheardEnd()) {
@@ -239,6 +219,7 @@ class AudioReader::State {
   AvPointer<AVCodecContext> decoder_;
   AvPointer<AVFrame> frame_;
   AvPointer<SwrContext> resampler_;  // Null if the rate is ours already.
+  ChannelMixer mixer_;
   std::vector<float> mono_;
   int rate_ = 0;
   double seconds_ = 0;           // Decoded so far.

@@ -8,7 +8,7 @@
 
 namespace culet {
 
-// Channels are averaged, and loudness is left as it is.
+// Channels are mixed as ChannelMixer says, and loudness is left as it is.
 class AudioReader {
  public:
   explicit AudioReader(const MediaFile& file);

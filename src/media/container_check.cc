@@ -231,6 +231,37 @@ void CheckWave(ByteReader& bytes) {
   }
 }
 
+// Objects of a GUID and a size: the header, the packets, and perhaps indexes. A broadcast gives its
+// packets no size.
+void CheckAsf(ByteReader& bytes) {
+  constexpr int kEmptyDataBytes = 50;
+  const int64_t data = bytes.Little(16, 7);
+  const int64_t size = bytes.Little(data + 16, 7);
+  if (size <= kEmptyDataBytes || size >= kOpenSize64) return;
+  bytes.RequireSize(data + size);
+  for (int64_t at = data + size; at + 24 <= bytes.size();) {
+    RefuseIfAnotherFollows(bytes, at);
+    const int64_t index_size = bytes.Little(at + 16, 7);
+    if (index_size < 24) return;
+    at += index_size;
+  }
+}
+
+// Records of a 16-byte key, a length whose first byte may give its width, and a value.
+void CheckMxf(ByteReader& bytes) {
+  constexpr int kKeyBytes = 16;
+  for (int64_t at = 0; at < bytes.size();) {
+    if (!bytes.Has(at, "\x06\x0E\x2B\x34")) return RefuseBreak(bytes, at);
+    if (at > 0) RefuseIfAnotherFollows(bytes, at);
+    const int first = bytes.Byte(at + kKeyBytes);
+    const int width = first < 0x80 ? 0 : first - 0x80;
+    const int read = std::min(width, 7);
+    at += kKeyBytes + 1 + width;
+    at += first < 0x80 ? first : bytes.Big(at - read, read);
+    bytes.RequireSize(at);
+  }
+}
+
 bool MatchesItsChecksum(std::string page) {
   constexpr int kChecksumOffset = 22;
   uint32_t stated = 0;
@@ -273,7 +304,7 @@ void CheckContainer(const MediaFile& file, std::string_view format, bool will_be
     CheckBoxes(bytes);
   } else if (format == "mpegts") {
     if (follow) CheckTransportStream(bytes);
-  } else if (SniffPicture(bytes)) {
+  } else if (format == "gif" || format == "apng") {
     CheckAnimation(bytes);
   } else if (bytes.Has(0, "\x1A\x45\xDF\xA3")) {
     CheckMatroska(bytes, follow);
@@ -292,6 +323,12 @@ void CheckContainer(const MediaFile& file, std::string_view format, bool will_be
     CheckCaf(bytes);
   } else if (bytes.Has(0, "OggS")) {
     CheckOgg(bytes);
+  } else if (bytes.Has(0, ".snd")) {
+    RequireStated(bytes, bytes.Big(4, 4), bytes.Big(8, 4), kOpenSize32);
+  } else if (bytes.Has(0, kAsfMark)) {
+    CheckAsf(bytes);
+  } else if (bytes.Has(0, kMxfMark)) {
+    if (follow) CheckMxf(bytes);
   }
 }
 

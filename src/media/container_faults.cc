@@ -22,7 +22,8 @@ bool StartsTransportStream(ByteReader& bytes, int64_t at) {
 // Pictures are not among these, since tags hold covers.
 bool StartsContainer(ByteReader& bytes, int64_t at) {
   constexpr std::string_view kMarks[] = {
-      "\x1A\x45\xDF\xA3", "FLV\x01", "RIFF", "RF64", "riff", "FORM", "caff", "OggS", "fLaC"};
+      "\x1A\x45\xDF\xA3", "FLV\x01", "RIFF", "RF64", "riff", "FORM", "caff", "OggS", "fLaC", ".snd",
+      kAsfMark,           kMxfMark};
   return std::ranges::any_of(kMarks, [&](std::string_view mark) { return bytes.Has(at, mark); }) ||
          bytes.Has(at + 4, "ftyp") || StartsTransportStream(bytes, at);
 }

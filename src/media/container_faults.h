@@ -2,10 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "media/byte_reader.h"
 
 namespace culet {
+
+// How these files start.
+inline constexpr std::string_view kAsfMark = "\x30\x26\xB2\x75\x8E\x66\xCF\x11";
+inline constexpr std::string_view kMxfMark =
+    "\x06\x0E\x2B\x34\x02\x05\x01\x01\x0D\x01\x02\x01\x01\x02";
 
 // For the end of a container. Tags and a phone's notes may follow it, but no other media file.
 void RefuseIfAnotherFollows(ByteReader& bytes, int64_t end);

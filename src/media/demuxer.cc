@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -17,8 +18,17 @@ namespace culet {
 namespace {
 
 constexpr int kBufferBytes = 1 << 16;
+// What cameras, recorders, broadcasts and editors write. The rest of FFmpeg's are playlists,
+// devices, pictures, subtitles and the formats of old games, whose little-used code strangers need
+// not reach.
 constexpr char kAllowedDemuxers[] =
-    "mov,matroska,gif,apng,avi,mpegts,flv,ogg,wav,w64,mp3,flac,aac,aiff,caf,amr";
+    // Films,
+    "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,gxf,dv,rm,nut,ivf,wtv,dhav,gif,apng,"
+    // bare video,
+    "h264,hevc,vvc,mpegvideo,m4v,h263,obu,av1,mpjpeg,yuv4mpegpipe,"
+    // and sound.
+    "wav,w64,aiff,caf,au,voc,sox,ircam,nistsphere,dsf,iff,mp3,aac,loas,ac3,eac3,dts,dtshd,truehd,"
+    "mlp,flac,wv,ape,tta,tak,shn,mpc,mpc8,oma,xwma,amr,qcp,dss,ilbc,gsm";
 
 // A demuxer's name is a list, such as "matroska,webm".
 bool IsAllowed(std::string_view name) {
@@ -29,6 +39,16 @@ bool IsAllowed(std::string_view name) {
 bool IsTrack(const AVStream& stream, AVMediaType type) {
   return stream.codecpar->codec_type == type &&
          (stream.disposition & AV_DISPOSITION_ATTACHED_PIC) == 0;
+}
+
+// WebM keeps alpha beside the frames, where only libvpx looks.
+const AVCodec* FindAlphaDecoder(const AVStream& stream) {
+  const AVCodecID codec = stream.codecpar->codec_id;
+  if ((codec != AV_CODEC_ID_VP8 && codec != AV_CODEC_ID_VP9) ||
+      Av().av_dict_get(stream.metadata, "alpha_mode", nullptr, 0) == nullptr) {
+    return nullptr;
+  }
+  return Av().avcodec_find_decoder_by_name(codec == AV_CODEC_ID_VP8 ? "libvpx" : "libvpx-vp9");
 }
 
 }  // namespace
@@ -68,8 +88,9 @@ const AVInputFormat* Demuxer::Probe(AVMediaType type) {
   const AVInputFormat* demuxer = nullptr;
   const int status = Av().av_probe_input_buffer2(input_.get(), &demuxer, "", nullptr, 0, 0);
   if (read_error_) std::rethrow_exception(read_error_);
-  if (status >= 0 && IsAllowed(demuxer->name)) return demuxer;
   ByteReader bytes(file_);
+  const bool is_still = IsHeif(bytes) && !IsHeifSequence(bytes);  // It would pass for an MP4.
+  if (status >= 0 && IsAllowed(demuxer->name) && !is_still) return demuxer;
   const std::string found = SniffPicture(bytes) ? fmt::format("a picture (see {})", Spell("image"))
                             : status >= 0       ? fmt::format("the format {}", demuxer->name)
                                                 : "something else";
@@ -92,17 +113,24 @@ void Demuxer::FindStreamInfo() {
 }
 
 AVStream* Demuxer::FindStream(AVMediaType type) const {
+  const auto rank = [](const AVStream& stream) {
+    return std::tuple(Av().avcodec_find_decoder(stream.codecpar->codec_id) != nullptr,
+                      stream.nb_frames != 1,  // An animated AVIF also has its first frame apart.
+                      (stream.disposition & AV_DISPOSITION_DEFAULT) != 0);
+  };
   AVStream* chosen = nullptr;
   for (AVStream* stream : std::span(format_->streams, format_->nb_streams)) {
     if (!IsTrack(*stream, type)) continue;
-    if ((stream->disposition & AV_DISPOSITION_DEFAULT) != 0) return stream;
-    if (chosen == nullptr) chosen = stream;
+    if (chosen == nullptr || rank(*stream) > rank(*chosen)) chosen = stream;
   }
   return chosen;
 }
 
 AvPointer<AVCodecContext> Demuxer::MakeDecoder(int threads) const {
-  AvPointer<AVCodecContext> decoder = NewDecoder(stream_->codecpar->codec_id, file_);
+  const AVCodec* with_alpha = FindAlphaDecoder(*stream_);
+  AvPointer<AVCodecContext> decoder = with_alpha != nullptr
+                                          ? Own(Av().avcodec_alloc_context3(with_alpha))
+                                          : NewDecoder(stream_->codecpar->codec_id, file_);
   Check(Av().avcodec_parameters_to_context(decoder.get(), stream_->codecpar));
   decoder->pkt_timebase = stream_->time_base;
   decoder->max_pixels = kMaxFramePixels;

@@ -7,22 +7,16 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "media/shared_library.h"
 
 namespace culet {
 namespace {
 
-// Never unloaded. The folder of the build comes first, since it need not be on the search path.
 void* OpenLibrary(std::string_view name, int major) {
-#ifdef __APPLE__
-  const std::string file = fmt::format("lib{}.{}.dylib", name, major);
-#else
-  const std::string file = fmt::format("lib{}.so.{}", name, major);
-#endif
-  for (const std::string& path : {CULET_FFMPEG_FOLDER "/" + file, file}) {
-    if (void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
-  }
+  const std::string file = SharedLibraryFile(name, major);
+  if (void* library = OpenSharedLibrary(CULET_FFMPEG_FOLDER, file)) return library;
   Fail(
-      "video, sound, PNG, GIF and BMP need FFmpeg's {}: {}; install FFmpeg ('apt-get "
+      "video, sound, PNG, GIF, BMP, HEIC and AVIF need FFmpeg's {}: {}; install FFmpeg ('apt-get "
       "install ffmpeg' or 'brew install ffmpeg'), and build Culet again if its version has changed",
       file, dlerror());
 }

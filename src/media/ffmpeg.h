@@ -25,6 +25,7 @@ namespace culet {
   F(av_dict_free) F(av_dict_set_int) F(av_frame_alloc) F(av_frame_free) F(av_free) \
   F(av_crc) F(av_crc_get_table) F(av_get_packed_sample_fmt) F(av_log_set_level) F(av_malloc) \
   F(av_opt_set) F(av_pix_fmt_desc_get) F(av_read_image_line2) F(av_strerror) \
+  F(av_dict_get) F(av_get_bits_per_pixel) F(av_get_pix_fmt) F(avcodec_find_decoder_by_name) \
   F(av_new_packet) F(av_packet_alloc) F(av_packet_free) F(av_packet_unref) \
   F(avcodec_alloc_context3) F(avcodec_find_decoder) F(avcodec_flush_buffers) \
   F(avcodec_free_context) F(avcodec_get_name) F(avcodec_open2) F(avcodec_parameters_to_context) \

@@ -23,7 +23,7 @@ constexpr int kMaxScans = 100;
 // libjpeg reports an error by a call that must not return, and C's frames cannot be unwound.
 class Decoder {
  public:
-  Decoder() {
+  explicit Decoder(int shrink) : shrink_(shrink) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = Abandon;
@@ -64,6 +64,8 @@ class Decoder {
       ERREXIT1(&info_, JERR_IMAGE_TOO_BIG, kMaxPicturePixels);
     }
     info_.out_color_space = info_.num_components == 4 ? JCS_CMYK : JCS_RGB;
+    info_.scale_num = 1;
+    info_.scale_denom = shrink_;
     jpeg_start_decompress(&info_);
     ReadRows();
     return true;
@@ -87,6 +89,7 @@ class Decoder {
     }
   }
 
+  int shrink_;
   jpeg_decompress_struct info_ = {};
   jpeg_error_mgr errors_ = {};
   jpeg_progress_mgr progress_ = {};
@@ -97,6 +100,6 @@ class Decoder {
 
 }  // namespace
 
-Image DecodeJpeg(const MediaFile& file) { return Decoder().Decode(file); }
+Image DecodeJpeg(const MediaFile& file, int shrink) { return Decoder(shrink).Decode(file); }
 
 }  // namespace culet

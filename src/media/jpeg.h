@@ -5,7 +5,8 @@
 
 namespace culet {
 
-// As stored, with the pixels that Pillow gives. One that ends early is refused.
-Image DecodeJpeg(const MediaFile& file);
+// As stored, with the pixels that Pillow gives. One that ends early is refused. Its sides are
+// divided by `shrink`, which is 1, 2, 4 or 8, rounding up.
+Image DecodeJpeg(const MediaFile& file, int shrink);
 
 }  // namespace culet

@@ -6,6 +6,8 @@
 namespace culet {
 
 inline constexpr int64_t kMaxPicturePixels = 210'000'000;  // Phones' cameras reach 200 million.
+// A JPEG of more is decoded scaled down, and so not to the reference's very pixels.
+inline constexpr int64_t kMaxExactJpegPixels = 70'000'000;
 // The resize takes over 100 bytes for each pixel of a side, however thin the picture is.
 inline constexpr int kMaxPictureSide = 1'000'000;
 inline constexpr int64_t kMaxFramePixels = int64_t{8192} * 8192;

@@ -13,7 +13,7 @@ Orientation Orientation::FromExif(int64_t value) {
 }
 
 Image Orientation::Apply(Image stored) const {
-  if (!transpose && !flip_x && !flip_y) return stored;
+  if (IsUpright()) return stored;
   const Size size = Apply(Size{stored.width, stored.height});
   Image out = {size.width, size.height, std::vector<uint8_t>(stored.pixels.size())};
   const ptrdiff_t stride = ptrdiff_t{3} * stored.width;

@@ -15,6 +15,7 @@ struct Orientation {
   // Values other than 2 to 8 mean upright.
   static Orientation FromExif(int64_t value);
 
+  bool IsUpright() const { return !transpose && !flip_x && !flip_y; }
   Size Apply(Size stored) const { return transpose ? Size{stored.height, stored.width} : stored; }
   Image Apply(Image stored) const;
 };

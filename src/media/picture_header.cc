@@ -46,13 +46,32 @@ Orientation ReadExif(ByteReader& bytes, int64_t start, int64_t end) {
                                    : exif_get_short(entry->data, order));
 }
 
+// Two bytes for each sample. `at` is a frame's list of components, which may be subsampled.
+double CoefficientBytes(ByteReader& bytes, int64_t at, int64_t end) {
+  int samples = 0;
+  int most = 1;
+  for (; at + 3 <= end; at += 3) {
+    const int factors = bytes.Byte(at + 1);
+    const int count = (factors >> 4) * (factors & 15);
+    samples += count;
+    most = std::max(most, count);
+  }
+  return 2.0 * samples / most;
+}
+
 Found ReadJpeg(ByteReader& bytes) {
   enum : uint8_t { kHuffman = 0xC4, kArithmetic = 0xCC, kScan = 0xDA, kApp1 = 0xE1 };
   Found found;
   bool has_exif = false;
+  int64_t components = 0;
+  bool is_progressive = false;
   for (int64_t at = 2;;) {
     const int marker = bytes.Byte(at) == 0xFF ? bytes.Byte(at + 1) : 0;
-    if (marker == kScan) return found;
+    if (marker == kScan) {
+      const bool has_all = at + 4 < bytes.size() && bytes.Byte(at + 4) == components;
+      if (has_all && !is_progressive) found.jpeg_held_bytes = 0;
+      return found;
+    }
     if (marker < 0xC0 || marker == 0xFF || (marker >= 0xD0 && marker < kScan)) {
       ++at;  // Padding, stray bytes, or a marker with no segment.
       continue;
@@ -61,6 +80,9 @@ Found ReadJpeg(ByteReader& bytes) {
     if (marker < 0xD0 && marker != kHuffman && marker != kArithmetic) {
       found.height = bytes.Big(at + 5, 2);
       found.width = bytes.Big(at + 7, 2);
+      components = (end - at - 10) / 3;
+      is_progressive = (marker & 3) == 2;
+      found.jpeg_held_bytes = CoefficientBytes(bytes, at + 10, end);
     } else if (marker == kApp1 && !has_exif && bytes.Has(at + 4, kExifPrefix)) {
       found.orientation = ReadExif(bytes, at + 4, end);
       has_exif = true;
@@ -89,6 +111,7 @@ Found ReadPng(ByteReader& bytes) {
   found.width = bytes.Big(16, 4);
   found.height = bytes.Big(20, 4);
   CheckSides(bytes.file(), found);
+  found.is_deep_png = bytes.Byte(24) > 8;
   int64_t at = 8;
   while (!bytes.Has(at + 4, "IEND")) {
     const int64_t end = at + 8 + bytes.Big(at, 4);
@@ -142,7 +165,6 @@ Found ReadGif(ByteReader& bytes) {
       at += 11 + palette_bytes(bytes.Byte(at + 9));
       ++frames;
     } else if (bytes.Byte(at) == '!') {
-      if (frames == 0 && bytes.Has(at + 1, "\xF9\x04")) found.gif_flags_offset = at + 3;
       at += 2;
     } else {
       break;
@@ -183,15 +205,29 @@ Found ReadTiff(ByteReader& bytes) {
   return found;
 }
 
+Found ReadHeif(ByteReader& bytes) {
+  Found found;
+  found.heif = ReadHeifLayout(bytes);
+  found.width = found.heif.full_width;
+  found.height = found.heif.full_height;
+  CheckSides(bytes.file(), found);
+  if (found.heif.largest_item_pixels > kMaxPicturePixels) {
+    Fail("{}: a part of the picture has {} pixels, over the limit of {} million; save it as JPEG",
+         bytes.file().name(), found.heif.largest_item_pixels, kMaxPicturePixels / 1'000'000);
+  }
+  found.width = found.heif.width;
+  found.height = found.heif.height;
+  found.orientation = found.heif.orientation;
+  found.has_more = found.heif.is_animated;
+  return found;
+}
+
 std::string DescribeOther(ByteReader& bytes) {
   if (bytes.Has(0, "%PDF"))
     return fmt::format("a PDF, which is given as a document ({})", Spell("pdf"));
-  for (const std::string_view brand : {"ftyphei", "ftypmif1", "ftypavi"}) {
-    if (bytes.Has(4, brand)) return "HEIC or AVIF; convert it to JPEG";
-  }
   if (bytes.Has(4, "ftyp") || bytes.Has(0, "\x1A\x45\xDF\xA3"))
     return fmt::format("a video (see {})", Spell("video"));
-  if (bytes.Has(0, "<")) return "markup, such as SVG or a web page";
+  if (bytes.Has(0, "<")) return "markup, such as SVG or a web page; render it as PNG";
   return "something else";
 }
 
@@ -207,6 +243,8 @@ Found ReadFormat(PictureFormat format, ByteReader& bytes) {
       return ReadGif(bytes);
     case PictureFormat::kBmp:
       return ReadBmp(bytes);
+    case PictureFormat::kHeif:
+      return ReadHeif(bytes);
     case PictureFormat::kTiff:
       break;
   }
@@ -224,6 +262,7 @@ std::optional<PictureFormat> SniffPicture(ByteReader& bytes) {
   for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (bytes.Has(0, mark)) return PictureFormat::kTiff;
   }
+  if (IsHeif(bytes)) return PictureFormat::kHeif;
   return std::nullopt;
 }
 
@@ -231,8 +270,8 @@ PictureHeader ReadPictureHeader(const MediaFile& file) {
   ByteReader bytes(file);
   const std::optional<PictureFormat> format = SniffPicture(bytes);
   if (!format) {
-    Fail("{}: expected a JPEG, PNG, WebP, GIF, BMP or TIFF picture, found {}", file.name(),
-         DescribeOther(bytes));
+    Fail("{}: expected a JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP or TIFF picture, found {}",
+         file.name(), DescribeOther(bytes));
   }
   if (file.size() > kMaxPictureBytes) {
     Fail("{}: the picture takes {}, over the limit of {}; scale it down", file.name(),

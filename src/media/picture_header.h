@@ -5,19 +5,22 @@
 #include <optional>
 
 #include "media/byte_reader.h"
+#include "media/heif_layout.h"
 #include "media/orientation.h"
 
 namespace culet {
 
-enum class PictureFormat : uint8_t { kJpeg, kPng, kWebp, kGif, kBmp, kTiff };
+enum class PictureFormat : uint8_t { kJpeg, kPng, kWebp, kGif, kBmp, kTiff, kHeif };
 
 struct PictureHeader {
   PictureFormat format = PictureFormat::kJpeg;
   Size stored;
   Orientation orientation;
-  bool has_more = false;  // Frames or pages after the first.
-  // Of the byte that can make a colour of the first frame transparent.
-  int64_t gif_flags_offset = 0;
+  bool has_more = false;     // Frames or pages after the first.
+  bool is_deep_png = false;  // Of 16 bits.
+  // For each pixel. A JPEG in several scans, as a progressive one is, is held whole until its last.
+  double jpeg_held_bytes = 0;
+  HeifLayout heif;
   int64_t png_exif_offset = 0;  // Of that chunk's name.
   int64_t end = 0;              // Of a PNG's chunks, or of a GIF's blocks before its trailer.
 

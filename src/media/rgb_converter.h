@@ -2,19 +2,23 @@
 #pragma once
 
 #include "media/ffmpeg.h"
-#include "media/media_input.h"
+#include "media/tone_map.h"
+#include "media/transparency.h"
 
 namespace culet {
 
-// Alpha is dropped, as the reference does, and 16 bits keep their upper 8. YUV is read with the
-// frame's own matrix and range, or with BT.601's limited range if it names none.
+// HDR and wide gamuts are mapped to ordinary colours; otherwise 16 bits keep their upper 8. YUV is
+// read with the frame's own matrix and range, or with BT.601's limited range if it names none.
 class RgbConverter {
  public:
-  Image Convert(const AVFrame& frame, const MediaFile& file);
+  explicit RgbConverter(DisplayCurve curve) : curve_(curve) {}
+
+  AlphaImage Convert(const AVFrame& frame, const MediaFile& file);
 
  private:
-  void Scale(const AVFrame& frame, const MediaFile& file, Image& image);
+  void Scale(const AVFrame& frame, const MediaFile& file, AVPixelFormat target, void* out);
 
+  DisplayCurve curve_;
   AvPointer<SwsContext> scaler_;
 };
 

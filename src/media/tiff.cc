@@ -72,13 +72,45 @@ class TiffFile {
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
 };
 
-// Alpha is to be dropped, and libtiff multiplies by it unless told that this has been done.
-void KeepColoursUnderAlpha(TIFF* tiff) {
+// Returns what the first sample after the colours is. libtiff multiplies by alpha in some layouts
+// and not in others, unless it is told that this has been done.
+uint16_t KeepColoursUnderAlpha(TIFF* tiff) {
   uint16_t count = 0;
   uint16_t* kinds = nullptr;
-  if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) return;
+  if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) == 0 || count == 0) {
+    return EXTRASAMPLE_UNSPECIFIED;
+  }
+  const uint16_t kind = kinds[0];
   std::vector<uint16_t> multiplied(count, EXTRASAMPLE_ASSOCALPHA);
   TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, count, multiplied.data());
+  return kind;
+}
+
+// libtiff's RGBA leaves out the alpha of a palette, of CMYK and of 16-bit grey.
+bool HasUnreadAlpha(const TIFFRGBAImage& reader) {
+  return reader.photometric != PHOTOMETRIC_RGB && reader.isContig != 0 &&
+         TIFFIsTiled(reader.tif) == 0 && (reader.bitspersample == 8 || reader.bitspersample == 16);
+}
+
+void ReadAlphaByRows(const MediaFile& file, const TIFFRGBAImage& reader, uint8_t* out) {
+  const TiffFile tiff(file);
+  uint16_t extra = 0;
+  uint16_t* kinds = nullptr;
+  TIFFGetField(tiff.get(), TIFFTAG_EXTRASAMPLES, &extra, &kinds);
+  const size_t samples = reader.samplesperpixel;
+  const size_t row_bytes = TIFFScanlineSize64(tiff.get());
+  if (extra == 0 || extra > samples ||
+      row_bytes != reader.width * samples * reader.bitspersample / 8) {
+    return;
+  }
+  std::vector<uint16_t> row(row_bytes / 2 + 1);
+  const auto* narrow = reinterpret_cast<const uint8_t*>(row.data());
+  for (uint32_t y = 0; y < reader.height; ++y) {
+    if (TIFFReadScanline(tiff.get(), row.data(), y, 0) < 0) tiff.FailDamaged();
+    for (size_t at = samples - extra; at < reader.width * samples; at += samples) {
+      *out++ = reader.bitspersample == 8 ? narrow[at] : row[at] >> 8;
+    }
+  }
 }
 
 }  // namespace
@@ -101,9 +133,9 @@ TiffDirectory ReadTiffDirectory(const MediaFile& file) {
   return directory;
 }
 
-Image DecodeTiff(const MediaFile& file) {
+AlphaImage DecodeTiff(const MediaFile& file) {
   const TiffFile tiff(file);
-  KeepColoursUnderAlpha(tiff.get());
+  const uint16_t extra = KeepColoursUnderAlpha(tiff.get());
   std::array<char, 1024> reason{};  // The size that libtiff assumes.
   TIFFRGBAImage reader = {};
   if (TIFFRGBAImageBegin(&reader, tiff.get(), /*stop_on_error=*/1, reason.data()) == 0) {
@@ -116,14 +148,19 @@ Image DecodeTiff(const MediaFile& file) {
   if (TIFFRGBAImageGet(&reader, raster.data(), reader.width, reader.height) == 0) {
     tiff.FailDamaged();
   }
-  Image image = {static_cast<int>(reader.width), static_cast<int>(reader.height),
-                 std::vector<uint8_t>(3 * raster.size())};
-  uint8_t* out = image.pixels.data();
+  AlphaImage image = {{static_cast<int>(reader.width), static_cast<int>(reader.height),
+                       std::vector<uint8_t>(3 * raster.size())}};
+  uint8_t* out = image.colours.pixels.data();
   for (const uint32_t abgr : raster) {
     *out++ = TIFFGetR(abgr);
     *out++ = TIFFGetG(abgr);
     *out++ = TIFFGetB(abgr);
   }
+  if (extra == EXTRASAMPLE_UNSPECIFIED) return image;
+  image.alpha.reserve(raster.size());
+  for (const uint32_t abgr : raster) image.alpha.push_back(TIFFGetA(abgr));
+  if (HasUnreadAlpha(reader)) ReadAlphaByRows(file, reader, image.alpha.data());
+  if (extra == EXTRASAMPLE_ASSOCALPHA) DivideByAlpha(image);
   return image;
 }
 

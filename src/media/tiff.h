@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "media/media_file.h"
-#include "media/media_input.h"
+#include "media/transparency.h"
 
 namespace culet {
 
@@ -19,6 +19,6 @@ struct TiffDirectory {
 TiffDirectory ReadTiffDirectory(const MediaFile& file);
 
 // The first page as it is stored. Its size must have been checked.
-Image DecodeTiff(const MediaFile& file);
+AlphaImage DecodeTiff(const MediaFile& file);
 
 }  // namespace culet

@@ -6,10 +6,14 @@
 #include <cstring>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "base/error.h"
 #include "media/demuxer.h"
 #include "media/limits.h"
+#include "media/picture_header.h"
+#include "media/tone_map.h"
+#include "media/webp.h"
 
 namespace culet {
 namespace {
@@ -118,15 +122,26 @@ Orientation ReadOrientation(const AVStream& stream) {
   return {};
 }
 
+void CheckFrameSize(const MediaFile& file, Size size) {
+  if (size.width <= 0 || size.height <= 0 || size.pixels() > kMaxFramePixels) {
+    Fail("{}: expected frames of at most {} million pixels, found {}; scale it down, if it plays",
+         file.name(), kMaxFramePixels / 1'000'000,
+         size.pixels() > 0 ? fmt::format("{}x{}", size.width, size.height) : "none that is so");
+  }
+}
+
+void CheckDuration(const MediaFile& file, double seconds) {
+  if (!(seconds <= kMaxVideoHours * 3600)) {
+    Fail("{}: the video lasts {:.1f} hours, over the limit of {}; cut it", file.name(),
+         seconds / 3600, kMaxVideoHours);
+  }
+}
+
 Size ShownSize(Demuxer& demuxer) {
   constexpr double kMaxPixelAspect = 10;
   AVStream& stream = demuxer.stream();
   Size size = {stream.codecpar->width, stream.codecpar->height};
-  if (size.width <= 0 || size.height <= 0 || size.pixels() > kMaxFramePixels) {
-    Fail("{}: expected frames of at most {} million pixels, found {}; scale it down, if it plays",
-         demuxer.file().name(), kMaxFramePixels / 1'000'000,
-         size.pixels() > 0 ? fmt::format("{}x{}", size.width, size.height) : "none that is so");
-  }
+  CheckFrameSize(demuxer.file(), size);
   const double aspect =
       av_q2d(Av().av_guess_sample_aspect_ratio(&demuxer.format(), &stream, nullptr));
   if (aspect >= 1 / kMaxPixelAspect && aspect <= kMaxPixelAspect) {
@@ -135,14 +150,53 @@ Size ShownSize(Demuxer& demuxer) {
   return size;
 }
 
+// A decoder keeps up to 17 frames. At 4K and above the usual levels of H.264 and HEVC allow it 6,
+// and its threads and the reader hold as many more. Beside them are two in RGB, or one of 16 bits.
+size_t FilmDecoderBytes(const AVCodecParameters& codec) {
+  constexpr size_t kLargeFramePixels = 8'000'000;
+  const size_t pixels = Size{codec.width, codec.height}.pixels();
+  const AVPixFmtDescriptor* format =
+      Av().av_pix_fmt_desc_get(static_cast<AVPixelFormat>(codec.format));
+  size_t bits = 12;
+  if (format != nullptr) {
+    const int depth = format->comp[0].depth;
+    bits = Av().av_get_bits_per_pixel(format);
+    if (depth > 8) bits = bits * 16 / depth;
+  }
+  const size_t frames = pixels < kLargeFramePixels ? 17 : 12;
+  const bool is_mapped = IsHdr(codec.color_trc) || IsWideGamut(codec.color_primaries);
+  return (frames * bits / 8 + (is_mapped ? 10 : 7)) * pixels;
+}
+
+VideoInfo InspectWebp(const MediaFile& file, const PictureHeader& header) {
+  constexpr size_t kBytesPerPixel = 16;  // Two canvases and a frame of RGBA, and the result.
+  CheckFrameSize(file, header.stored);
+  std::vector<double> times = WebpFrames(file).Times();
+  VideoInfo info = {.size = header.size(),
+                    .orientation = header.orientation,
+                    .is_webp = true,
+                    .decoder_bytes = kBytesPerPixel * header.stored.pixels() + file.size(),
+                    .seconds = times.back(),
+                    .frames = std::ssize(times) - 1};
+  CheckDuration(file, info.seconds);
+  times.pop_back();
+  if (times.size() <= kMaxListedFrames) info.frame_times = std::move(times);
+  return info;
+}
+
 }  // namespace
 
 VideoInfo InspectVideo(const MediaFile& file) {
+  if (ByteReader bytes(file); SniffPicture(bytes) == PictureFormat::kWebp) {
+    const PictureHeader header = ReadPictureHeader(file);
+    if (header.has_more) return InspectWebp(file, header);
+  }
   Demuxer demuxer(file, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kFirst);
   AVStream& stream = demuxer.stream();
   VideoInfo info = {.orientation = ReadOrientation(stream),
                     .has_sound = demuxer.FindStream(AVMEDIA_TYPE_AUDIO) != nullptr};
   info.size = info.orientation.Apply(ShownSize(demuxer));
+  info.decoder_bytes = FilmDecoderBytes(*stream.codecpar);
 
   bool whole = !SeekToEnd(demuxer);
   Timestamps times = ScanToEnd(demuxer);
@@ -165,10 +219,7 @@ VideoInfo InspectVideo(const MediaFile& file) {
   const double span = to_seconds(times.last - times.first);
   const double last_duration = times.last_duration > 0 ? to_seconds(times.last_duration) : 1 / rate;
   info.seconds = span + last_duration;
-  if (!(info.seconds <= kMaxVideoHours * 3600)) {
-    Fail("{}: the video lasts {:.1f} hours, over the limit of {}; cut it", file.name(),
-         info.seconds / 3600, kMaxVideoHours);
-  }
+  CheckDuration(file, info.seconds);
   const int64_t frames_if_steady = std::llround(span * rate) + 1;
   const int64_t stated = StatedFrames(stream);
   info.frames = whole ? times.count : stated > 0 ? stated : frames_if_steady;

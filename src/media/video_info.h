@@ -1,6 +1,7 @@
 // A film's size and timing, found without decoding it, and the moments to take from it.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct VideoInfo {
   Size size;  // As it is shown: upright, in square pixels.
   Orientation orientation;
   bool has_sound = false;
+  bool is_webp = false;      // Which FFmpeg cannot read.
+  size_t decoder_bytes = 0;  // What a VideoReader takes at its peak.
   double seconds = 0;
   int64_t frames = 0;
   double steady_rate = 0;           // Frames a second, or 0 if that varies.

@@ -4,12 +4,14 @@
 #include <cmath>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "media/demuxer.h"
 #include "media/rgb_converter.h"
+#include "media/webp.h"
 
 namespace culet {
 namespace {
@@ -40,7 +42,8 @@ class VideoReader::State {
 
     const bool again = std::exchange(taken_, shown_.seconds) == shown_.seconds;
     const double own = rate > 0 ? std::round(shown_.seconds * rate) / rate : shown_.seconds;
-    return {info_.orientation.Apply(converter_.Convert(*shown_.frame, file_)),
+    Image image = flattener_.Flatten(converter_.Convert(*shown_.frame, file_));
+    return {info_.orientation.Apply(std::move(image)),
             again ? seconds : std::clamp(own, 0.0, info_.seconds)};
   }
 
@@ -165,7 +168,8 @@ class VideoReader::State {
   std::optional<Demuxer> demuxer_;
   AVRational time_base_ = {};
   AvPointer<AVCodecContext> decoder_;
-  RgbConverter converter_;
+  RgbConverter converter_{DisplayCurve::kFilm};
+  Flattener flattener_;
   TimedFrame shown_;             // The latest frame that is not after the target.
   TimedFrame ahead_;             // The one after it, if it has been decoded.
   double position_ = 0;          // Of the frame decoded last.
@@ -177,15 +181,50 @@ class VideoReader::State {
   bool needs_key_frame_ = false;
 };
 
-VideoReader::VideoReader(const MediaFile& file, const VideoInfo& info)
-    : state_(std::make_unique<State>(file, info)) {}
+class VideoReader::Animation {
+ public:
+  Animation(const MediaFile& file, const VideoInfo& info)
+      : frames_(file), starts_(frames_.Times()), orientation_(info.orientation) {
+    starts_.pop_back();
+  }
+
+  VideoFrame FrameAt(double seconds) {
+    const auto after = std::ranges::upper_bound(starts_, seconds + kTimeSlack);
+    const int index = std::max(static_cast<int>(after - starts_.begin()) - 1, 0);
+    const bool again = std::exchange(decoded_frames, index + 1) == index + 1;
+    return {orientation_.Apply(flattener_.Flatten(frames_.Frame(index))),
+            again ? seconds : starts_[index]};
+  }
+
+  int64_t decoded_frames = 0;
+
+ private:
+  WebpFrames frames_;
+  std::vector<double> starts_;
+  Orientation orientation_;
+  Flattener flattener_;
+};
+
+VideoReader::VideoReader(const MediaFile& file, const VideoInfo& info) {
+  if (info.is_webp) {
+    animation_ = std::make_unique<Animation>(file, info);
+  } else {
+    state_ = std::make_unique<State>(file, info);
+  }
+}
 
 VideoReader::~VideoReader() = default;
 
-VideoFrame VideoReader::FrameAt(double seconds) { return state_->FrameAt(seconds); }
+VideoFrame VideoReader::FrameAt(double seconds) {
+  return state_ ? state_->FrameAt(seconds) : animation_->FrameAt(seconds);
+}
 
-int64_t VideoReader::decoded_frames() const { return state_->decoded_frames; }
+int64_t VideoReader::decoded_frames() const {
+  return state_ ? state_->decoded_frames : animation_->decoded_frames;
+}
 
-void VideoReader::ReportDamage() const { state_->ReportDamage(); }
+void VideoReader::ReportDamage() const {
+  if (state_) state_->ReportDamage();
+}
 
 }  // namespace culet

@@ -11,7 +11,7 @@
 namespace culet {
 
 struct VideoFrame {
-  Image image;         // Upright, with the pixels' stored shape.
+  Image image;         // Upright and opaque, with the pixels' stored shape.
   double seconds = 0;  // When it appears; or, if it was taken before, the time asked for.
 };
 
@@ -31,7 +31,9 @@ class VideoReader {
 
  private:
   class State;
-  std::unique_ptr<State> state_;
+  class Animation;
+  std::unique_ptr<State> state_;  // One of these two is null.
+  std::unique_ptr<Animation> animation_;
 };
 
 }  // namespace culet

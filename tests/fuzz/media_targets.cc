@@ -39,6 +39,9 @@ std::vector<std::string> ContainerSeeds() {
       "aiff\0FORM\0\0\0\4AIFF"s,
       "caf\0caff\0\1\0\0data\0\0\0\0\0\0\0\2xy"s,
       "ogg\0OggS\0\6"s + Zeros(16) + "\xFB\x73\xBA\x11\1\2ab"s,
+      "au\0.snd\0\0\0\30\0\0\0\2"s + Zeros(14),
+      "asf\0"s + std::string(kAsfMark) + Zeros(8) + "\30" + Zeros(23) + "\64" + Zeros(35),
+      "mxf\0"s + std::string(kMxfMark) + "\4\0\x83\0\0\2xy\6\x0E\x2B\x34"s + Zeros(13),
       "mp3\0ID3\3"s + Zeros(300),
   };
 }
@@ -51,11 +54,29 @@ void RunContainer(std::string_view input) {
   if (format == "mp3") RefuseIfAnotherStartsWithin(file, 0, file.size());
 }
 
+std::string BoxOf(const std::string& type, const std::string& content) {
+  return Zeros(3) + static_cast<char>(8 + content.size()) + type + content;
+}
+
+// Of 8 x 6 pixels, turned, mirrored and then cropped to 5 x 7.
+std::string SmallestAvif() {
+  const std::string crop = "\0\0\0\5\0\0\0\1\0\0\0\7\0\0\0\1\0\0\0\1\0\0\0\2\0\0\0\0\0\0\0\1"s;
+  const std::string properties = BoxOf("ispe", Zeros(7) + "\10\0\0\0\6"s) +
+                                 BoxOf("av1C", "\x81\0\x40\0"s) + BoxOf("irot", "\1") +
+                                 BoxOf("imir", "\1") + BoxOf("clap", crop);
+  const std::string lists =
+      BoxOf("ipco", properties) + BoxOf("ipma", Zeros(7) + "\1\0\1\5\1\2\3\4\5"s);
+  return BoxOf("ftyp", "avif" + Zeros(4)) +
+         BoxOf("meta", Zeros(4) + BoxOf("pitm", Zeros(5) + "\1") + BoxOf("iprp", lists));
+}
+
 std::vector<std::string> PictureSeeds() {
   const std::string exif = "II*\0\10\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"s;
   return {
       SampleFile("picture.png"),
       SmallestGif(),
+      SmallestAvif(),
+      "\xFF\xD8\xFF\xC2\0\13\10\0\1\0\2\1\1\x22\0\xFF\xDA\0\10\1"s,
       "\xFF\xD8\xFF\xE1\0\42Exif\0\0"s + exif + "\xFF\xC0\0\7\10\0\1\0\2\xFF\xDA"s,
       "RIFF\70\0\0\0WEBPVP8X\12\0\0\0"s + Zeros(10) + "EXIF\32\0\0\0"s + exif,
       "BM"s + Zeros(12) + "\50\0\0\0\1\0\0\0\1\0\0\0\1\0\30\0"s + Zeros(28),
@@ -63,8 +84,13 @@ std::vector<std::string> PictureSeeds() {
 }
 
 void RunPictureHeader(std::string_view input) {
-  const Size size = ReadPictureHeader(MediaFile::FromBytes(std::string(input), "the input")).size();
-  Require(size.width > 0 && size.height > 0, "a picture has a size");
+  const PictureHeader header =
+      ReadPictureHeader(MediaFile::FromBytes(std::string(input), "the input"));
+  Require(header.size().width > 0 && header.size().height > 0, "a picture has a size");
+  const HeifLayout& heif = header.heif;
+  Require(heif.left >= 0 && heif.left + heif.width <= heif.full_width && heif.top >= 0 &&
+              heif.top + heif.height <= heif.full_height,
+          "a crop lies within its picture");
 }
 
 std::vector<std::string> DataUrlSeeds() {

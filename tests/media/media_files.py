@@ -1,7 +1,9 @@
 """Makes films and documents whose content a test can read back."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +88,27 @@ def cut_short(path, folder, share=0.6):
     target = folder / f"cut-{path.name}"
     target.write_bytes(data[: int(share * len(data))])
     return target
+
+
+def ask_within_estimate(media, path):
+    """Decodes a picture at the default budget, and holds the process's growth to the estimate."""
+    status = Path(f"/proc/{media.process.pid}/status")
+    if not status.exists():
+        pytest.skip("needs Linux's /proc")
+    if "san." in status.with_name("maps").read_text() or b"__asan_init" in (
+        status.with_name("exe").read_bytes()
+    ):
+        return media.ask("picture", path, budget=280)  # A sanitizer keeps what is freed.
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) << 10
+
+    media.ask("audio_tokens", 16000)  # It has started.
+    before = peak()
+    answer = media.ask("picture", path, budget=280)
+    results = 2 * answer.pictures[0].nbytes  # The driver copies it.
+    assert peak() - before < answer.decoder_bytes + results + (2 << 20)
+    return answer
 
 
 def talk(seconds, pauses=()):

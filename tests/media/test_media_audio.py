@@ -32,6 +32,25 @@ RECORDINGS = {
     "mac.aiff": "",
     "mac.caf": "",
     "sony.w64": "",
+    "sun.au": "",
+    "wavpack.wv": "",
+    "true.tta": "",
+}
+# Their encoders shift the sound, or state no length.
+OTHER_RECORDINGS = {
+    "windows.wma": "",
+    "dolby.ac3": "",
+    "dolby.eac3": "",
+    "cinema.dts": "-strict -2",
+    "bluray.thd": "-strict -2",
+    "radio.mp2": "",
+    "broadcast.latm": "-c:a aac",
+    "phone.3gp": "-c:a aac",
+    "disc.mpg": "",
+    "real.rm": "",
+    "blaster.voc": "-c:a pcm_s16le",
+    "any.sox": "",
+    "any.nut": "",
 }
 
 
@@ -42,7 +61,9 @@ def recordings(tmp_path_factory):
     Image.new("RGB", (16, 16)).save(folder / "cover.jpg")
     time = np.arange(48000 * SECONDS) / 48000
     tone = (LEVEL * np.sin(2 * np.pi * PITCH * time)).astype("<f4")
-    outputs = {name: f"-map 0 {options}" for name, options in RECORDINGS.items()}
+    outputs = {
+        name: f"-map 0 {options}" for name, options in (RECORDINGS | OTHER_RECORDINGS).items()
+    }
     outputs |= {
         "covered.mp3": "-map 0 -map 1 -c:v copy -write_id3v1 1 -metadata title=a",
         "whistle.wav": "-map 2",
@@ -70,9 +91,20 @@ def test_every_format_rate_and_channel_count_gives_the_same_sound(media, recordi
     assert not answer.notices
 
 
-def test_bare_aac_is_heard_after_its_encoders_delay(media, recordings):
-    values = media.ask("sound", recordings / "raw.aac").values
+@pytest.mark.parametrize("name", ["raw.aac", *OTHER_RECORDINGS])
+def test_the_others_are_heard_after_their_encoders_delay(media, recordings, name):
+    answer = media.ask("sound", recordings / name)
+    values = answer.values
+    assert len(values) / RATE == pytest.approx(SECONDS, abs=0.1)
+    assert not answer.notices
     assert np.abs(np.fft.rfft(values[RATE // 2 :][:RATE])).argmax() == PITCH
+
+
+def test_a_voice_message_in_amr_is_read(media, tmp_path):
+    """Few builds of FFmpeg encode it. A frame is 20 ms, and any bits are some sound."""
+    frames = [b"\x3c" + np.random.default_rng(seed).bytes(31) for seed in range(50)]
+    (tmp_path / "a.amr").write_bytes(b"#!AMR\n" + b"".join(frames))
+    assert media.ask("sound", tmp_path / "a.amr").pieces == [RATE]
 
 
 def test_what_16_khz_cannot_hold_is_filtered_and_not_folded(media, recordings):
@@ -83,6 +115,42 @@ def test_at_16_khz_samples_are_exact_and_channels_are_averaged(media, tmp_path):
     samples = talk(0.75).reshape(-1, 3)
     values = media.ask("sound", write_frames(tmp_path / "three.mp3", samples.tobytes(), 3)).values
     np.testing.assert_array_equal(values, (samples.sum(axis=1) / (3 * 32768)).astype(np.float32))
+
+
+def mixed(media, folder, *channels):
+    samples = np.stack(channels, axis=1).astype(np.int16)
+    return (
+        32768
+        * media.ask(
+            "sound", write_frames(folder / "a.wav", samples.tobytes(), len(channels))
+        ).values
+    )
+
+
+@pytest.mark.parametrize(
+    "gains", [(1, -1), (1, -0.5), (0.5, -1), (1, -1, 1, -1), (1, 0, -1), (1, -0.5, -0.5)], ids=str
+)
+def test_channels_that_cancel_are_heard(media, tmp_path, gains):
+    voice = talk(1.1) // 2 * 2
+    heard = mixed(media, tmp_path, *(gain * voice for gain in gains))
+    np.testing.assert_allclose(heard, np.abs(gains).mean() * voice, atol=0.01)
+
+
+def test_an_offset_does_not_hide_that_they_cancel(media, tmp_path):
+    voice = talk(1) // 10
+    np.testing.assert_array_equal(mixed(media, tmp_path, 5000 + voice, 5000 - voice), voice)
+
+
+def test_they_may_cancel_in_one_part_alone(media, tmp_path):
+    voice = talk(6)
+    signs = np.repeat([1, -1, 1], 2 * RATE)
+    wrong = np.flatnonzero(mixed(media, tmp_path, voice, signs * voice) != voice) / RATE
+    assert all(min(abs(wrong_at - 2), abs(wrong_at - 4)) < 0.3 for wrong_at in wrong)
+
+
+def test_wide_stereo_keeps_the_plain_mean(media, tmp_path):
+    middle, side = talk(2) // 3, talk(2)[::-1] // 2
+    np.testing.assert_array_equal(mixed(media, tmp_path, middle + side, middle - side), middle)
 
 
 def test_a_wav_from_a_pipe_states_no_length(media, tmp_path):
@@ -155,7 +223,7 @@ def test_sound_without_a_pause_leaves_no_sliver(media, tmp_path, samples, level)
     assert all(RATE <= piece <= 30 * RATE for piece in pieces)
 
 
-@pytest.mark.parametrize("name", sorted(set(RECORDINGS) - {"browser.webm"}))
+@pytest.mark.parametrize("name", [*sorted(set(RECORDINGS) - {"browser.webm"}), "windows.wma"])
 def test_a_truncated_recording_is_refused(media, recordings, tmp_path, name):
     assert "truncated" in media.refusal("sound", cut_short(recordings / name, tmp_path))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.media.media_files import cut_short, ffmpeg
+from tests.media.media_files import ask_within_estimate, cut_short, ffmpeg
 from tools.fixtures.media_inputs import picture, write_png
 from tools.reference.media_record import pixel_digest
 from tools.reference.preprocessing_record import RESIZES, noise
@@ -22,7 +22,7 @@ ORIENTATION = 274
 def in_mode(mode):
     image = SOURCE.convert(mode)
     if mode.endswith("A"):
-        image.putalpha(ALPHA)
+        image.putalpha(255)
     return image
 
 
@@ -61,15 +61,12 @@ def test_the_resize_has_the_bits_of_transformers(media, reference, tmp_path, ind
         ("jpg", "CMYK", {}),
         ("mpo", "RGB", {"save_all": True, "append_images": [ALPHA]}),
         *[("png", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
-        ("png", "P", {"transparency": 40}),
-        ("png", "RGB", {"transparency": (1, 2, 3)}),
         ("webp", "RGB", {}),
         ("webp", "RGBA", {}),
         ("webp", "RGB", {"lossless": True}),
         ("webp", "RGBA", {"lossless": True, "exact": True}),
         ("gif", "P", {}),
         ("gif", "L", {"interlace": False}),
-        ("gif", "P", {"transparency": 60}),
         *[("bmp", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")],
         *[("tiff", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
         *[
@@ -205,7 +202,6 @@ def test_what_is_empty_missing_a_folder_or_text_is_refused(media, tmp_path, acti
     ("start", "advice"),
     [
         (b"%PDF-1.7\n", "--pdf"),
-        (b"\0\0\0\x18ftypheic", "convert it to JPEG"),
         (b"\0\0\0\x18ftypisom", "--video"),
         (b"<svg>", "SVG"),
     ],
@@ -250,13 +246,31 @@ def test_a_raw_files_thumbnail_is_not_taken_for_the_picture(media, tmp_path):
     assert "raw file" in media.refusal("picture", path)
 
 
-@pytest.mark.parametrize("suffix", ["png", "webp", "tiff"])
-def test_a_picture_drawn_by_alpha_alone_gets_a_warning(media, tmp_path, suffix):
-    formula = Image.new("RGB", SOURCE.size)
-    formula.putalpha(ALPHA)
-    path = tmp_path / f"a.{suffix}"
-    assert "flatten it" in media.ask("picture", save(formula, path)).notices
-    assert not media.ask("picture", save(in_mode("RGBA"), path)).notices
+def test_a_jpeg_of_108_million_pixels_is_decoded_scaled_down(fresh_media, tmp_path):
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    huge = SOURCE.convert("L").resize((12001, 9001), Image.Resampling.NEAREST)
+    answer = ask_within_estimate(fresh_media, save(huge, tmp_path / "a.jpg", exif=exif))
+    assert answer.decoder_bytes < 50 << 20
+    height, width, _ = answer.pictures[0].shape
+    wanted = np.rot90(huge.resize((height, width), Image.Resampling.BICUBIC), -1)
+    assert np.abs(answer.pictures[0][..., 0].astype(int) - wanted).mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode", "options"),
+    [
+        ("jpg", "RGB", {}),
+        ("jpg", "RGB", {"progressive": True, "subsampling": 0}),
+        ("png", "RGBA", {"compress_level": 1}),
+        ("tiff", "RGBA", {}),
+    ],
+    ids=str,
+)
+def test_a_decoder_takes_no_more_than_its_estimate(fresh_media, tmp_path, suffix, mode, options):
+    fresh_media.ask("picture", save(SOURCE, tmp_path / f"small.{suffix}"))  # Loads the library.
+    large = in_mode(mode).resize((3000, 2000), Image.Resampling.NEAREST)
+    ask_within_estimate(fresh_media, save(large, tmp_path / f"large.{suffix}", **options))
 
 
 def test_too_many_bytes_are_refused_unread(media, tmp_path):

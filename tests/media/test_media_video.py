@@ -34,6 +34,19 @@ FORMATS = {
     "animated.gif": "",
     "mpeg4.avi": "-c:v mpeg4 -q:v 3 -pix_fmt yuv420p",
     "broadcast.ts": f"{H264} -g 30",
+    "windows.wmv": "-c:v wmv2 -q:v 3",
+    "theora.ogv": "-c:v libtheora -q:v 8 -pix_fmt yuv420p",
+    "phone.3gp": H264,
+    "h264.avi": f"{H264} -g 30",
+    "camera.h264": f"{H264} -g 30",
+    "disc.vob": "-c:v mpeg2video -q:v 3 -bf 2 -pix_fmt yuv420p",
+    "h264.mpg": f"{H264} -g 30",
+    "bare.m2v": "-q:v 3 -bf 2 -pix_fmt yuv420p",
+    "vp9.ivf": VP9,
+    "any.nut": H264,
+    "real.rm": "-q:v 3",
+    "plain.y4m": "-pix_fmt yuv420p",
+    "animated.webp": "-c:v libwebp_anim -lossless 1",
 }
 RARER_FORMATS = {
     "fragments.mp4": f"{H264} -g 30 -movflags frag_keyframe+empty_moov",
@@ -88,6 +101,26 @@ def test_so_do_the_rarer_ones(media, tmp_path, name):
     check_format(
         media, film(tmp_path, numbered_frames(100), 10, {name: RARER_FORMATS[name]}) / name
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("studio.mxf", "-q:v 3 -bf 2"),
+        ("old.mpg", "-q:v 3 -bf 2"),
+        ("tape.dv", "-s 720x576 -sws_flags neighbor"),
+        ("camera.hevc", "-preset ultrafast -x265-params log-level=none"),
+    ],
+)
+def test_so_do_those_of_television(media, tmp_path, name, options):
+    film(tmp_path, numbered_frames(50), 25, {name: f"{options} -pix_fmt yuv420p"})
+    answer = media.ask("video", tmp_path / name)
+    assert (numbers(answer), answer.notices) == ([0, 12, 25, 37], "")
+    assert answer.times == pytest.approx([0, 0.48, 1, 1.48])
+    if name == "studio.mxf":
+        assert "truncated" in media.refusal("video", cut_short(tmp_path / name, tmp_path))
+        (tmp_path / name).write_bytes(2 * (tmp_path / name).read_bytes())
+        assert "joined byte by byte" in media.refusal("video", tmp_path / name)
 
 
 def test_a_100_s_clip_is_sampled_to_its_end(media, clips):
@@ -217,6 +250,8 @@ def test_memory_does_not_follow_a_films_length(fresh_media, long_films):
         "late-start.mkv",
         "animated.gif",
         "mpeg4.avi",
+        "windows.wmv",
+        "animated.webp",
     ],
 )
 def test_a_truncated_film_is_refused(media, clips, tmp_path, name):
@@ -235,6 +270,12 @@ def test_long_transport_streams_that_were_joined_are_refused(media, clips, tmp_p
     for second in (tmp_path / "a.ts", clips / "broadcast.ts"):
         joined = padded(tmp_path / "a.ts", tmp_path / "b.ts", second.read_bytes())
         assert "clock starts again" in media.refusal("video", joined)
+
+
+@pytest.mark.parametrize("name", ["windows.wmv", "disc.vob"])
+def test_so_are_other_films(media, clips, tmp_path, name):
+    (tmp_path / name).write_bytes(2 * (clips / name).read_bytes())
+    assert "joined byte by byte" in media.refusal("video", tmp_path / name)
 
 
 def test_a_large_fragmented_film_has_more_frames_than_its_header_counts(media, clips, tmp_path):
@@ -301,5 +342,5 @@ def test_a_playlist_opens_no_other_file_and_no_address(media, clips, kind):
 
 
 def test_a_format_that_ffmpeg_knows_is_refused_unless_it_is_listed(media, tmp_path):
-    (tmp_path / "a.mp4").write_bytes(b"YUV4MPEG2 W2 H2 F1:1 Cmono\nFRAME\n" + bytes(4))
-    assert "found the format yuv4mpegpipe" in media.refusal("video", tmp_path / "a.mp4")
+    (tmp_path / "a.mp4").write_bytes(b"WEBVTT\n\n00:00.000 --> 00:01.000\nHello\n")
+    assert "found the format webvtt" in media.refusal("video", tmp_path / "a.mp4")

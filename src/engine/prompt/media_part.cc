@@ -21,18 +21,25 @@
 namespace culet {
 namespace {
 
-// At a decoder's peak. A picture may be 16-bit RGBA beside its 8-bit RGB. A film's decoder keeps up
-// to 17 frames of 1.5 bytes a pixel, beside two in RGB.
+// At a decoder's peak, for a page that poppler has drawn.
 constexpr size_t kPictureDecoderBytesPerPixel = 11;
-constexpr size_t kFilmDecoderBytesPerPixel = 32;
 
-void CountBlock(Size source, size_t decoder_bytes_per_pixel, Size fitted, MediaPart& part) {
-  const size_t bytes = 3 * fitted.pixels();
-  part.decoded_bytes += bytes;
-  // The resize goes through a picture with one side of each.
-  const size_t between = size_t{3} * source.height * fitted.width;
-  part.decoder_bytes =
-      std::max<size_t>(part.decoder_bytes, decoder_bytes_per_pixel * source.pixels() + between);
+void CountBlock(size_t decoder_bytes, Size fitted, MediaPart& part) {
+  part.decoded_bytes += 3 * fitted.pixels();
+  part.decoder_bytes = std::max(part.decoder_bytes, decoder_bytes);
+}
+
+// What happens between two frames is not seen. Returns whether the cap bites.
+bool NoticeIfCapped(std::string_view name, const VideoInfo& info, double fps, int max_frames) {
+  if (SampledFrameCount(info.seconds, info.frames, fps, kMaxVideoFrames + 1) <= max_frames)
+    return false;
+  const std::string raise = fmt::format("raise {} or ", Spell("max_frames"));
+  Notice(
+      "{}: its {:.1f} s are seen as {} frames, one every {:.2f} s; to see more, {}give a shorter "
+      "clip",
+      name, info.seconds, max_frames, info.seconds / max_frames,
+      max_frames < kMaxVideoFrames ? raise : "");
+  return true;
 }
 
 // "mm:ss ", with a space before it unless the frame is the first.
@@ -112,16 +119,15 @@ MediaPart MediaMeasurer::Picture(const MediaFile& file, ContentPart::Detail deta
   const PictureHeader header = ReadPictureHeader(file);
   const Fit fit = FitPicture(file, header.size(), detail, MediaKind::kImage);
   if (header.has_more) {
-    const bool plays = header.format == PictureFormat::kGif || header.format == PictureFormat::kPng;
-    Notice("{}: only the first of its {} is used{}", file.name(),
-           header.format == PictureFormat::kTiff ? "pages" : "frames",
+    const bool plays = header.format != PictureFormat::kTiff;
+    Notice("{}: only the first of its {} is used{}", file.name(), plays ? "frames" : "pages",
            plays ? "; give it as a video to show the others" : "");
   }
   MediaPart part = {.blocks = {{.tokens = fit.tokens}}};
   part.decode = [=](size_t, MediaBlock& block) {
-    Fill(block, DecodePicture(file, header), fit.size);
+    Fill(block, DecodePicture(file, header, fit.size), fit.size);
   };
-  CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
+  CountBlock(PictureDecoderBytes(file, header, fit.size), fit.size, part);
   return part;
 }
 
@@ -132,7 +138,7 @@ MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail det
   for (const PdfPage& page : pdf->pages()) {
     const Fit fit = FitPicture(file, page.size, detail, MediaKind::kImage);
     sizes.push_back(fit.size);
-    CountBlock(fit.size, kPictureDecoderBytesPerPixel, fit.size, part);
+    CountBlock(kPictureDecoderBytesPerPixel * fit.size.pixels(), fit.size, part);
     part.blocks.push_back(
         {fmt::format("{}Page {}:\n", part.after, sizes.size()), MediaKind::kImage, fit.tokens});
     const std::string_view text = TrimSpace(page.text);
@@ -147,12 +153,13 @@ MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail det
 MediaPart MediaMeasurer::Video(const MediaFile& file, ContentPart::Detail detail) const {
   const VideoInfo info = InspectVideo(file);
   const Fit fit = FitPicture(file, info.size, detail, MediaKind::kVideoFrame);
-  const std::vector<double> times =
-      SampleTimes(info, options_.fps.value_or(kDefaultFps), MaxFrames());
+  const double fps = options_.fps.value_or(kDefaultFps);
+  const std::vector<double> times = SampleTimes(info, fps, MaxFrames());
+  NoticeIfCapped(file.name(), info, fps, MaxFrames());
   MediaPart part = {.has_sound_track = info.has_sound};
   for (size_t i = 0; i < times.size(); ++i) {
     part.blocks.push_back({Stamp(i, times[i]), MediaKind::kVideoFrame, fit.tokens});
-    CountBlock(info.size, kFilmDecoderBytesPerPixel, fit.size, part);
+    CountBlock(info.decoder_bytes + ResizeBytes(info.size, fit.size), fit.size, part);
   }
   part.decode = [=, reader = std::shared_ptr<VideoReader>()](size_t index,
                                                              MediaBlock& block) mutable {
@@ -181,13 +188,15 @@ MediaPart MediaMeasurer::Frames(const std::vector<MediaFile>& files,
     const PictureHeader header = ReadPictureHeader(file);
     const Fit fit = FitPicture(file, header.size(), given.detail, MediaKind::kVideoFrame);
     part.blocks.push_back({Stamp(decoders.size(), time), MediaKind::kVideoFrame, fit.tokens});
-    CountBlock(header.size(), kPictureDecoderBytesPerPixel, fit.size, part);
+    CountBlock(PictureDecoderBytes(file, header, fit.size), fit.size, part);
     decoders.emplace_back(
-        [=](MediaBlock& block) { Fill(block, DecodePicture(file, header), fit.size); });
+        [=](MediaBlock& block) { Fill(block, DecodePicture(file, header, fit.size), fit.size); });
   }
-  if (decoders.size() < files.size()) {
-    Notice("{} of a video's {} frames are used, spread evenly; fps and max_frames set that",
-           decoders.size(), files.size());
+  if (!NoticeIfCapped("a list of frames", info, fps, MaxFrames()) &&
+      decoders.size() < files.size()) {
+    Notice("{} of a video's {} frames are used, one every {:.2f} s; raise {} to use more",
+           decoders.size(), files.size(), info.seconds / static_cast<double>(decoders.size()),
+           Spell("fps"));
   }
   part.decode = [decoders](size_t index, MediaBlock& block) { decoders[index](block); };
   return part;

@@ -13,7 +13,6 @@
 #include "media/mel.h"
 #include "media/pdf.h"
 #include "media/picture.h"
-#include "media/resize.h"
 #include "media/sizes.h"
 #include "media/video_reader.h"
 
@@ -46,9 +45,8 @@ Json Sizes(const Json& cases) {
 Json Picture(const MediaFile& file, int budget, std::string& bytes) {
   const PictureHeader header = ReadPictureHeader(file);
   const Size size = budget > 0 ? FitToBudget(header.size(), budget).size : header.size();
-  const Image image = DecodePicture(file, header);
-  if (Size{image.width, image.height} != header.size()) Fail("the header's size is not the truth");
-  return {{"pictures", Json::array({Describe(Resize(image, size), bytes)})},
+  return {{"pictures", Json::array({Describe(DecodePicture(file, header, size), bytes)})},
+          {"decoder_bytes", PictureDecoderBytes(file, header, size)},
           {"has_more", header.has_more}};
 }
 
@@ -67,6 +65,7 @@ Json Video(const MediaFile& file, double fps, int max_frames, std::string& bytes
           {"times", times},
           {"size", Json::array({info.size.width, info.size.height})},
           {"seconds", info.seconds},
+          {"decoder_bytes", info.decoder_bytes},
           {"has_sound", info.has_sound},
           {"decoded", reader.decoded_frames()}};
 }
