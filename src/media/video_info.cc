@@ -28,12 +28,39 @@ struct Timestamps {
   double first = std::numeric_limits<double>::max();
   double last = std::numeric_limits<double>::lowest();
   double last_duration = 0;
+  bool are_stated = false;     // For any frame, as opposed to inferred from the order of decoding.
   std::vector<double> listed;  // At most kMaxListedFrames, in the order of decoding.
 };
 
-double TimeOf(const AVPacket& packet) {
-  return static_cast<double>(packet.pts != AV_NOPTS_VALUE ? packet.pts : packet.dts);
+double FrameRate(Demuxer& demuxer) {
+  const AVRational rate = Av().av_guess_frame_rate(&demuxer.format(), &demuxer.stream(), nullptr);
+  return rate.num > 0 && rate.den > 0 ? av_q2d(rate) : kAssumedRate;
 }
+
+// When packets show. AVI says only when they are decoded, MPEG-PS says either for only some, and a
+// bare stream says nothing. Then the times are right as a set, though not each for its packet.
+class PacketClock {
+ public:
+  explicit PacketClock(Demuxer& demuxer)
+      : interval_(1 / (FrameRate(demuxer) * av_q2d(demuxer.stream().time_base))),
+        delay_(demuxer.stream().codecpar->video_delay * interval_) {}
+
+  // From decoding a frame to showing one.
+  double delay() const { return delay_; }
+
+  double TimeOf(const AVPacket& packet) {
+    const double decoded = packet.dts != AV_NOPTS_VALUE ? static_cast<double>(packet.dts) : next_;
+    next_ = decoded + (packet.duration > 0 ? static_cast<double>(packet.duration) : interval_);
+    infers_ |= packet.pts == AV_NOPTS_VALUE;
+    return infers_ ? decoded + delay_ : static_cast<double>(packet.pts);
+  }
+
+ private:
+  double interval_;
+  double delay_;
+  double next_ = 0;
+  bool infers_ = false;
+};
 
 // Frames are found by their times, so all but one of the films would be lost.
 [[noreturn]] void FailJoined(const MediaFile& file) {
@@ -55,7 +82,7 @@ void RefuseIfJoined(const MediaFile& file, double last_timestamp) {
     if (!demuxer.SeekToByte(file.size() / kPlaces * place)) return;
     const AVPacket* packet = demuxer.NextPacket();
     if (packet == nullptr || packet->pts == AV_NOPTS_VALUE) continue;
-    const double seconds = TimeOf(*packet) * unit;
+    const double seconds = static_cast<double>(packet->pts) * unit;
     if (seconds < latest - kMaxReorderSeconds) FailJoined(file);
     latest = std::max(latest, seconds);
   }
@@ -66,8 +93,10 @@ Timestamps ScanToEnd(Demuxer& demuxer) {
   constexpr double kMaxTimestamp = 0x1p53;
   const double second = 1 / av_q2d(demuxer.stream().time_base);
   Timestamps found;
+  PacketClock clock(demuxer);
   while (const AVPacket* packet = demuxer.NextPacket()) {
-    const double time = TimeOf(*packet);
+    const double time = clock.TimeOf(*packet);
+    found.are_stated |= packet->pts != AV_NOPTS_VALUE;
     // An edit list hides the frames that were trimmed off.
     if (std::abs(time) > kMaxTimestamp || (packet->flags & AV_PKT_FLAG_DISCARD) != 0) continue;
     // A key frame shows after all that were decoded before it.
@@ -209,13 +238,15 @@ VideoInfo InspectVideo(const MediaFile& file) {
   if (!whole && (demuxer.format().iformat->flags & AVFMT_TS_DISCONT) != 0) {
     RefuseIfJoined(file, times.last);
   }
-  if (!whole) times.first = std::min(times.first, static_cast<double>(stream.start_time));
+  if (!whole) {
+    const double delay = times.are_stated ? 0 : PacketClock(demuxer).delay();
+    times.first = std::min(times.first, static_cast<double>(stream.start_time) + delay);
+  }
   const auto to_seconds = [&](double ticks) {
     return ticks * stream.time_base.num / stream.time_base.den;
   };
 
-  const AVRational guessed = Av().av_guess_frame_rate(&demuxer.format(), &stream, nullptr);
-  const double rate = guessed.num > 0 && guessed.den > 0 ? av_q2d(guessed) : kAssumedRate;
+  const double rate = FrameRate(demuxer);
   const double span = to_seconds(times.last - times.first);
   const double last_duration = times.last_duration > 0 ? to_seconds(times.last_duration) : 1 / rate;
   info.seconds = span + last_duration;

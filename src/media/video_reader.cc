@@ -76,6 +76,8 @@ class VideoReader::State {
     return info_.first_timestamp + static_cast<int64_t>(seconds * time_base_.den / time_base_.num);
   }
 
+  double FrameInterval() const { return info_.seconds / static_cast<double>(info_.frames); }
+
   // Opening the file again is the one way to its start that every format has.
   void Rewind() {
     demuxer_.emplace(file_, AVMEDIA_TYPE_VIDEO, Demuxer::Opening::kAgain);
@@ -87,7 +89,7 @@ class VideoReader::State {
     }
     shown_ = {};
     ahead_ = {};
-    position_ = 0;
+    position_ = -FrameInterval();
     needs_key_frame_ = false;
   }
 
@@ -117,7 +119,11 @@ class VideoReader::State {
       shown_ = {};
       ahead_ = {};
       needs_key_frame_ = true;
-      if (DecodeAhead(target) && ahead_.seconds <= target) {
+      const bool has_frame = DecodeAhead(target);
+      // Frames without times can only be counted from the start.
+      seekable_ = !has_frame || ahead_.frame->best_effort_timestamp != AV_NOPTS_VALUE;
+      if (!seekable_) break;
+      if (has_frame && ahead_.seconds <= target) {
         // With key frames this far apart, seeking only repeats work.
         if (ahead_.seconds <= left) blind_seek_seconds_ = 2 * (target - ahead_.seconds);
         return;
@@ -140,8 +146,7 @@ class VideoReader::State {
     }
     ++decoded_frames;
     const int64_t timestamp = frame->best_effort_timestamp;
-    const double interval = info_.seconds / static_cast<double>(info_.frames);
-    position_ = timestamp != AV_NOPTS_VALUE ? ToSeconds(timestamp) : position_ + interval;
+    position_ = timestamp != AV_NOPTS_VALUE ? ToSeconds(timestamp) : position_ + FrameInterval();
     ahead_ = {std::move(frame), position_};
     return true;
   }
@@ -153,9 +158,10 @@ class VideoReader::State {
       packet = demuxer_->NextPacket();
     }
     needs_key_frame_ = false;
+    if (packet != nullptr && packet->pts == AV_NOPTS_VALUE) counts_frames_ = true;
     // H.264 marks exactly the frames that no other needs, often half of them.
     const bool unwanted = packet != nullptr && decoder_->codec_id == AV_CODEC_ID_H264 &&
-                          info_.steady_rate > 0 && packet->pts != AV_NOPTS_VALUE &&
+                          info_.steady_rate > 0 && !counts_frames_ &&
                           ToSeconds(packet->pts) < target - 2 / info_.steady_rate;
     decoder_->skip_frame = unwanted ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     if (Av().avcodec_send_packet(decoder_.get(), packet) < 0 && packet != nullptr)
@@ -177,6 +183,7 @@ class VideoReader::State {
   double blind_seek_seconds_ = kMinBlindSeekSeconds;
   int gaps_ = 0;  // A large film is not read whole, so nothing else would find them.
   bool met_damage_ = false;
+  bool counts_frames_ = false;  // Since some have no time, none may be skipped.
   bool seekable_ = true;
   bool needs_key_frame_ = false;
 };

@@ -129,6 +129,20 @@ def test_a_100_s_clip_has_stamps_to_its_end_with_no_config_at_all(turn, with_pro
     assert spelled.endswith("01:36 [frame 55]")
 
 
+def test_a_notice_gives_the_gap_between_frames_when_the_cap_bites(culet, json_file):
+    def notices(*options):
+        return culet.run("tokenize", "-m", MODEL, *options).stderr
+
+    capped = notices("--video", "100s.mp4", "--max-frames", 8)
+    assert "100s.mp4: its 100.0 s are seen as 8 frames, one every 12.50 s" in capped
+    assert "raise --max-frames" in capped
+    assert not notices("--video", "100s.mp4", "--max-frames", 8, "--fps", 0.08)
+    assert not notices("--video", "two.mp4", "--max-frames", 2, "--fps", 10)
+    listed = json_file(request_of({"type": "video", "video": 6 * ["square.jpg"], "fps": 1}))
+    assert "2 frames, one every 3.00 s" in notices("--request", listed, "--max-frames", 2)
+    assert "one every 2.00 s; raise --fps" in notices("--request", listed, "--fps", 0.5)
+
+
 def test_frames_fill_exactly_their_slots_video_by_video(turn, with_processor):
     model = with_processor({"video_processor": {"max_soft_tokens": 2, "num_frames": 5}})
     assert turn("--video", "two.mp4", model=model) == "00:00 [frame 2] 00:00 [frame 2]"

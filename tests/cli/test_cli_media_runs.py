@@ -6,12 +6,21 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
 from tests.cli.media_prompts import SAMPLE
 from tests.cli.scripted_model import vocabulary, write_scripted_model
-from tests.media.media_files import H264, cut_short, ffmpeg, film, numbered_frames, talk
+from tests.media.media_files import (
+    H264,
+    cut_short,
+    ffmpeg,
+    film,
+    numbered_frames,
+    require_zscale,
+    talk,
+)
 from tools.fixtures import MEDIA_FIXTURES
 from tools.fixtures.media_inputs import picture, write_png, write_wav
 
@@ -81,6 +90,31 @@ def test_what_is_only_spoken_in_a_clip_reaches_the_model_on_request(culet, tiny,
     heard = last_row("a.mkv", "--video-audio")
     assert heard == last_row("a.mkv", "--audio", "speech.wav")
     assert heard != last_row("b.mkv", "--video-audio")
+
+
+def check_described(culet, kind, path):
+    case = json.loads((SAMPLE / "expected.json").read_text())[kind]
+    done = culet.run("generate", "-m", SAMPLE / "model", f"--{kind}", path, "-p", case["prompt"])
+    assert done.stdout.strip() == case["answer"]
+
+
+@pytest.mark.heavy
+def test_the_samples_picture_is_described_alike_as_heic_and_avif(culet, tmp_path):
+    with Image.open(SAMPLE / "picture.png") as image:
+        image.save(tmp_path / "a.avif")
+        pillow_heif.from_pillow(image).save(tmp_path / "a.heic")
+    check_described(culet, "image", tmp_path / "a.avif")
+    check_described(culet, "image", tmp_path / "a.heic")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("transfer", ["smpte2084", "arib-std-b67"])
+def test_its_clip_is_described_alike_in_hdr(culet, tmp_path, transfer):
+    require_zscale()
+    to_hdr = f"zscale=tin=bt709:pin=bt709:min=170m:t={transfer}:p=bt2020:m=bt2020nc"
+    options = f"-vf fps=2:round=up,{to_hdr},format=yuv420p10le -c:v ffv1"
+    ffmpeg(tmp_path, f"-i {SAMPLE / 'clip.mp4'}", {"a.mkv": options})
+    check_described(culet, "video", tmp_path / "a.mkv")
 
 
 def test_a_projector_is_found_beside_the_model_or_named(culet, tiny, tmp_path):

@@ -18,6 +18,12 @@ def require(program):
         pytest.skip(f"needs {program}")
 
 
+def require_zscale():
+    require("ffmpeg")
+    if b"zscale" not in subprocess.check_output(["ffmpeg", "-v", "error", "-filters"]):
+        pytest.skip("needs an FFmpeg with zscale")
+
+
 def ffmpeg(folder, inputs, outputs, stdin=b""):
     """Writes all of {name: options} in one run, since it is slow to start. Returns the folder."""
     require("ffmpeg")

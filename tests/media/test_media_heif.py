@@ -98,7 +98,7 @@ def test_an_animation_is_a_picture_and_a_video_but_a_still_is_no_video(media, tm
     answer = media.ask("picture", path)
     assert (frame_number(answer.pictures[0]), answer.has_more) == (1, True)
     assert list(map(frame_number, media.ask("video", path).pictures)) == [1, 2, 3, 4]
-    assert "--image" in media.refusal("video", save(SOURCE, tmp_path / "still.heic"))
+    assert "found a picture" in media.refusal("video", save(SOURCE, tmp_path / "still.heic"))
 
 
 @pytest.mark.parametrize("options", [{}, {"tile_size": 512}], ids=str)

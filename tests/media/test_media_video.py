@@ -40,11 +40,11 @@ FORMATS = {
     "h264.avi": f"{H264} -g 30",
     "camera.h264": f"{H264} -g 30",
     "disc.vob": "-c:v mpeg2video -q:v 3 -bf 2 -pix_fmt yuv420p",
-    "h264.mpg": f"{H264} -g 30",
+    "h264.mpg": f"{H264} -g 30 -b:v 400k -maxrate 400k -bufsize 400k -nal-hrd cbr",
     "bare.m2v": "-q:v 3 -bf 2 -pix_fmt yuv420p",
     "vp9.ivf": VP9,
     "any.nut": H264,
-    "real.rm": "-q:v 3",
+    "real.rm": "-q:v 3 -g 1",
     "plain.y4m": "-pix_fmt yuv420p",
     "animated.webp": "-c:v libwebp_anim -lossless 1",
 }
@@ -281,6 +281,11 @@ def test_so_are_other_films(media, clips, tmp_path, name):
 def test_a_large_fragmented_film_has_more_frames_than_its_header_counts(media, clips, tmp_path):
     free = (17 << 20).to_bytes(4) + b"free" + bytes((17 << 20) - 8)
     check_format(media, padded(clips / "first-fragment.mp4", tmp_path / "a.mp4", free))
+
+
+def test_a_large_avi_does_not_say_when_reordered_frames_show(media, clips, tmp_path):
+    junk = b"JUNK" + (17 << 20).to_bytes(4, "little") + bytes(17 << 20)
+    check_format(media, padded(clips / "h264.avi", tmp_path / "a.avi", junk))
 
 
 def test_a_second_track_is_told_of(media, clips):

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/spelling.h"
 #include "media/audio_cutter.h"
 #include "media/mel.h"
 #include "media/pdf.h"
@@ -133,6 +134,7 @@ void Serve() {
 
 int main() try {
   std::ios::sync_with_stdio(false);
+  culet::SetSpeller(culet::SpellAsFlag);
   culet::Serve();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
