@@ -88,11 +88,13 @@ AlphaImage RgbConverter::Convert(const AVFrame& frame, const MediaFile& file) {
 
 void RgbConverter::Scale(const AVFrame& frame, const MediaFile& file, AVPixelFormat target,
                          void* out) {
-  constexpr int kFlags = SWS_BILINEAR | SWS_FULL_CHR_H_INT | SWS_ACCURATE_RND | SWS_BITEXACT;
+  // FFmpeg 9's bilinear filter gives wrong colours at 16 bits.
+  const int filter = target == AV_PIX_FMT_RGB24 ? SWS_BILINEAR : SWS_BICUBIC;
+  const int flags = filter | SWS_FULL_CHR_H_INT | SWS_ACCURATE_RND | SWS_BITEXACT;
   constexpr int kOne = 1 << 16;
   const auto format = static_cast<AVPixelFormat>(frame.format);
   scaler_.reset(Av().sws_getCachedContext(scaler_.release(), frame.width, frame.height, format,
-                                          frame.width, frame.height, target, kFlags, nullptr,
+                                          frame.width, frame.height, target, flags, nullptr,
                                           nullptr, nullptr));
   uint8_t* const planes[4] = {static_cast<uint8_t*>(out)};
   const int strides[4] = {(target == AV_PIX_FMT_RGB24 ? 3 : 6) * frame.width};

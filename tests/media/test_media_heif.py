@@ -78,9 +78,9 @@ def test_it_is_turned_upright_once(media, tmp_path, suffix, options, orientation
 def test_a_crop_may_lie_anywhere(media, tmp_path):
     path = save(SOURCE, tmp_path / "a.heic")  # Of 132 x 78, with a crop to its odd sides.
     data = bytearray(path.read_bytes())
-    struct.pack_into(">8i", data, data.index(b"clap") + 4, 40, 1, 30, 1, 24, 1, -28, 2)
+    struct.pack_into(">8i", data, data.index(b"clap") + 4, 100, 1, 60, 1, 14, 1, -10, 2)
     path.write_bytes(data)
-    check(media, path, SOURCE.crop((70, 10, 110, 40)))
+    check(media, path, SOURCE.crop((30, 4, 130, 64)))
 
 
 def test_of_several_pictures_the_main_one_is_taken(media, tmp_path):
