@@ -101,6 +101,8 @@ class HeifReader {
         bytes_(file.Read(0, layout.end)),
         context_(Heif().heif_context_alloc()) {
     if (!context_) throw std::bad_alloc();
+    const std::string& references = layout.plain_references;
+    bytes_.replace(layout.references_offset, references.size(), references);
     Heif().heif_context_set_max_decoding_threads(context_.get(), TileThreads(layout));
     Check(Heif().heif_context_read_from_memory_without_copy(context_.get(), bytes_.data(),
                                                             bytes_.size(), nullptr));
@@ -110,9 +112,8 @@ class HeifReader {
   }
 
   AlphaImage Read() {
-    const int pictures = Heif().heif_context_get_number_of_top_level_images(context_.get());
-    if (pictures > 1) {
-      Notice("{}: only the main one of its {} pictures is used", file_.name(), pictures);
+    if (layout_.pictures > 1) {
+      Notice("{}: only the main one of its {} pictures is used", file_.name(), layout_.pictures);
     }
     Decode();
     const AvPointer<AVFrame> frame = Own(Av().av_frame_alloc());

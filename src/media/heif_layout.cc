@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <initializer_list>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,20 +16,22 @@ namespace {
 
 struct HeifBox {
   std::string type;
+  int64_t offset = 0;
   int64_t start = 0;  // Of its content.
   int64_t end = 0;
 };
 
-constexpr int kVersionBytes = 4;  // With the flags.
+constexpr int kVersionBytes = 4;            // With the flags.
+constexpr int64_t kMaxListBytes = 1 << 20;  // A grid of 256 x 256 tiles takes less.
 
 [[noreturn]] void FailHeifBox(const MediaFile& file, std::string_view type) {
   Fail("{}: the picture is truncated or damaged: it has no valid {} box", file.name(), type);
 }
 
 bool HasBrand(ByteReader& bytes, std::initializer_list<std::string_view> brands) {
-  constexpr int64_t kMaxListBytes = 256;
+  constexpr int64_t kMaxBrandBytes = 256;
   if (!bytes.Has(4, "ftyp")) return false;
-  for (int64_t at = 8; at < std::min(bytes.Big(0, 4), kMaxListBytes); at += 4) {
+  for (int64_t at = 8; at < std::min(bytes.Big(0, 4), kMaxBrandBytes); at += 4) {
     if (std::ranges::any_of(brands, [&](auto brand) { return bytes.Has(at, brand); })) return true;
   }
   return false;
@@ -41,7 +44,7 @@ std::vector<HeifBox> ListBoxes(ByteReader& bytes, int64_t at, int64_t end) {
   while (at + 8 <= end && boxes.size() < kMaxBoxes) {
     const int64_t stated = bytes.Big(at, 4);
     const int64_t size = stated == 0 ? end - at : stated == 1 ? bytes.Big(at + 9, 7) : stated;
-    HeifBox box = {bytes.file().Read(at + 4, 4), at + (stated == 1 ? 16 : 8), at + size};
+    HeifBox box = {bytes.file().Read(at + 4, 4), at, at + (stated == 1 ? 16 : 8), at + size};
     if (box.type == "meta" || box.type == "mdat") bytes.RequireSize(box.end);
     if (box.end < box.start || box.end > end) break;
     at = box.end;
@@ -128,16 +131,15 @@ void ReadItem(ByteReader& bytes, const std::vector<const HeifBox*>& properties, 
 
 // For each item: its number, and the places of its properties, counted from 1.
 void ReadItems(ByteReader& bytes, const HeifBox& map, const std::vector<HeifBox>& properties,
-               int64_t primary, HeifLayout& layout) {
-  constexpr int64_t kMaxMapBytes = 1 << 20;  // A grid of 256 x 256 tiles takes less.
-  if (map.end - map.start > kMaxMapBytes) FailHeifBox(bytes.file(), map.type);
+               int64_t primary, std::set<int64_t>& pictures, HeifLayout& layout) {
+  if (map.end - map.start > kMaxListBytes) FailHeifBox(bytes.file(), map.type);
   ByteReader entries(bytes.file());  // Its own window, since the properties lie elsewhere.
   const int number_bytes = entries.Byte(map.start) == 0 ? 2 : 4;
   const int place_bytes = (entries.Byte(map.start + 3) & 1) + 1;
   const int64_t place_mask = place_bytes == 1 ? 0x7F : 0x7FFF;
   int64_t at = map.start + kVersionBytes + 4;
   for (int64_t items = entries.Big(at - 4, 4); items > 0 && at < map.end; --items) {
-    const bool is_primary = entries.Big(at, number_bytes) == primary;
+    const int64_t item = entries.Big(at, number_bytes);
     at += number_bytes;
     std::vector<const HeifBox*> own;
     for (int count = entries.Byte(at++); count > 0; --count, at += place_bytes) {
@@ -145,8 +147,79 @@ void ReadItems(ByteReader& bytes, const HeifBox& map, const std::vector<HeifBox>
       if (place > std::ssize(properties)) FailHeifBox(bytes.file(), map.type);
       if (place > 0) own.push_back(&properties[place - 1]);
     }
-    ReadItem(bytes, own, is_primary, layout);
+    ReadItem(bytes, own, item == primary, layout);
+    if (std::ranges::count(own, "ispe", &HeifBox::type) > 0) pictures.insert(item);
   }
+}
+
+// "dimg" names an item's tiles; "auxl", "thmb" and "cdsc" name what it is the alpha or the like,
+// the thumbnail, or the metadata of.
+struct ItemReference {
+  std::string type;
+  int64_t from = 0;
+  std::vector<int64_t> to;
+};
+
+std::vector<ItemReference> ReadReferences(ByteReader& bytes, const HeifBox& list, int width) {
+  if (list.end - list.start > kMaxListBytes) FailHeifBox(bytes.file(), list.type);
+  std::vector<ItemReference> references;
+  for (const HeifBox& box : ListBoxes(bytes, list.start + kVersionBytes, list.end)) {
+    ItemReference reference = {box.type, bytes.Big(box.start, width)};
+    for (int64_t at = box.start + width + 2; at + width <= box.end; at += width) {
+      reference.to.push_back(bytes.Big(at, width));
+    }
+    references.push_back(std::move(reference));
+  }
+  return references;
+}
+
+std::string BigEndian(uint64_t value, int width) {
+  std::string bytes;
+  while (width-- > 0) bytes += static_cast<char>(value >> 8 * width);
+  return bytes;
+}
+
+std::string WriteBox(std::string_view type, const std::string& content) {
+  return BigEndian(8 + content.size(), 4).append(type).append(content);
+}
+
+// Without metadata, and with one target for each alpha and the like: the primary picture or a tile.
+std::string WritePlainReferences(std::vector<ItemReference> references, int64_t primary,
+                                 int width) {
+  std::set<int64_t> needed = {primary};
+  for (const auto& [type, from, to] : references) {
+    if (type == "dimg" && from == primary) needed.insert(to.begin(), to.end());
+  }
+  std::string list = BigEndian(width == 2 ? 0 : 1 << 24, kVersionBytes);
+  for (auto& [type, from, to] : references) {
+    if (type == "auxl" || type == "thmb") {
+      std::erase_if(to, [&](int64_t item) { return !needed.contains(item); });
+      if (std::ranges::count(to, primary) > 0) to = {primary};
+    }
+    if (type == "cdsc" || to.empty()) continue;
+    std::string content = BigEndian(from, width) + BigEndian(to.size(), 2);
+    for (const int64_t item : to) content += BigEndian(item, width);
+    list += WriteBox(type, content);
+  }
+  return WriteBox("iref", list);
+}
+
+// Takes out of `pictures` those that are part of another, or another version of the primary one.
+void FollowReferences(ByteReader& bytes, const HeifBox& list, int64_t primary,
+                      std::set<int64_t>& pictures, HeifLayout& layout) {
+  const int width = bytes.Byte(list.start) == 0 ? 2 : 4;  // Of an item's number.
+  std::vector<ItemReference> references = ReadReferences(bytes, list, width);
+  for (const auto& [type, from, to] : references) {
+    if (type == "auxl" || type == "thmb") pictures.erase(from);
+    if (type != "dimg") continue;
+    for (const int64_t item : to) pictures.erase(item == primary ? from : item);
+  }
+  // Nothing else may move, so filler takes up what is saved, if that is enough for a box.
+  const std::string plain = WritePlainReferences(std::move(references), primary, width);
+  const int64_t filler = list.end - list.offset - std::ssize(plain) - 8;
+  if (filler < 0) return;
+  layout.references_offset = list.offset;
+  layout.plain_references = plain + WriteBox("free", std::string(filler, '\0'));
 }
 
 }  // namespace
@@ -166,9 +239,14 @@ HeifLayout ReadHeifLayout(ByteReader& bytes) {
   const HeifBox ipco = FindBox(bytes, lists, "ipco");
   const std::vector<HeifBox> properties = ListBoxes(bytes, ipco.start, ipco.end);
   HeifLayout layout = {.is_animated = IsHeifSequence(bytes), .end = outer.back().end};
+  std::set<int64_t> pictures;
   for (const HeifBox& box : lists) {
-    if (box.type == "ipma") ReadItems(bytes, box, properties, primary, layout);
+    if (box.type == "ipma") ReadItems(bytes, box, properties, primary, pictures, layout);
   }
+  if (const auto list = std::ranges::find(inner, "iref", &HeifBox::type); list != inner.end()) {
+    FollowReferences(bytes, *list, primary, pictures, layout);
+  }
+  layout.pictures = static_cast<int>(pictures.size());
   return layout;
 }
 

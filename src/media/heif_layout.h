@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "media/byte_reader.h"
 #include "media/orientation.h"
@@ -25,6 +26,12 @@ struct HeifLayout {
   bool is_deep = false;  // Over 8 bits.
   bool has_alpha = false;
 
+  // Bytes to put in the place of its list of references, which leave out all that the primary
+  // picture does not need. libheif before 1.18 refuses those of iOS 18's photographs.
+  int64_t references_offset = 0;
+  std::string plain_references;
+
+  int pictures = 0;  // That stand alone: several in a burst.
   bool is_tiled = false;
   bool is_animated = false;
   int64_t end = 0;  // Of its boxes. Phones append notes of their own.

@@ -8,7 +8,7 @@ namespace culet {
 // clang-format off
 #define CULET_HEIF_FUNCTIONS(F) \
   F(heif_init) F(heif_context_alloc) F(heif_context_free) \
-  F(heif_context_get_number_of_top_level_images) F(heif_context_get_primary_image_handle) \
+  F(heif_context_get_primary_image_handle) \
   F(heif_context_read_from_memory_without_copy) F(heif_context_set_max_decoding_threads) \
   F(heif_decode_image) F(heif_decoding_options_alloc) F(heif_decoding_options_free) \
   F(heif_image_get_bits_per_pixel_range) F(heif_image_get_chroma_format) \

@@ -66,8 +66,11 @@ std::string SmallestAvif() {
                                  BoxOf("imir", "\1") + BoxOf("clap", crop);
   const std::string lists =
       BoxOf("ipco", properties) + BoxOf("ipma", Zeros(7) + "\1\0\1\5\1\2\3\4\5"s);
+  const std::string references = Zeros(4) + BoxOf("auxl", "\0\2\0\2\0\1\0\3"s) +
+                                 BoxOf("dimg", "\0\3\0\1\0\1"s) + BoxOf("cdsc", "\0\4\0\1\0\1"s);
   return BoxOf("ftyp", "avif" + Zeros(4)) +
-         BoxOf("meta", Zeros(4) + BoxOf("pitm", Zeros(5) + "\1") + BoxOf("iprp", lists));
+         BoxOf("meta", Zeros(4) + BoxOf("pitm", Zeros(5) + "\1") + BoxOf("iref", references) +
+                           BoxOf("iprp", lists));
 }
 
 std::vector<std::string> PictureSeeds() {
@@ -91,6 +94,8 @@ void RunPictureHeader(std::string_view input) {
   Require(heif.left >= 0 && heif.left + heif.width <= heif.full_width && heif.top >= 0 &&
               heif.top + heif.height <= heif.full_height,
           "a crop lies within its picture");
+  Require(heif.references_offset + std::ssize(heif.plain_references) <= heif.end,
+          "the references that are put in fit the file");
 }
 
 std::vector<std::string> DataUrlSeeds() {

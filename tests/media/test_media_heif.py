@@ -92,6 +92,37 @@ def test_of_several_pictures_the_main_one_is_taken(media, tmp_path):
     assert "main one of its 2 pictures" in answer.notices
 
 
+def with_second_targets(data):
+    """As iOS 18 has alpha, thumbnails and metadata also refer to an item that is no picture."""
+
+    def box_at(mark):
+        start = data.index(mark) - 4
+        return start, start + int.from_bytes(data[start : start + 4])
+
+    (meta, meta_end), (start, end) = box_at(b"meta"), box_at(b"iref")
+    references = list(struct.iter_unpack(">I4s3H", data[start + 12 : end]))
+    assert {reference[1] for reference in references} == {b"auxl", b"thmb", b"cdsc"}
+    exif = next(source for _, kind, source, _, _ in references if kind == b"cdsc")
+    longer = data[start + 4 : start + 12] + b"".join(
+        struct.pack(">I4s4H", 16, kind, source, 2, exif, target)
+        for _, kind, source, _, target in references
+    )
+    content = data[meta + 4 : start] + (4 + len(longer)).to_bytes(4) + longer + data[end:meta_end]
+    # Offsets count from the start of the file, so the pixels stay where they are.
+    return data[: meta + 4] + b"free" + data[meta + 8 :] + (4 + len(content)).to_bytes(4) + content
+
+
+def test_the_references_of_ios_18_do_not_stop_an_older_libheif(media, tmp_path):
+    veiled = SOURCE.copy()
+    veiled.putalpha(128)
+    veiled.getexif()[ORIENTATION] = 1
+    path = save(veiled, tmp_path / "a.heic", thumbnails=[32], exif=veiled.getexif().tobytes())
+    wanted = media.ask("picture", path).pictures[0]
+    assert np.abs(wanted.astype(int) - SOURCE).mean() > 20
+    path.write_bytes(with_second_targets(path.read_bytes()))
+    check(media, path, wanted)
+
+
 def test_an_animation_is_a_picture_and_a_video_but_a_still_is_no_video(media, tmp_path):
     first, *rest = map(Image.fromarray, numbered_frames(5)[1:])
     path = save(first, tmp_path / "a.avif", append_images=rest, duration=500)
