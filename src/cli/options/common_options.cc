@@ -73,9 +73,9 @@ void AddMedia(OptionTable& command, PromptArguments& prompt) {
     };
     section.Value(name, "FILE", help, store).repeatable = true;
   };
-  add_file("--image", ContentPart::Kind::kImage, "JPEG, PNG, WebP, GIF, BMP or TIFF");
-  add_file("--video", ContentPart::Kind::kVideo, "MP4, MOV, WebM, MKV or GIF");
-  add_file("--audio", ContentPart::Kind::kAudio, "WAV, MP3, FLAC, Ogg or M4A");
+  add_file("--image", ContentPart::Kind::kImage, "JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP or TIFF");
+  add_file("--video", ContentPart::Kind::kVideo, "MP4, MOV, WebM, MKV, AVI, GIF and more");
+  add_file("--audio", ContentPart::Kind::kAudio, "WAV, MP3, FLAC, Ogg, M4A and more");
   add_file("--pdf", ContentPart::Kind::kDocument, "Each page's picture and text");
   AddRequestTopic(section, Topic::kMedia, prompt);
 }
