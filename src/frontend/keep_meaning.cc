@@ -92,6 +92,7 @@ Messages InOrderOfCalls(Messages results, const std::vector<ToolCall>& calls) {
   for (size_t i = 0; i < calls.size(); ++i) places[calls[i].id].push_back(i);
   std::vector<std::optional<ChatMessage>> slots(calls.size());
   Messages strays;
+  Messages afterwards;  // More results of the last call, which can be taken for no other's.
   for (ChatMessage& result : results) {
     const auto found = places.find(result.tool_call_id);
     if (found == places.end()) {
@@ -103,6 +104,10 @@ Messages InOrderOfCalls(Messages results, const std::vector<ToolCall>& calls) {
     std::optional<ChatMessage>& slot = slots[left.front()];
     if (!slot) {
       slot = std::move(result);
+      continue;
+    }
+    if (&slot == &slots.back()) {
+      afterwards.push_back(std::move(result));
       continue;
     }
     for (ChatMessage* each : {&*slot, &result}) {  // More of the same call's result.
@@ -124,6 +129,7 @@ Messages InOrderOfCalls(Messages results, const std::vector<ToolCall>& calls) {
     }
     ordered.push_back(std::move(*slot));
   }
+  std::ranges::move(afterwards, std::back_inserter(ordered));
   std::move(stray, strays.end(), std::back_inserter(ordered));
   return ordered;
 }

@@ -257,7 +257,7 @@ class Fetcher {
         "cannot get {} from {}: {}.\nWays forward:\n  - if the model is gated or private, set "
         "HF_TOKEN to a token that may read it\n    (https://huggingface.co/settings/tokens)\n  - "
         "give {} a local GGUF file, or a folder of safetensors or MLX\n  - try the bundled sample, "
-        "which needs no download: {}",
+        "which needs no download: {}, or `culet demo`",
         name_.repository, settings_.endpoint, cause, Spell("model"), Spell("model", "sample"));
   }
 

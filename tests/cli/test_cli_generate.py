@@ -141,7 +141,7 @@ def test_a_request_may_give_one_stop_string(culet, scripted, json_file):
         {"draft_width": 17},
         {"tool_choice": "required"},
         {"temperature": "hot"},
-        {"max_tokens": -1},
+        {"max_tokens": -3},
         {"stop": [1]},
     ],
 )
