@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -46,16 +47,21 @@ ContentPart ReadMediaPart(const JsonField& field, std::string_view type, Kind ki
   return part;
 }
 
-ContentPart ReadPart(const JsonField& part) {
+std::optional<Kind> KindOfPart(std::string_view type) {
   constexpr std::pair<std::string_view, Kind> kMediaTypes[] = {
       {"image", Kind::kImage},       {"image_url", Kind::kImage},   {"audio", Kind::kAudio},
       {"input_audio", Kind::kAudio}, {"audio_url", Kind::kAudio},   {"video", Kind::kVideo},
       {"video_url", Kind::kVideo},   {"input_video", Kind::kVideo}, {"file", Kind::kDocument}};
+  for (const auto& [name, kind] : kMediaTypes) {
+    if (type == name) return kind;
+  }
+  return std::nullopt;
+}
+
+ContentPart ReadPart(const JsonField& part) {
   const std::string type = part["type"].StringOr("text");
   if (type == "text" || type == "refusal") return {Kind::kText, part[type].String()};
-  for (const auto& [name, kind] : kMediaTypes) {
-    if (type == name) return ReadMediaPart(part, type, kind);
-  }
+  if (const std::optional<Kind> kind = KindOfPart(type)) return ReadMediaPart(part, type, *kind);
   part["type"].Refuse("text, image_url, input_audio, audio_url, video_url or file");
 }
 
@@ -87,11 +93,11 @@ ToolCall ReadCall(const JsonField& call) {
 // Other servers' messages carry content in other members, which must not vanish. The rest is a
 // client's bookkeeping, which must not end a conversation.
 void CheckOtherMembers(const JsonField& message, std::set<std::string>& reported) {
-  constexpr std::string_view kKnown[] = {
-      "role",      "content",       "parts",          "images",       "refusal",
-      "name",      "reasoning",     "thinking",       "tool_calls",   "reasoning_content",
-      "tool_name", "function_call", "tool_responses", "tool_call_id", "cache_control",
-      "id"};
+  constexpr std::string_view kKnown[] = {"role",         "content",       "parts",
+                                         "images",       "refusal",       "name",
+                                         "reasoning",    "tool_calls",    "reasoning_content",
+                                         "tool_name",    "function_call", "tool_responses",
+                                         "tool_call_id", "cache_control", "id"};
   constexpr std::string_view kContent[] = {"text",
                                            "image",
                                            "image_url",
@@ -106,7 +112,10 @@ void CheckOtherMembers(const JsonField& message, std::set<std::string>& reported
                                            "attachments",
                                            "experimental_attachments"};
   for (const auto& [name, value] : message.value().get_ref<const Json::object_t&>()) {
-    if (HoldsNothing(value) || std::ranges::count(kKnown, name) > 0) continue;
+    const bool is_read =
+        std::ranges::count(kKnown, name) > 0 || (name == "thinking" && value.is_string());
+    if (is_read || HoldsNothing(value) || (name == "text" && value == message["content"].value()))
+      continue;
     const bool is_users_sound = name == "audio" && message["role"].value() != "assistant";
     if (is_users_sound || std::ranges::count(kContent, name) > 0) {
       Fail("{}: a message has no such field; give it as a part of `content`", message[name].path());
@@ -117,30 +126,52 @@ void CheckOtherMembers(const JsonField& message, std::set<std::string>& reported
   }
 }
 
+std::string TextOfParts(const std::vector<ContentPart>& parts) {
+  std::string text;
+  for (const ContentPart& part : parts) text += part.kind == Kind::kText ? part.text : "";
+  return text;
+}
+
+// Beside `content`, `parts` is a client's own view of the message, which repeats it.
+void AddOtherParts(const JsonField& field, std::vector<ContentPart>& parts) {
+  const JsonField others = field["parts"];
+  if (others.value() == field["content"].value()) return;
+  std::vector<ContentPart> more;
+  for (const JsonField& other : others.Items()) {
+    const std::string type = other["type"].StringOr("text");
+    if (type == "text" || KindOfPart(type) ||
+        (type != "step-start" && HoldsNothing(field["content"].value()))) {
+      more.push_back(ReadPart(other));
+    } else if (type != "step-start") {
+      Warn("{}: the model does not see a part of the type '{:.60}'", other.path(), type);
+    }
+  }
+  const bool repeats = TextOfParts(more) == TextOfParts(parts);
+  for (ContentPart& part : more) {
+    if (!repeats || part.kind != Kind::kText) parts.push_back(std::move(part));
+  }
+}
+
+// As Ollama has it, or as a part.
+ContentPart ReadListedPicture(const JsonField& image) {
+  if (image.value().is_object()) return ReadMediaPart(image, "image_url", Kind::kImage);
+  return {.kind = Kind::kImage, .text = AsDataUrl(image.String()), .field = image.path()};
+}
+
 void ReadContent(const JsonField& field, ChatMessage& message) {
-  const bool has_parts = !HoldsNothing(field["parts"].value());
-  const JsonField content = field[has_parts ? "parts" : "content"];
+  const JsonField content = field["content"];
   if (content.value().is_string()) {
     message.parts.push_back({Kind::kText, content.String()});
   } else if (content.value().is_array()) {
     message.parts = content.List(ReadPart);
     message.content_is_list = true;
-  } else if (message.role == "tool") {
+  } else if (message.role == "tool" && HoldsNothing(field["parts"].value())) {
     message.json_content = DumpJson(content.value());
   } else if (!content.value().is_null()) {
     content.Refuse("a string or a list of parts");
   }
-  // Clients that send both repeat the text.
-  if (const JsonField other = field["content"]; has_parts && !HoldsNothing(other.value())) {
-    std::string text;
-    for (const ContentPart& part : message.parts) text += part.kind == Kind::kText ? part.text : "";
-    if (other.value() != text) content.Refuse("nothing beside a different `content`");
-  }
-  std::vector<ContentPart> pictures;  // As Ollama has them.
-  for (const JsonField& image : field["images"].Items()) {
-    pictures.push_back(
-        {.kind = Kind::kImage, .text = AsDataUrl(image.String()), .field = image.path()});
-  }
+  AddOtherParts(field, message.parts);
+  const std::vector<ContentPart> pictures = field["images"].List(ReadListedPicture);
   message.parts.insert(message.parts.begin(), pictures.begin(), pictures.end());
   if (std::string refusal = field["refusal"].StringOr(""); !refusal.empty()) {
     message.parts.push_back({Kind::kText, std::move(refusal)});
@@ -150,9 +181,11 @@ void ReadContent(const JsonField& field, ChatMessage& message) {
 ChatMessage ReadMessage(const JsonField& field) {
   ChatMessage message = {.role = ReadRole(field["role"])};
   ReadContent(field, message);
-  for (const char* name : {"reasoning", "reasoning_content", "thinking"}) {
+  for (const char* name : {"reasoning", "reasoning_content"}) {
     if (message.reasoning.empty()) message.reasoning = field[name].StringOr("");
   }
+  if (message.reasoning.empty() && field["thinking"].value().is_string())
+    message.reasoning = field["thinking"].String();
   message.tool_calls = field["tool_calls"].List(ReadCall);
   if (const JsonField call = field["function_call"];
       !HoldsNothing(call.value()) && message.tool_calls.empty()) {
@@ -243,13 +276,15 @@ std::string ReadArguments(const JsonField& arguments) {
   if (!arguments.value().is_string()) return arguments.ObjectText();
   const std::string text = arguments.String();
   if (TrimSpace(text).empty()) return {};
-  Json parsed;
   try {
-    parsed = ParseJson(text, arguments.path());
+    Json parsed = ParseJson(text, arguments.path());
+    if (parsed.is_string()) parsed = ParseJson(parsed.get<std::string>(), arguments.path());
+    return JsonField(parsed, arguments.path()).ObjectText();
   } catch (const Error&) {  // A stream may have sent a call that was then cut off.
-    Warn("{}: they are not whole JSON, so the model sees the call with none", arguments.path());
+    Warn("{}: they are no whole JSON object, so the model sees the call with none",
+         arguments.path());
+    return {};
   }
-  return JsonField(parsed, arguments.path()).ObjectText();
 }
 
 std::string AsDataUrl(std::string data) {

@@ -13,6 +13,8 @@
 namespace culet {
 namespace {
 
+constexpr size_t kMaxBiasedTextBytes = 4096;
+
 void CheckBiases(std::span<const TokenBias> biases, int vocabulary_size) {
   // Leading zeros give one id any number of keys.
   if (std::ssize(biases) > vocabulary_size) {
@@ -31,7 +33,7 @@ PreparedPrompt BuildWithoutOldTurns(ChatRequest& chat, const PromptBuilder& buil
   const int limit = options.max_tokens.value_or(kMaxInt);
   PromptOptions trial = options;
   std::optional<PreparedPrompt> fitting;
-  size_t dropped = 0;
+  size_t dropped = DropOldTurns(chat, 0, builder.tokenizer());
   while (!fitting) {
     const int target = limit - (dropped == 0 ? 1 : std::clamp(reply_tokens, 1, limit / 4 + 1));
     trial.max_tokens = target;
@@ -72,7 +74,15 @@ PreparedPrompt BuildPrompt(Conversation conversation, const PromptBuilder& build
 
 Request CompileRequest(const Conversation& conversation, const Tokenizer& tokenizer) {
   Request request = conversation.request;
-  CheckBiases(request.sampling.logit_bias, tokenizer.size());
+  std::vector<TokenBias>& biases = request.sampling.logit_bias;
+  for (const auto& [text, bias] : conversation.biased_texts) {
+    if (text.size() > kMaxBiasedTextBytes)
+      RefuseField("logit_bias", fmt::format("for texts of at most {} bytes", kMaxBiasedTextBytes),
+                  text);
+    for (const TokenId id : tokenizer.Encode(text)) biases.push_back({id, bias});
+    if (std::ssize(biases) > tokenizer.size()) break;
+  }
+  CheckBiases(biases, tokenizer.size());
   if (conversation.rules.empty()) return request;
   OutputRules rules = conversation.rules;
   const bool form_is_fixed =

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "engine/prompt/prompt_builder.h"
 #include "engine/request/request.h"
@@ -39,6 +41,7 @@ struct Conversation {
   ChatRequest chat;
   AttachedFiles files;
   Request request;  // How to generate. It has no prompt, grammar or callbacks yet.
+  std::vector<std::pair<std::string, float>> biased_texts;  // Each token of one gets its bias.
   OutputRules rules;
   int choices = 1;
   bool stream = false;

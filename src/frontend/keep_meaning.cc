@@ -1,14 +1,15 @@
 #include "frontend/keep_meaning.h"
 
 #include <algorithm>
-#include <deque>
 #include <iterator>
-#include <map>
 #include <optional>
 #include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "frontend/tool_results.h"
+#include "text/chat/chat_formats.h"
+#include "text/special_tokens.h"
 
 namespace culet {
 namespace {
@@ -16,14 +17,6 @@ namespace {
 using Messages = std::vector<ChatMessage>;
 
 bool IsText(const ContentPart& part) { return part.kind == ContentPart::Kind::kText; }
-
-bool IsByModel(const ChatMessage& message) {
-  return message.role == "assistant" || message.role == "model";
-}
-
-bool AwaitsResults(const ChatMessage& message) {
-  return !message.tool_calls.empty() && message.tool_responses.empty();
-}
 
 // A blank line goes between texts that bring no gap of their own.
 void JoinText(std::string& text, const std::string& more) {
@@ -51,15 +44,25 @@ void JoinTexts(ChatMessage& message) {
   message.parts = std::move(joined);
 }
 
+// As the template does, cuts a thought that a client has left before an answer, an unclosed one to
+// the end. The template would also cut where the answer only speaks of a marker.
+void CutThought(std::string& text) {
+  const std::string opener = std::string(special::kChannelOpen).append(special::kThoughtLabel);
+  const size_t start = std::min(text.find_first_not_of(" \n"), text.size());
+  if (text.compare(start, opener.size(), opener) != 0) return;
+  const size_t close = text.find(special::kChannelClose);
+  text.erase(0, close == std::string::npos ? close : close + special::kChannelClose.size());
+}
+
 // The template has no place for names. A lone assistant needs none, and would learn to write it.
 void NameSpeakers(Messages& messages) {
   std::set<std::string> assistants;
   for (const ChatMessage& message : messages) {
-    if (IsByModel(message) && !message.name.empty()) assistants.insert(message.name);
+    if (IsModelMessage(message) && !message.name.empty()) assistants.insert(message.name);
   }
   for (ChatMessage& message : messages) {
     if (message.name.empty() || message.role == "tool") continue;
-    if (IsByModel(message) && (assistants.size() < 2 || message.parts.empty())) continue;
+    if (IsModelMessage(message) && (assistants.size() < 2 || message.parts.empty())) continue;
     message.parts.insert(message.parts.begin(), {ContentPart::Kind::kText, message.name + ": "});
   }
 }
@@ -74,82 +77,44 @@ void JoinAnswers(Messages& messages) {
   for (ChatMessage& message : messages) {
     ChatMessage* last = joined.empty() ? nullptr : &joined.back();
     if (last == nullptr || last->role != "assistant" || message.role != "assistant" ||
-        !last->tool_calls.empty() || !last->tool_responses.empty()) {
+        !last->tool_responses.empty()) {
       joined.push_back(std::move(message));
       continue;
     }
     JoinText(last->reasoning, message.reasoning);
     MoveParts(message, *last);
-    last->tool_calls = std::move(message.tool_calls);
+    std::ranges::move(message.tool_calls, std::back_inserter(last->tool_calls));
     last->tool_responses = std::move(message.tool_responses);
   }
   messages = std::move(joined);
 }
 
-// Gemma's results carry no ids: the first belongs to the first call, and so on.
-Messages InOrderOfCalls(Messages results, const std::vector<ToolCall>& calls) {
-  std::map<std::string_view, std::deque<size_t>> places;  // Some clients give all calls one id.
-  for (size_t i = 0; i < calls.size(); ++i) places[calls[i].id].push_back(i);
-  std::vector<std::optional<ChatMessage>> slots(calls.size());
-  Messages strays;
-  Messages afterwards;  // More results of the last call, which can be taken for no other's.
-  for (ChatMessage& result : results) {
-    const auto found = places.find(result.tool_call_id);
-    if (found == places.end()) {
-      strays.push_back(std::move(result));
-      continue;
+// The template writes a message's text after its calls' results, and runs the next answer into it.
+void JoinAcrossResults(Messages& messages) {
+  ChatMessage* caller = nullptr;
+  for (ChatMessage& message : messages) {
+    if (message.role == "tool") continue;
+    const bool answers = message.role == "assistant";
+    if (answers && caller != nullptr && message.tool_calls.empty() && !message.parts.empty()) {
+      MoveParts(message, *caller);
+      message.parts = std::exchange(caller->parts, {});
     }
-    std::deque<size_t>& left = found->second;
-    if (slots[left.front()] && left.size() > 1) left.pop_front();
-    std::optional<ChatMessage>& slot = slots[left.front()];
-    if (!slot) {
-      slot = std::move(result);
-      continue;
-    }
-    if (&slot == &slots.back()) {
-      afterwards.push_back(std::move(result));
-      continue;
-    }
-    for (ChatMessage* each : {&*slot, &result}) {  // More of the same call's result.
-      if (each->json_content.empty()) continue;
-      each->parts = {{ContentPart::Kind::kText, std::exchange(each->json_content, {})}};
-    }
-    MoveParts(result, *slot);
+    caller = answers ? &message : nullptr;
   }
-  // Results with no known id take the free places in turn. A place before a result cannot stay
-  // empty.
-  while (!slots.empty() && !slots.back()) slots.pop_back();
-  Messages ordered;
-  auto stray = strays.begin();
-  for (std::optional<ChatMessage>& slot : slots) {
-    if (!slot && stray != strays.end()) slot = std::move(*stray++);
-    if (!slot) {
-      slot = TextMessage("tool", "(no result)");
-      slot->tool_call_id = calls[ordered.size()].id;
-    }
-    ordered.push_back(std::move(*slot));
-  }
-  std::ranges::move(afterwards, std::back_inserter(ordered));
-  std::move(stray, strays.end(), std::back_inserter(ordered));
-  return ordered;
 }
 
-// Results go straight after their calls, before whatever came between.
-void OrderResults(Messages& messages) {
-  Messages ordered;
-  for (auto next = messages.begin(); next != messages.end();) {
-    ordered.push_back(std::move(*next++));
-    if (!AwaitsResults(ordered.back())) continue;
-    Messages results;
-    Messages others;
-    for (; next != messages.end() && !IsByModel(*next) && next->tool_calls.empty(); ++next) {
-      (next->role == "tool" ? results : others).push_back(std::move(*next));
-    }
-    results = InOrderOfCalls(std::move(results), ordered.back().tool_calls);
-    std::ranges::move(results, std::back_inserter(ordered));
-    std::ranges::move(others, std::back_inserter(ordered));
+// The system turn holds only text, so its media open the user's.
+void MoveSystemMedia(Messages& messages) {
+  if (!IsSystemMessage(messages[0]) || std::ranges::all_of(messages[0].parts, IsText)) return;
+  if (messages.size() == 1 || messages[1].role != "user") {
+    messages.insert(messages.begin() + 1, {.role = "user"});
   }
-  messages = std::move(ordered);
+  std::vector<ContentPart> media;
+  for (ContentPart& part : std::exchange(messages[0].parts, {})) {
+    (IsText(part) ? messages[0].parts : media).push_back(std::move(part));
+  }
+  std::ranges::move(messages[1].parts, std::back_inserter(media));
+  messages[1].parts = std::move(media);
 }
 
 void PrepareToContinue(ChatRequest& chat) {
@@ -170,11 +135,22 @@ void PrepareToContinue(ChatRequest& chat) {
 }  // namespace
 
 void KeepMeaning(ChatRequest& chat) {
-  NameSpeakers(chat.messages);
-  JoinAnswers(chat.messages);
-  OrderResults(chat.messages);
-  for (ChatMessage& message : chat.messages) JoinTexts(message);
-  if (chat.continue_final_message && !chat.messages.empty()) PrepareToContinue(chat);
+  Messages& messages = chat.messages;
+  if (messages.empty()) return;
+  for (ChatMessage& message : messages) {
+    if (!IsModelMessage(message) || (chat.continue_final_message && &message == &messages.back()))
+      continue;
+    for (ContentPart& part : message.parts) {
+      if (IsText(part)) CutThought(part.text);
+    }
+  }
+  NameSpeakers(messages);
+  JoinAnswers(messages);
+  PairResults(messages);
+  JoinAcrossResults(messages);
+  MoveSystemMedia(messages);
+  for (ChatMessage& message : messages) JoinTexts(message);
+  if (chat.continue_final_message) PrepareToContinue(chat);
 }
 
 }  // namespace culet

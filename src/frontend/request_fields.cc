@@ -89,9 +89,13 @@ std::optional<int> LimitOf(const JsonField& count) {
   return limit < 0 ? std::nullopt : std::optional(limit);
 }
 
+// Clients send several names for it at once, and a limit that one of them states holds.
 void ReadOutputLimit(const JsonField& count, Conversation& conversation) {
-  conversation.request.max_tokens = LimitOf(count);
-  conversation.wants_no_output_limit = !conversation.request.max_tokens;
+  if (const std::optional<int> limit = LimitOf(count)) {
+    conversation.request.max_tokens = limit;
+  } else {
+    conversation.wants_no_output_limit = true;
+  }
 }
 
 void ReadThinkingBudget(const JsonField& count, Conversation& conversation) {
@@ -123,26 +127,37 @@ void ReadStops(const JsonField& given, Conversation& conversation) {
   }
 }
 
-// llama.cpp's clients send a list of pairs, and false for a token that must not come.
+// llama.cpp's clients send a list of pairs, which may hold texts, and false for a token that must
+// not come.
 void ReadLogitBias(const JsonField& given, Conversation& conversation) {
   constexpr float kBan = -1e4F;
   const Json& value = given.value();
   std::vector<TokenBias>& biases = conversation.request.sampling.logit_bias = {};
+  conversation.biased_texts.clear();
+  const auto amount = [&](const std::string& key, const Json& bias) {
+    if (bias == false) return kBan;
+    CheckField(RealField("", "", -kLargestBias, kLargestBias), {bias, given.path() + "." + key});
+    return bias.get<float>();
+  };
   const auto add = [&](const std::string& key, const Json& bias) {
     TokenId id = -1;
     const char* end = key.data() + key.size();
     if (std::from_chars(key.data(), end, id).ptr != end || id < 0 || key[0] == '-') {
       RefuseField(given.path(), "keyed by token ids", key);
     }
-    if (bias == false) return biases.push_back({id, kBan});
-    CheckField(RealField("", "", -kLargestBias, kLargestBias), {bias, given.path() + "." + key});
-    biases.push_back({id, bias.get<float>()});
+    biases.push_back({id, amount(key, bias)});
   };
   const auto is_pair = [](const Json& item) { return item.is_array() && item.size() == 2; };
   if (value.is_object()) {
     for (const auto& [key, bias] : value.get_ref<const Json::object_t&>()) add(key, bias);
   } else if (value.is_array() && std::all_of(value.begin(), value.end(), is_pair)) {
-    for (const Json& pair : value) add(DumpJson(pair[0]), pair[1]);
+    for (const Json& pair : value) {
+      if (!pair[0].is_string()) {
+        add(DumpJson(pair[0]), pair[1]);
+        continue;
+      }
+      conversation.biased_texts.emplace_back(pair[0].get<std::string>(), amount("text", pair[1]));
+    }
   } else {
     RefuseField(given.path(), "an object of token ids and numbers", value);
   }

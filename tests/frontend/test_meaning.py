@@ -47,6 +47,8 @@ def random_conversation(rng):
         calls = [call(name, text(rng)) for name in ids]
         messages.append(says("assistant", *parts(), tool_calls=calls))
         messages += [result(name, *parts(media=True)) for name in rng.sample(ids, len(ids))]
+        if rng.random() < 0.5:
+            messages.append(says("assistant", *parts()))
         messages.append(says("user", *parts()))
     return messages
 
@@ -111,6 +113,16 @@ def calling(arguments):
     return [*HELLO, says("assistant", tool_calls=[made]), result("a", "2 C")]
 
 
+def two_tools(first_id, second_id, *results):
+    calls = [
+        {"id": first_id, "function": {"name": "f"}},
+        {"id": second_id, "function": {"name": "g"}},
+    ]
+    return [*HELLO, says("assistant", tool_calls=calls), *({"role": "tool"} | r for r in results)]
+
+
+PAIRED = two_tools("1", "2", result("1", "F"), result("2", "G"))
+
 # Messages, and plainer ones that say the same.
 SAME = {
     "images": (
@@ -137,6 +149,29 @@ SAME = {
         [*HELLO, says("assistant", "<|channel>thought\nhm<channel|>no"), *HELLO],
         ANSWER,
     ),
+    "an unclosed thought": (
+        [*HELLO, says("assistant", "<|channel>thought\nhm"), says("assistant", "no"), *HELLO],
+        ANSWER,
+    ),
+    "a client's own view": (
+        [HELLO[0] | {"text": "hello", "thinking": True, "parts": [{"type": "step-start"}]}],
+        HELLO,
+    ),
+    "a picture in the system message": (
+        [says("system", "s", PICTURE), *HELLO],
+        [says("system", "s"), says("user", PICTURE, "hello")],
+    ),
+    "arguments that are no object": (calling("[1]"), calling("{}")),
+    "arguments quoted twice": (calling(json.dumps('{"a": 1}')), calling('{"a": 1}')),
+    "results by name": (
+        two_tools("", "", {"name": "g", "content": "G"}, {"tool_name": "f", "content": "F"}),
+        PAIRED,
+    ),
+    "results with ids of their own": (
+        two_tools("1", "2", result("x", "F"), result("y", "G")),
+        PAIRED,
+    ),
+    "results by order": (two_tools("1", "2", {"content": "F"}, {"content": "G"}), PAIRED),
     "bookkeeping": ([*HELLO, ANSWER[1] | {"annotations": [], "created": 5}, *HELLO], ANSWER),
     "a call that was cut off": (calling('{"city":'), calling("{}")),
     "a function call": (
@@ -203,6 +238,13 @@ def test_truncation_drops_the_oldest_turns_only_if_they_do_not_fit(server, part)
     assert (
         same["usage"]["input_tokens_details"]["cached_tokens"] == cut["usage"]["input_tokens"] - 1
     )
+
+
+def test_truncation_gets_past_more_pictures_than_a_prompt_may_have(server):
+    shown = [says("user", picture(random.Random(1))), says("assistant", "a")] * 520
+    body = routes.to_responses({"messages": [*shown, *HELLO], "max_tokens": 1, "image_tokens": 70})
+    reply = server.post("/v1/responses", body | {"truncation": "auto"})
+    assert reply["usage"]["input_tokens"] > routes.CONTEXT - 200
 
 
 def test_truncation_never_cuts_the_question(server):

@@ -36,6 +36,49 @@ CONVERSATIONS = {
         {"messages": [*TWO_CALLS, result("b", "35 C"), says("user", "stop"), result("a", "2 C")]},
         ["2 C", "35 C", "stop"],
     ),
+    "a call with no result": (
+        {"messages": [*TWO_CALLS, says("user", "stop")]},
+        ["(no result)", "(no result)", "<turn|>\n<|turn>user\nstop"],
+    ),
+    "a result with no call": (
+        {"messages": [*HELLO, result("a", "2 C")]},
+        ["user\nResult of an earlier tool call:\n2 C"],
+    ),
+    "a late result": (
+        {
+            "messages": [
+                *TWO_CALLS,
+                result("b", "35 C"),
+                says("assistant", "Hot."),
+                result("a", "2 C"),
+            ]
+        },
+        ["(no result)", "35 C", "Hot.", "user\nResult of a call to w:\n2 C"],
+    ),
+    "calls in two messages": (
+        {
+            "messages": [
+                *HELLO,
+                says("assistant", tool_calls=[call("a", "Oslo")]),
+                says("assistant", tool_calls=[call("b", "Rome")]),
+                result("b", "35 C"),
+                result("a", "2 C"),
+            ]
+        },
+        ["Oslo", "<tool_call|><|tool_call>", "Rome", "2 C", "35 C"],
+    ),
+    "texts around a result": (
+        {
+            "messages": [
+                *HELLO,
+                says("assistant", "Total: 12", tool_calls=[call("a", "Oslo")]),
+                result("a", "2 C"),
+                says("assistant", "34 items"),
+                *HELLO,
+            ]
+        },
+        ["2 C", "Total: 12\n\n34 items"],
+    ),
     "a line break between parts": (
         {"messages": [says("user", "Total: 12\n", "34 items were lost.")]},
         ["Total: 12\n34 items"],

@@ -40,6 +40,12 @@ def test_a_negative_limit_is_none(serve, limit):
     assert reply["usage"]["total_tokens"] == 64
 
 
+def test_a_stated_limit_holds_beside_one_that_says_none(noise):
+    assert (
+        noise.chat(ignore_eos=True, max_tokens=2, n_predict=-1)["usage"]["completion_tokens"] == 2
+    )
+
+
 @pytest.mark.parametrize(("seed", "replies"), [(-1, 6), (2**32 - 1, 6), (-2, 1), (0, 1)])
 def test_the_seed_that_stands_for_none_is_fresh_each_time(noise, seed, replies):
     def draw():
@@ -55,6 +61,9 @@ def test_biases_may_be_pairs_and_false_bans_a_token(noise):
 
     usual = first()
     assert first(logit_bias=[[77, 100]]) == 77 != usual
+    assert [first(logit_bias=[["q", 100]])] == noise.post("/tokenize", {"prompt": "q"})["tokens"][
+        1:
+    ]
     assert usual != first(logit_bias=[[usual, False]]) == first(logit_bias={usual: False})
 
 

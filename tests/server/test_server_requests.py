@@ -43,7 +43,7 @@ def test_the_documented_bounds_are_those_enforced(noise, path):
         (CHAT, {"messages": None}, "messages"),
         (CHAT, {"messages": []}, "messages"),
         (CHAT, {"messages": [{"role": "user", "content": 5}]}, "messages[0].content"),
-        (CHAT, {"messages": [{"role": "tool", "content": "x"}]}, "messages[0]"),
+        (CHAT, {"messages": [{"content": "x"}]}, "messages[0].role"),
         (CHAT, {"stream_options": {"include_usage": 1}}, "stream_options.include_usage"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities"),
         (CHAT, {"best_of": 2}, "best_of"),

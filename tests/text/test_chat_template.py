@@ -4,7 +4,6 @@ import copy
 import functools
 import json
 import random
-import re
 
 import conversations
 import pytest
@@ -38,23 +37,18 @@ def render(variant, body):
     )
 
 
-def with_only_opening_thoughts(body):
-    """Hides from the template the markers that it would cut at, but that open no answer."""
-
-    def hide(text):
-        thought = re.match(r"[ \n]*<\|channel>thought\n.*?(<channel\|>|\Z)", text, re.S)
-        return text[thought.end() if thought else 0 :].replace("channel", HIDDEN)
-
+def with_markers_hidden(body):
+    """The template would cut an answer where it spells a marker."""
     body = copy.deepcopy(body)
     for message in body["messages"]:
         content = message.get("content")
         if message["role"] not in ("assistant", "model") or not content:
             continue
         if isinstance(content, str):
-            message["content"] = hide(content)
+            message["content"] = content.replace("channel", HIDDEN)
         for part in content if isinstance(content, list) else []:
             if "text" in part:
-                part["text"] = hide(part["text"])
+                part["text"] = part["text"].replace("channel", HIDDEN)
     return body
 
 
@@ -84,7 +78,7 @@ def test_generated_conversations_equal_the_template(driver, variant):
     mended = with_ids = 0
     for index in range(300):
         body = conversations.conversation(rng)
-        prepared = with_only_opening_thoughts(body)
+        prepared = with_markers_hidden(body)
         expected = render_mended(variant, prepared)
         mended += expected != render(variant, prepared)
         ours = driver(FORMATS[variant], with_arguments_as_text(body) if index % 2 else body)
@@ -254,7 +248,7 @@ def test_text_never_becomes_a_control_token(driver, place):
     ours = driver("large", body)
     harmless = reference_ids(render("31B", full_conversation(None, "")))
     assert [t for t in ours["ids"] if t in special] == [t for t in harmless if t in special]
-    expected = render("31B", with_only_opening_thoughts(body))
+    expected = render("31B", with_markers_hidden(body))
     assert driver("decode", ours["ids"]) == expected.replace(HIDDEN, "channel")
     assert "".join(names) in ours["text"]
 
@@ -288,7 +282,7 @@ def calling(arguments):
             {"messages": [{"role": "user", "content": [{"type": "hologram"}]}]},
             "messages[0].content[0].type: expected text",
         ),
-        (calling("[1]"), "function.arguments: expected a JSON object, found [1]"),
+        (calling([1]), "function.arguments: expected a JSON object, found [1]"),
         ({"messages": [QUESTION], "tools": [{"type": "search"}]}, "tools[0].type: expected"),
         (
             {"messages": [QUESTION], "chat_template_kwargs": {"enable_thinking": "yes"}},

@@ -12,6 +12,7 @@ constexpr size_t kMaxNotices = 32;
 
 std::string SpellForClient(std::string_view name, std::string_view value) {
   if (name == "raw") return "/v1/completions";
+  if (name == "video") return "the video parts of /v1/chat/completions";
   return SpellInBody(name).value_or("the server's " + SpellAsFlag(name, value));
 }
 

@@ -108,7 +108,7 @@ struct PromptPiece {
 // Joined, the pieces equal what Google's template of 9 July 2026 writes, except that
 //  - tool schemas that it cannot express are first rewritten (text/schema/tool_schema.h),
 //  - a model turn is opened after a last message with both text and answered calls,
-//  - only a thought that opens an answer is cut from it, and any other marker there is text,
+//  - an earlier answer is not cut where it spells a marker,
 //  - a message that is to be continued is written as the model would have, with all its spaces,
 //  - what it would drop (a tool result that follows no call, media in the system turn) is refused.
 std::vector<PromptPiece> RenderChat(const ChatRequest& request, ChatFormat format);

@@ -1,5 +1,4 @@
 // Gemma 4's chat format, after Google's template of 9 July 2026.
-#include <algorithm>
 #include <span>
 #include <unordered_map>
 
@@ -22,17 +21,6 @@ std::string_view Placeholder(Kind kind) {
   return kind == Kind::kVideo   ? special::kVideo
          : kind == Kind::kAudio ? special::kAudio
                                 : special::kImage;
-}
-
-// Cuts the thought that a client has left before an answer, an unclosed one to the end. The
-// template would cut at any marker, also where the answer only speaks of one.
-std::string_view WithoutThought(std::string_view text) {
-  const std::string opener = std::string(special::kChannelOpen).append(special::kThoughtLabel);
-  if (!text.substr(std::min(text.find_first_not_of(" \n"), text.size())).starts_with(opener)) {
-    return text;
-  }
-  const size_t close = text.find(special::kChannelClose);
-  return close == std::string_view::npos ? "" : text.substr(close + special::kChannelClose.size());
 }
 
 std::string_view NameOrUnknown(std::string_view name) { return name.empty() ? "unknown" : name; }
@@ -111,14 +99,14 @@ class Renderer {
       out_.Text("\n").Control(special::kChannelClose);
     }
     if (continues) {
-if (opens && message.reasoning.empty()) WriteEmptyThought();
+      if (opens && message.reasoning.empty()) WriteEmptyThought();
       for (const ContentPart& part : message.parts) out_.Text(part.text);
       return at + 1;
     }
     for (const ToolCall& call : message.tool_calls) WriteCall(call, out_);
     const size_t next = WriteResults(at);
     const bool answered = next > at + 1 || !message.tool_responses.empty();
-    const bool has_content = WriteContent(message, by_model);
+    const bool has_content = WriteContent(message);
 
     const bool last = next == messages_.size();
     ending_ = Ending::kBetweenTurns;
@@ -166,7 +154,7 @@ if (opens && message.reasoning.empty()) WriteEmptyThought();
   }
 
   // Returns whether there was any.
-  bool WriteContent(const ChatMessage& message, bool by_model) {
+  bool WriteContent(const ChatMessage& message) {
     bool wrote = false;
     for (const ContentPart& part : message.parts) {
       if (part.kind != Kind::kText) {
@@ -174,7 +162,7 @@ if (opens && message.reasoning.empty()) WriteEmptyThought();
         wrote = true;
         continue;
       }
-      const std::string_view trimmed = TrimSpace(by_model ? WithoutThought(part.text) : part.text);
+      const std::string_view trimmed = TrimSpace(part.text);
       out_.Text(trimmed);
       wrote = wrote || !trimmed.empty();
     }
@@ -183,7 +171,9 @@ if (opens && message.reasoning.empty()) WriteEmptyThought();
 
   void WriteEmptyThought() {
     if (format_ != ChatFormat::kGemma4Large || request_.enable_thinking) return;
-    out_.Control(special::kChannelOpen).Text(special::kThoughtLabel).Control(special::kChannelClose);
+    out_.Control(special::kChannelOpen)
+        .Text(special::kThoughtLabel)
+        .Control(special::kChannelClose);
   }
 
   // After results and text the template closes the turn and opens none. Here that ending is
@@ -192,7 +182,7 @@ if (opens && message.reasoning.empty()) WriteEmptyThought();
     if (ending_ == Ending::kBetweenTurns) {
       out_.Control(special::kTurnOpen).Text("model\n");
       WriteEmptyThought();
-} else if (ending_ == Ending::kAfterResults && request_.enable_thinking) {
+    } else if (ending_ == Ending::kAfterResults && request_.enable_thinking) {
       out_.Control(special::kChannelOpen).Text(special::kThoughtLabel);
     }
   }
