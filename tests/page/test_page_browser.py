@@ -213,6 +213,48 @@ def test_markdown_is_rendered_as_markdown_it_renders_it(visit, sample, browser):
     assert chat.show("```c\nint open;").locator("pre").text_content() == "int open;"
 
 
+FORMULAS = [
+    r"$a_1 * b_1 * c_{i,j} \, \{x\}$",
+    r"$ x^* + y^* \_ $",
+    r"$$\sum_{i} a_i \\ *b* \$$$",
+    r"\(a*b*c \! _d_\)",
+    r"\[ |x|_1 + \|y\|_2 \]",
+    "$$\n\\begin{aligned}\n  a &= b \\\\\n- c *d*\n\n+ e\n\\end{aligned}\n$$",
+    "\\[\n1. x\n> y\n# z\n\\]",
+    "\\begin{align*}\na &= b \\\\\n- c\n\\end{align*}",
+]
+
+
+def test_latex_stays_as_it_was_written(visit, sample):
+    chat = visit(sample)
+    answer = chat.show("".join(f"**So:** {each} *holds*\n\n" for each in FORMULAS[:5]))
+    assert answer.locator("p").all_text_contents() == [f"So: {each} holds" for each in FORMULAS[:5]]
+    assert (answer.locator("strong").count(), answer.locator("em").count()) == (5, 5)
+    for frame in ("Then\n{}\n\n- item\n\n", "1. Step\n{}\n\n"):
+        answer = chat.show("".join(frame.format(each) for each in FORMULAS))
+        shown = answer.locator(".formula").all_text_contents()
+        assert shown == [
+            each.replace("\n  ", "\n") if "Step" in frame else each for each in FORMULAS
+        ]
+        assert answer.locator("li").count() == len(FORMULAS)
+
+    cells = [FORMULAS[4], "$|a|$", "$5", "10$"]
+    answer = chat.show("| a | b |\n|-|-|\n| {} | {} |\n| {} | {} |".format(*cells))
+    assert answer.locator("td").all_text_contents() == cells
+
+    prices = "$5 and *then* $10, **$5**-**$10**, $5 or `$x_1$`, \\$a *b* c\\$\n\n- A: $$\n- B: $$"
+    answer = chat.show(prices)
+    assert (
+        answer.locator("p").first.text_content() == "$5 and then $10, $5-$10, $5 or $x_1$, $a b c$"
+    )
+    assert [answer.locator(tag).count() for tag in (".formula", "em", "strong", "li")] == [
+        0,
+        2,
+        2,
+        2,
+    ]
+
+
 def test_markup_stays_text(visit, sample):
     chat = visit(sample)
     markup = (
@@ -228,7 +270,17 @@ def test_markup_stays_text(visit, sample):
     chat.set(max_tokens=1)
     chat.ask(markup)
     assert chat.text(".question p") == markup
-    for stutter in [">", "- ", "*a ", "[", "`a``", "|-"]:  # As from a model stuck in a loop.
+    for stutter in [
+        ">",
+        "- ",
+        "*a ",
+        "[",
+        "`a``",
+        "|-",
+        "\\(",
+        "$a ",
+        "\\[\n",
+    ]:  # As from a model stuck in a loop.
         assert chat.show(stutter * 3000 + "end").text_content().endswith("end")
 
 

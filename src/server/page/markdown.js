@@ -11,8 +11,20 @@ function element(tag, children = [], properties = {}) {
 
 // Inline text
 
+// LaTeX is shown as it was written. Single dollars hug their formula, and no digit follows the
+// second, so prices are not one. Spaces may lie inside both, around what is plainly a formula.
+const FORMULA = [
+  /\\\([^]*?\\\)/,
+  /\\\[[^]*?\\\]/,
+  /\\begin\{(?<environment>[a-zA-Z]+\*?)\}[^]*?\\end\{\k<environment>\}/,
+  /\$\$(?:\\[^]|[^\\`])+?\$\$/,
+  /\$(?![\s$])(?:\\[^]|[^\\$`])+(?<!\s)\$(?!\d)/,
+  /\$ (?=[^$\n]*[\\_^=])(?:\\.|[^\\$`\n])+ \$(?!\d)/,
+].map((pattern) => pattern.source).join("|");
+
 const INLINE = new RegExp(
   [
+    new RegExp(`(?<formula>${FORMULA})`),
     /\\(?<escaped>[!-/:-@[-`{-~])/,
     /(?<!`)(?<ticks>`+)(?!`)(?<code>[^]*?[^`])\k<ticks>(?!`)/,
     /!?\[(?<label>(?:[^[\]]|\[[^[\]]*\])*)\]\((?<target>(?:[^\s()]|\([^\s()]*\))*)(?: +"[^"]*")?\)/,
@@ -68,7 +80,8 @@ function closeEmphasis(openers, closer) {
 
 // A picture becomes a link, since showing it would tell its host what the model wrote.
 function inlineNode(match, inLink) {
-  const { escaped, code, label, target, angled, bare, lineBreak } = match.groups;
+  const { formula, escaped, code, label, target, angled, bare, lineBreak } = match.groups;
+  if (formula) return element("span", [formula], { className: "formula" });
   if (escaped) return escaped;
   if (lineBreak) return element("br");
   if (code) return element("code", [code.replaceAll("\n", " ").replace(/^ (.+) $/, "$1")]);
@@ -111,6 +124,19 @@ const indentOf = (line) => line.search(/[^ ]|$/);
 const dedent = (line, width) => line.slice(Math.min(width, indentOf(line)));
 const startsBlock = (line) => [FENCE, HEADING, RULE, QUOTE, ITEM].some((kind) => kind.test(line));
 
+// The line after the one at `at`, or after the formula that it opens. A formula's lines may be
+// blank, or look like a list or a table.
+function afterLine(lines, at) {
+  const rest = lines[at].replace(INLINE, (found) => (found === "\\[" ? found : "x")).trim();
+  const opener = /^(?:\$\$|\\\[|\\begin\{[a-zA-Z]+\*?\})/.exec(rest)?.[0] ?? /(?<=: )\$\$$|\\\[$/.exec(rest)?.[0];
+  if (!opener || (ITEM.test(lines[at]) && opener === "$$")) return at + 1;
+  const closer = opener.replace("[", "]").replace("\\begin", "\\end");
+  for (let end = at + 1; end < lines.length && !FENCE.test(lines[end]); end++) {
+    if (lines[end].includes(closer)) return end + 1;
+  }
+  return at + 1;
+}
+
 // A fence that is still open, as it is while streaming, runs to the end.
 function readCode(lines, start) {
   const [, indent, fence, language] = FENCE.exec(lines[start]) ?? [];
@@ -147,11 +173,11 @@ function readItem(lines, start, depth) {
   const [marker, indent] = ITEM.exec(lines[start]);
   const inner = [lines[start].slice(marker.length)];
   let end = start + 1;
-  for (; end < lines.length; end++) {
+  while (end < lines.length) {
     const line = lines[end];
     const continues = !isBlank(lines[end - 1]) && !startsBlock(line);
     if (!isBlank(line) && indentOf(line) < indent.length + 2 && !continues) break;
-    inner.push(dedent(line, marker.length));
+    for (const next = afterLine(lines, end); end < next; end++) inner.push(dedent(lines[end], marker.length));
   }
   return [element("li", renderBlocks(inner, depth + 1)), end];
 }
@@ -171,22 +197,32 @@ function readList(lines, start, depth) {
   return [list, end];
 }
 
-function cellsOf(line) {
-  const cells = line.trim().replace(/^\||(?<!\\)\|$/g, "").split(/(?<!\\)\|/);
-  return cells.map((cell) => cell.trim().replaceAll("\\|", "|"));
+const BAR = /\\\||\|/g;
+const BAR_OR_FORMULA = new RegExp(`${FORMULA}|${BAR.source}`, "g");
+
+function splitRow(line, marks) {
+  const row = line.trim().replace(/^\||(?<!\\)\|$/g, "");
+  const marked = row.replace(marks, (found) => (found === "|" ? "\n" : found === "\\|" ? "|" : found));
+  return marked.split("\n").map((cell) => cell.trim());
+}
+
+// A bar in a formula belongs to it, unless the row would then lack cells.
+function cellsOf(line, columns) {
+  const cells = splitRow(line, BAR_OR_FORMULA);
+  return cells.length >= columns ? cells : splitRow(line, BAR);
 }
 
 function startsTable(lines, at) {
   if (!lines[at].includes("|") || !lines[at + 1]?.includes("|")) return false;
-  const rules = cellsOf(lines[at + 1]);
-  return rules.length === cellsOf(lines[at]).length && rules.every((rule) => /^:?-+:?$/.test(rule));
+  const rules = splitRow(lines[at + 1], BAR);
+  return rules.length === cellsOf(lines[at], rules.length).length && rules.every((rule) => /^:?-+:?$/.test(rule));
 }
 
 function readTable(lines, start) {
   if (!startsTable(lines, start)) return;
-  const rules = cellsOf(lines[start + 1]);
+  const rules = splitRow(lines[start + 1], BAR);
   const row = (line, tag) => {
-    const cells = cellsOf(line);
+    const cells = cellsOf(line, rules.length);
     while (cells.length < rules.length) cells.push("");
     return element("tr", cells.map((text, column) => {
       const cell = element(tag, [renderInline(text)]);
@@ -203,10 +239,13 @@ function readTable(lines, start) {
 
 function readParagraph(lines, start) {
   const interrupts = (at) => isBlank(lines[at]) || startsBlock(lines[at]) || startsTable(lines, at);
-  let end = start + 1;
-  while (end < lines.length && !interrupts(end)) end++;
-  const text = lines.slice(start, end).map((line) => line.trim()).join("\n");
-  return [element("p", [renderInline(text)]), end];
+  const kept = [];
+  let end = start;
+  do {
+    kept.push(lines[end].trim());
+    for (const next = afterLine(lines, end++); end < next; end++) kept.push(lines[end]);
+  } while (end < lines.length && !interrupts(end));
+  return [element("p", [renderInline(kept.join("\n"))]), end];
 }
 
 const READERS = [readCode, readHeading, readRule, readQuote, readList, readTable, readParagraph];
