@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/file_size_limit.h"
 #include "base/output_file.h"
 
 namespace culet {
@@ -64,6 +65,7 @@ bool MappedCopy::Save(std::span<const std::byte> data) const {
   std::error_code error;
   fs::create_directories(path_.parent_path(), error);
   if (error) Fail("cannot create {}: {}", path_.parent_path().string(), error.message());
+  CheckFileSizeLimit(path_, data.size() + description_.size());  // Before others make way for it.
   if (!MakeRoom(data.size() + description_.size())) return false;
 
   OutputFile file(path_, data.size() + description_.size(), OutputFile::Readers::kOwner);

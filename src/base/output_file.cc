@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/file_size_limit.h"
 #include "base/memory.h"
 
 namespace culet {
@@ -36,6 +37,7 @@ int WriteAll(int descriptor, std::span<const std::byte> bytes) {
 OutputFile::OutputFile(std::filesystem::path path, uint64_t expected_bytes, Readers readers)
     : path_(std::move(path)),
       partial_(fmt::format("{}.partial-{:08x}", path_.string(), std::random_device()())) {
+  CheckFileSizeLimit(path_, expected_bytes);
   std::error_code error;
   const uint64_t room =
       std::filesystem::space(path_.has_parent_path() ? path_.parent_path() : ".", error).available;
@@ -59,6 +61,7 @@ void OutputFile::FailWith(int cause) const {
 
 void OutputFile::Write(std::span<const std::byte> bytes) {
   written_ += bytes.size();
+  CheckFileSizeLimit(path_, written_);
   if (const int cause = WriteAll(file_, bytes)) FailWith(cause);
 }
 

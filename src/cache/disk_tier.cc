@@ -44,6 +44,7 @@ DiskTier::DiskTier(DiskOptions options, PageStore& store)
     : options_(std::move(options)), store_(store), queue_(QueueBytes(options_.page_bytes)) {
   MakeFolder(options_.folder);
   ReadFolder();
+  written_bytes_ = bytes_;
   KeepToTheLimit();
 }
 
@@ -114,9 +115,10 @@ void DiskTier::Touch(Entry& entry, KvKind kind) {
 void DiskTier::Delete(int64_t last_use) {
   const File file = std::move(files_.extract(last_use).mapped());
   bytes_ -= file.bytes;
-  queue_.Push([path = options_.folder / file.name] {
-    std::error_code ignored;
-    fs::remove(path, ignored);
+  queue_.Push([this, path = options_.folder / file.name, bytes = file.bytes, write = file.write] {
+    std::error_code error;
+    fs::remove(path, error);
+    if (!error && (write == nullptr || write->succeeded)) written_bytes_ -= bytes;
   });
   Entry* entry = file.entry;
   if (entry == nullptr) return;
@@ -141,6 +143,7 @@ void DiskTier::KeepToTheLimit() {
 
 bool DiskTier::Save(const Digest& parent, const PageContent& content, const Digest& digest,
                     KvKind kind, PageId page, Patience& patience) {
+  ForgetFailedWrites();
   if (const auto found = entries_.find(digest);
       found != entries_.end() && found->second.Has(kind)) {
     Touch(found->second, kind);
@@ -150,15 +153,67 @@ bool DiskTier::Save(const Digest& parent, const PageContent& content, const Dige
   const auto bytes = std::make_shared<std::vector<std::byte>>(options_.page_bytes[kind]);
   store_.Read(kind, page, *bytes);
   PageLabel label = {options_.key, kind, parent, content};
-  Enter(label).unwritten[kind] = bytes;
+  Entry& entered = Enter(label);
+  entered.unwritten[kind] = bytes;
+  const auto write = std::make_shared<PageWrite>(PageWrite{digest, kind});
+  files_.at(entered.last_use[kind]).write = write;
   KeepToTheLimit();  // Before the write, so that the folder never passes it.
   if (const Entry* entry = Find(digest); entry != nullptr && entry->Has(kind)) {
-    queue_.Push(
-        [this, label = std::move(label), bytes] { WritePageFile(options_.folder, label, *bytes); },
-        bytes->size());
-    ++pages_saved_;
+    queue_.Push([this, label = std::move(label), bytes, write] { WritePage(label, *bytes, write); },
+                bytes->size());
   }
   return true;
+}
+
+void DiskTier::WritePage(const PageLabel& label, std::span<const std::byte> page,
+                         const std::shared_ptr<PageWrite>& write) {
+  try {
+    WritePageFile(options_.folder, label, page);
+  } catch (const std::exception&) {
+    ++pages_failed_;
+    const std::lock_guard lock(failures_mutex_);
+    while (!failures_.empty() && failures_.front().expired()) failures_.pop_front();
+    failures_.emplace_back(write);
+    throw;
+  }
+  write->succeeded = true;
+  written_bytes_ += PageFileBytes(label, page.size());
+  ++pages_saved_;
+  const std::lock_guard lock(failures_mutex_);
+  has_recovered_ = !failures_.empty();
+}
+
+// So that they are written again. Not while every write fails: a long sequence is saved in several
+// tries, and each would start over at its first page.
+void DiskTier::ForgetFailedWrites() {
+  std::deque<std::weak_ptr<PageWrite>> failures;
+  {
+    const std::lock_guard lock(failures_mutex_);
+    if (!std::exchange(has_recovered_, false)) return;
+    failures.swap(failures_);
+  }
+  for (const std::weak_ptr<PageWrite>& failure : failures) {
+    const std::shared_ptr<PageWrite> write = failure.lock();
+    const Entry* entry = write != nullptr ? Find(write->digest) : nullptr;
+    if (entry == nullptr || !entry->Has(write->kind)) continue;
+    const int64_t last_use = entry->last_use[write->kind];
+    if (files_.at(last_use).write == write) Delete(last_use);
+  }
+}
+
+void DiskTier::NotePoint(std::span<const std::pair<Digest, KvKind>> pages) {
+  std::vector<std::shared_ptr<PageWrite>> writes;
+  for (const auto& [digest, kind] : pages) {
+    const Entry* entry = Find(digest);
+    if (entry == nullptr || !entry->Has(kind)) {
+      ++points_lost_;
+      return;
+    }
+    if (const auto& write = files_.at(entry->last_use[kind]).write) writes.push_back(write);
+  }
+  queue_.Push([this, awaited = std::move(writes)] {
+    if (!std::ranges::all_of(awaited, &PageWrite::succeeded)) ++points_lost_;
+  });
 }
 
 std::function<void()> DiskTier::PrepareRead(const Entry& entry, KvKind kind) {

@@ -2,16 +2,20 @@
 // share a start share its files, and a new turn writes only its own pages.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <future>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -68,16 +72,32 @@ class DiskTier {
   // Deletes the page's files, unless other pages follow it.
   void Forget(const Digest& digest);
 
-  size_t bytes() const { return bytes_; }
+  // These pages, just saved, make a restore point. It counts as lost if the write of any fails.
+  void NotePoint(std::span<const std::pair<Digest, KvKind>> pages);
+  bool busy() const { return queue_.busy(); }
+  void WaitUntilIdle() { queue_.WaitUntilIdle(); }
+
+  // These count what has happened on the disk, and nothing that is still on its way there.
+  size_t bytes() const { return written_bytes_; }
   int64_t pages_saved() const { return pages_saved_; }
+  int64_t pages_failed() const { return pages_failed_; }
+  int64_t points_lost() const { return points_lost_; }
   int64_t pages_restored() const { return pages_restored_; }
 
  private:
+  // One page's way to the disk. Only the queue's thread uses `succeeded`.
+  struct PageWrite {
+    Digest digest{};
+    KvKind kind = KvKind::kGlobal;
+    bool succeeded = false;
+  };
+
   struct File {
     std::string name;
     size_t bytes = 0;
     Entry* entry = nullptr;  // Null for a foreign or damaged file.
     KvKind kind = KvKind::kGlobal;
+    std::shared_ptr<PageWrite> write;  // Null if it was there at the start.
   };
 
   // The page of one kind that was read last.
@@ -94,6 +114,10 @@ class DiskTier {
   void Touch(Entry& entry, KvKind kind);
   void Delete(int64_t last_use);
   void KeepToTheLimit();
+  // On the queue's thread.
+  void WritePage(const PageLabel& label, std::span<const std::byte> page,
+                 const std::shared_ptr<PageWrite>& write);
+  void ForgetFailedWrites();
 
   const DiskOptions options_;
   PageStore& store_;
@@ -101,8 +125,14 @@ class DiskTier {
   std::multimap<Digest, const Entry*> by_parent_;
   std::map<int64_t, File> files_;  // By last use.
   int64_t uses_ = 0;
-  size_t bytes_ = 0;
-  int64_t pages_saved_ = 0;
+  size_t bytes_ = 0;  // Of `files_`, written or not.
+  std::atomic<size_t> written_bytes_ = 0;
+  std::atomic<int64_t> pages_saved_ = 0;
+  std::atomic<int64_t> pages_failed_ = 0;
+  std::atomic<int64_t> points_lost_ = 0;
+  std::mutex failures_mutex_;
+  std::deque<std::weak_ptr<PageWrite>> failures_;
+  bool has_recovered_ = false;  // A write has succeeded since the first of those.
   int64_t pages_restored_ = 0;
   PerKind<Fetched> fetched_;  // The reading thread's, while there is one.
   // Last: their tasks use the members above.

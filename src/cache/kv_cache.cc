@@ -88,6 +88,7 @@ void KvCache::Save(bool may_wait) {
   while (RestorePoint* point = NextToGo(true)) {
     if (!Save(*point, patience)) return;
   }
+  if (may_wait) disk_->WaitUntilIdle();
 }
 
 // From the first page on, so that whatever part reaches the disk can be found there.
@@ -99,6 +100,7 @@ bool KvCache::Save(RestorePoint& point, Patience& patience) {
   const auto pages = static_cast<int>(path.size());
   const int first_sliding = std::min(geometry_.FirstPageKeptAt(point.position), pages - 1);
   if (disk_->CanHold({pages - first_sliding, pages})) {
+    std::vector<std::pair<Digest, KvKind>> saved;
     for (const PageNode* node : path) {
       for (const KvKind kind : {KvKind::kGlobal, KvKind::kSliding}) {
         const PageId page = node->pages[kind];
@@ -106,8 +108,12 @@ bool KvCache::Save(RestorePoint& point, Patience& patience) {
         if (!disk_->Save(node->parent_digest, node->content, node->digest, kind, page, patience)) {
           return false;
         }
+        saved.emplace_back(node->digest, kind);
       }
     }
+    disk_->NotePoint(saved);
+  } else {
+    ++points_lost_;
   }
   point.saved = true;
   return true;

@@ -40,7 +40,7 @@ class KvCache {
   void Clear();
 
   // Hands the likely restore points to the disk tier, ahead of their eviction: as much as it takes
-  // at once, or with `may_wait` all.
+  // at once, or with `may_wait` all, until they are written.
   void Save(bool may_wait);
 
   Retention retention() const { return retention_; }
@@ -50,7 +50,8 @@ class KvCache {
   // Those that sequences have computed or share and still hold, each counted once.
   PerKind<int> held_pages() const { return index_.held_pages(); }
   PerKind<int> cached_pages() const;
-  int64_t points_lost() const { return points_lost_; }  // To a disk that was behind.
+  // To a disk that was behind, too small or failing.
+  int64_t points_lost() const { return points_lost_ + (disk_ ? disk_->points_lost() : 0); }
 
  private:
   friend class SequenceCache;

@@ -33,11 +33,23 @@ void WriteQueue::Push(std::function<void()> task, size_t bytes) {
   const std::lock_guard lock(mutex_);
   tasks_.push_back({std::move(task), bytes});
   bytes_ += bytes;
+  ++unfinished_;
   changed_.notify_all();
+}
+
+bool WriteQueue::busy() const {
+  const std::lock_guard lock(mutex_);
+  return unfinished_ > 0;
+}
+
+void WriteQueue::WaitUntilIdle() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return unfinished_ == 0; });
 }
 
 void WriteQueue::Work() {
   bool failing = false;
+  auto quiet_until = std::chrono::steady_clock::time_point::min();
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return closing_ || !tasks_.empty(); });
@@ -49,11 +61,16 @@ void WriteQueue::Work() {
       task.run();
       failing = failing && task.bytes == 0;
     } catch (const std::exception& error) {
-      if (!std::exchange(failing, true)) Warn("the disk cache is losing pages: {}", error.what());
+      const auto now = std::chrono::steady_clock::now();
+      if (!std::exchange(failing, true) && now >= quiet_until) {
+        quiet_until = now + std::chrono::minutes(1);
+        Warn("the disk cache is losing pages: {}", error.what());
+      }
     }
     task.run = nullptr;
     lock.lock();
     bytes_ -= task.bytes;
+    --unfinished_;
     changed_.notify_all();
   }
 }

@@ -26,8 +26,11 @@ class WriteQueue {
 
   // Returns false if there is still none when `patience` is spent. Takes the wait from it.
   bool WaitForRoom(size_t bytes, Patience& patience);
-  // A task that throws is lost. The first of a run of such failures gives a warning.
+  // A task that throws is lost. The first of a run of such failures gives a warning, at most one a
+  // minute.
   void Push(std::function<void()> task, size_t bytes = 0);
+  bool busy() const;
+  void WaitUntilIdle();
 
  private:
   struct Task {
@@ -38,10 +41,11 @@ class WriteQueue {
   void Work();
 
   const size_t max_bytes_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Task> tasks_;
   size_t bytes_ = 0;  // The task under way counts too.
+  size_t unfinished_ = 0;
   bool closing_ = false;
   std::thread thread_;
 };

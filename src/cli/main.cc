@@ -17,6 +17,15 @@ void Report(std::string_view label, std::string_view message) {
   WriteText(Stream::kError, fmt::format("culet: {}{}\n", label, message));
 }
 
+// A write beyond `ulimit -f` then fails like any other. Ignoring the signal would pass on to child
+// processes, whose output could then be cut short unnoticed.
+void SurviveFileSizeLimit() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGXFSZ, &action, nullptr);
+}
+
 int Main(int argc, char** argv) {
   try {
     const int status = RunCommandLine(argv[0], {argv + 1, argv + argc});
@@ -40,6 +49,7 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   culet::SetSpeller(culet::SpellAsFlag);
   std::signal(SIGPIPE, SIG_IGN);  // Write() sees a closed pipe, and the command winds down.
+  culet::SurviveFileSizeLimit();
   culet::SetLogSink([](culet::LogLevel level, std::string_view message) {
     culet::Report(level == culet::LogLevel::kWarning ? "warning: " : "", message);
   });

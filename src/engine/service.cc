@@ -22,6 +22,7 @@ namespace {
 
 // A router sends nothing to a replica that is not ready, so a failed reload cannot wait for that.
 constexpr std::chrono::seconds kReloadPause{5};
+constexpr std::chrono::milliseconds kDiskPollTime{20};
 constexpr double kLongestRetrySeconds = 60;
 
 EngineOptions ForService(EngineOptions options) {
@@ -196,6 +197,11 @@ class Service::State {
   Task NextTask() {
     std::unique_lock lock(mutex_);
     const auto is_wanted = [this] { return !accepted_.empty() || draining_; };
+    while (statistics_.engine.disk_is_busy && !changed_.wait_for(lock, kDiskPollTime, is_wanted)) {
+      lock.unlock();
+      Publish();
+      lock.lock();
+    }
     if (failure_ && statistics_.loads > 0) {
       changed_.wait_for(lock, kReloadPause, is_wanted);
     } else if (engine_ != nullptr && options_.idle_unload.count() > 0) {

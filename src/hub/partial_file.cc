@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/file_size_limit.h"
 #include "base/hash.h"
 #include "hub/names.h"
 
@@ -32,6 +33,7 @@ PartialFile::~PartialFile() {
 }
 
 void PartialFile::Append(std::string_view bytes) {
+  CheckFileSizeLimit(path_, size_ + bytes.size());
   while (!bytes.empty()) {
     const ssize_t count =
         pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(size_));

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <filesystem>
 #include <fstream>
@@ -133,6 +134,49 @@ TEST_F(Disk, AFolderThatCannotBeUsedIsAnErrorAtTheStartAndOneWarningLater) {
   }
   SetLogSink(before);
   EXPECT_EQ(warnings.size(), 1);
+}
+
+// With SIGXFSZ left as it is, as in a program that uses the library.
+TEST_F(Disk, OnlyWhatWasWrittenIsCountedAndTheRestIsWrittenOnceItCanBe) {
+  const LogSink before = SetLogSink([](LogLevel, std::string_view) {});
+  {
+    TinyCache tiny(200);
+    tiny.OpenDisk(folder_.path());
+    const DiskTier& disk = *tiny.cache.disk();
+    const auto save = [&](int length) {
+      tiny.Run(Counting(length));
+      tiny.cache.Save(true);
+    };
+    rlimit usual = {};
+    ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    const rlimit small = {16, usual.rlim_max};
+    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+    save(200);
+    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    EXPECT_TRUE(Files().empty());
+    EXPECT_EQ(disk.bytes(), 0);
+    EXPECT_EQ(disk.pages_saved(), 0);
+    EXPECT_EQ(disk.pages_failed(), 50 + 4);
+    EXPECT_EQ(tiny.cache.points_lost(), 1);
+
+    save(210);
+    save(220);
+    EXPECT_EQ(disk.bytes(), FolderBytes());
+    EXPECT_EQ(disk.pages_saved(), Files().size());
+  }
+  SetLogSink(before);
+  EXPECT_EQ(Serve({Counting(225)}), 220);
+}
+
+TEST_F(Disk, TheCountOfBytesFollowsDeletions) {
+  Serve({Counting(50, 9000)});
+  TinyCache tiny(60);
+  tiny.OpenDisk(folder_.path(), 30000);
+  EXPECT_EQ(tiny.cache.disk()->bytes(), FolderBytes());
+  for (int chat = 0; chat < 20; ++chat) tiny.Run(Counting(50, 100 * chat));
+  tiny.cache.Save(true);
+  EXPECT_GT(tiny.cache.disk()->pages_saved(), Files().size());
+  EXPECT_EQ(tiny.cache.disk()->bytes(), FolderBytes());
 }
 
 }  // namespace

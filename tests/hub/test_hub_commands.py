@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from tests.hub.mock_hub import Response
+from tests.server.serving import under_ulimit
 from tools.fixtures import write_fixture
 from tools.fixtures.drafters import write_drafter
 
@@ -29,6 +30,15 @@ def test_the_default_model_is_pulled_and_then_runs_with_no_network(culet, hub, t
     shutil.rmtree(tmp_path / "home")
     assert culet.json(*command, env=env)["tokens"] == expected
     assert len(hub.downloads()) == 1
+
+
+def test_a_file_size_limit_is_an_error_and_the_download_goes_on_later(culet, hub, tmp_path):
+    weights = bytes(range(256)) * 1000
+    hub.publish("a/b", {"model-Q4_0.gguf": weights})
+    env = hub.environment(tmp_path / "home")
+    limited = type(culet)(under_ulimit(culet.binary, "-f 100", tmp_path))
+    assert "ulimit -f" in limited.run("pull", "-m", "a/b", env=env, status=1).stderr
+    assert Path(culet.run("pull", "-m", "a/b", env=env).stdout.strip()).read_bytes() == weights
 
 
 def test_an_mlx_model_named_in_the_wrong_case_reads_a_long_file(culet, hub, tmp_path):

@@ -36,6 +36,14 @@ def cached(reply):
     return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
 
+def under_ulimit(binary, limit, folder):
+    """A script that runs the binary under that limit of the shell's."""
+    script = folder / "limited"
+    script.write_text(f'#!/bin/sh\nulimit {limit} && exec "{binary}" "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -105,6 +113,8 @@ class Served:
         if not self.process.stdout.closed:
             self.process.terminate()
             self.wait()
+
+    close = stop
 
     def kill(self):
         self.process.kill()

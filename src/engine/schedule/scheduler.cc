@@ -246,8 +246,10 @@ EngineStatistics Scheduler::statistics() const {
   attention.split_dispatches -= attention_before_.split_dispatches;
   attention.split_fallbacks -= attention_before_.split_fallbacks;
   if (const DiskTier* disk = cache_.disk()) {
+    statistics.disk_is_busy = disk->busy();  // First: if it is not, the counts below are final.
     statistics.disk_bytes = disk->bytes();
     statistics.counters.pages_saved = disk->pages_saved();
+    statistics.counters.pages_failed = disk->pages_failed();
     statistics.counters.pages_restored = disk->pages_restored();
     statistics.counters.points_lost = cache_.points_lost();
   }

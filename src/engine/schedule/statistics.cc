@@ -14,6 +14,7 @@ EngineCounters& EngineCounters::operator+=(const EngineCounters& later) {
   drafted_tokens += later.drafted_tokens;
   accepted_tokens += later.accepted_tokens;
   pages_saved += later.pages_saved;
+  pages_failed += later.pages_failed;
   pages_restored += later.pages_restored;
   points_lost += later.points_lost;
   attention.split_dispatches += later.attention.split_dispatches;

@@ -22,8 +22,10 @@ struct EngineCounters {
   int64_t drafted_tokens = 0;
   int64_t accepted_tokens = 0;
   int64_t pages_saved = 0;  // To disk.
+  int64_t pages_failed = 0;
   int64_t pages_restored = 0;
-  int64_t points_lost = 0;  // Restore points that went unsaved, since the disk was behind.
+  int64_t points_lost =
+      0;  // Restore points that went unsaved, since the disk was behind or failed.
   AttentionCounters attention;
 
   EngineCounters& operator+=(const EngineCounters& later);
@@ -40,6 +42,7 @@ struct EngineStatistics {
   double kv_usage = 0;         // The share of the room for pages that is in use: 1 is full.
   size_t memory_bytes = 0;     // All that counts against the budget, cached pages included.
   size_t disk_bytes = 0;
+  bool disk_is_busy = false;  // Its counts will change without a further step.
 
   EngineCounters counters;
 };

@@ -11,6 +11,7 @@
 #include "backend/device/devices.h"
 #include "backend/device/plugin.h"
 #include "base/error.h"
+#include "base/file_size_limit.h"
 #include "base/hash.h"
 #include "checkpoint/synthetic/synthetic.h"
 #include "engine/setup/device_comparison.h"
@@ -104,7 +105,7 @@ void RequireTrust(const device::Gpu& gpu, const Checkpoint& checkpoint,
   if (cache_folder.empty()) return;
   // Its name is all that is read. If it cannot be written, the check is only made again.
   std::filesystem::create_directories(file.parent_path(), ignored);
-  std::ofstream(file) << record;
+  if (FitsFileSizeLimit(record.size())) std::ofstream(file) << record;
 }
 
 }  // namespace culet

@@ -66,9 +66,11 @@ void AddEngineMetrics(const Snapshot& now, Page& page) {
   }
   page.Metric("culet_disk_cache_bytes", "Size of the cache on disk.").Value(engine.disk_bytes);
   page.Metric("culet_disk_pages_saved_total", "Pages written to it.").Value(counters.pages_saved);
+  page.Metric("culet_disk_pages_failed_total", "Pages whose write failed.")
+      .Value(counters.pages_failed);
   page.Metric("culet_disk_pages_restored_total", "Pages read from it.")
       .Value(counters.pages_restored);
-  page.Metric("culet_disk_points_lost_total", "Restore points evicted before it could take them.")
+  page.Metric("culet_disk_points_lost_total", "Restore points that it could not take.")
       .Value(counters.points_lost);
   page.Metric("culet_steps_total", "Steps of the engine.").Value(counters.steps);
   page.Metric("culet_preemptions_total", "Requests that were paused for want of memory.")
@@ -119,7 +121,7 @@ std::string Metrics::Render(const Snapshot& now) const {
   Page page;
   AddRouterMetrics(now, page);
   AddEngineMetrics(now, page);
-  page.Metric("culet_request_memory_bytes", "What bodies, decoded media and unsent answers hold.")
+  page.Metric("culet_request_memory_bytes", "What requests and their replies hold.")
       .Value(now.request_bytes);
   page.Metric("culet_request_memory_limit_bytes", "The limit on that.")
       .Value(now.request_limit_bytes);
