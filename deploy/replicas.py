@@ -168,8 +168,9 @@ class Fleet:
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._count_signal)
 
-    def _count_signal(self, *_: object) -> None:
-        self._stop_signals += 1
+    def _count_signal(self, number: int, _: object) -> None:
+        if number != signal.SIGHUP or not self._stop_signals:  # A closing terminal may send two.
+            self._stop_signals += 1
 
     def _tend_until(self, condition: Callable[[], bool]) -> bool:
         """False if a signal came first."""

@@ -20,8 +20,8 @@ FieldTable<ServerOptions> MakeServerFields() {
              {SwitchField("think", "Reason first, unless a request says otherwise"),
               Into<&ServerOptions::think>}});
   AddFields(table, Topic::kAccess,
-            {{NameField("api_key", "KEY", "Ask clients for this key. Default: CULET_API_KEY"),
-              Into<kAccess, &AccessOptions::api_key>},
+            {{list("api_key", "KEY", "Ask clients for such a key. Default: CULET_API_KEY"),
+              Into<kAccess, &AccessOptions::api_keys>},
              {list("allow_origin", "ORIGIN", "Let this site's pages call, or any with '*'"),
               Into<kAccess, &AccessOptions::origins>},
              {list("allow_host", "NAME", "Answer to this name too, or to any with '*'"),
@@ -30,17 +30,18 @@ FieldTable<ServerOptions> MakeServerFields() {
               Into<kMedia, &MediaPolicy::hosts>},
              {list("allow_media_folder", "FOLDER", "Read media from files in it"),
               Into<kMedia, &MediaPolicy::folders>}});
-  AddFields(table, Topic::kLimits,
-            {{CountField("max_connections", "Default: 1024", 1, 1 << 20),
-              Into<kHttp, &HttpOptions::max_connections>},
-             {BytesField("max_body", "Of one request. Default: 128M"),
-              Into<kHttp, &HttpOptions::max_body_bytes>},
-             {BytesField("request_memory", "Of --memory, for bodies and media. Default: up to 1G"),
-              Into<kHttp, &HttpOptions::request_memory_bytes>},
-             {SecondsField("client_timeout", "For an idle or slow client. Default: 60"),
-              Into<kHttp, &HttpOptions::client_timeout>},
-             {SecondsField("ping_interval", "Longest silence in a stream. Default: 3"),
-              Into<kHttp, &HttpOptions::ping_interval>}});
+  AddFields(
+      table, Topic::kLimits,
+      {{CountField("max_connections", "Default: 1024", 1, 1 << 20),
+        Into<kHttp, &HttpOptions::max_connections>},
+       {BytesField("max_body", "Of one request. Default: 128M"),
+        Into<kHttp, &HttpOptions::max_body_bytes>},
+       {BytesField("request_memory", "Of --memory, for requests and replies. Default: up to 1G"),
+        Into<kHttp, &HttpOptions::request_memory_bytes>},
+       {SecondsField("client_timeout", "For an idle or slow client. Default: 60"),
+        Into<kHttp, &HttpOptions::client_timeout>},
+       {SecondsField("ping_interval", "Longest silence in a stream. Default: 3"),
+        Into<kHttp, &HttpOptions::ping_interval>}});
   return table;
 }
 

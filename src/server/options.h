@@ -21,11 +21,11 @@ struct HttpOptions {
   std::chrono::milliseconds ping_interval = std::chrono::seconds(3);
 };
 
-// In each list, "*" allows all.
+// Among the origins and the hosts, "*" allows all.
 struct AccessOptions {
-  std::string api_key;               // Empty: none is asked for.
-  std::vector<std::string> origins;  // Web pages that may call: "https://example.com".
-  std::vector<std::string> hosts;    // Names in the Host header, besides the local ones.
+  std::vector<std::string> api_keys;  // Any of them will do. With none, none is asked for.
+  std::vector<std::string> origins;   // Web pages that may call: "https://example.com".
+  std::vector<std::string> hosts;     // Names in the Host header, besides the local ones.
 };
 
 // Where media may come from, besides data URLs.

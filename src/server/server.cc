@@ -54,6 +54,9 @@ class Server::State final : public HttpHandler {
     context.stream_workers.Stop();
   }
 
+  // A busy server is alive. /health gets the 503, which sends new work elsewhere.
+  bool AnswersWhenFull(const HttpRequest& head) override { return head.path == "/live"; }
+
   std::optional<HttpResponse> Screen(const HttpRequest& head) override {
     try {
       access_.CheckBrowser(head);

@@ -1,7 +1,9 @@
 // What a request demands of the form of its reply.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,8 @@ struct OutputRules {
   std::vector<CallableTool> tools;  // Under a named choice, that tool alone.
   ToolChoice tool_choice = ToolChoice::kAuto;
   bool may_think = false;  // Before a reply whose form is fixed.
+  // Told of the memory that compiling is about to add. To refuse it, it throws what is no Error.
+  std::function<void(size_t bytes)> reserve;
 
   bool empty() const {
     return answer_schema.empty() && tools.empty() && tool_choice == ToolChoice::kAuto;

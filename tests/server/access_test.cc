@@ -11,13 +11,14 @@ namespace culet::server {
 namespace {
 
 // The addresses are only text here: nothing is bound.
-std::string WarningFor(const std::vector<std::string>& addresses, const std::string& key = "") {
+std::string WarningFor(const std::vector<std::string>& addresses,
+                       const std::vector<std::string>& keys = {}) {
   std::string warning;
   const LogCapture capture([&](LogLevel level, std::string_view message) {
     EXPECT_EQ(level, LogLevel::kWarning);
     warning += message;
   });
-  WarnIfOpenToOthers(addresses, {.api_key = key});
+  WarnIfOpenToOthers(addresses, {.api_keys = keys});
   return warning;
 }
 
@@ -27,7 +28,7 @@ TEST(Access, ListeningBeyondLoopbackWithoutAKeyGivesAWarning) {
     const std::string warning = WarningFor({"127.0.0.1", address});
     EXPECT_NE(warning.find(address), std::string::npos) << address;
     EXPECT_NE(warning.find("--api-key"), std::string::npos) << address;
-    EXPECT_EQ(WarningFor({address}, "key"), "");
+    EXPECT_EQ(WarningFor({address}, {"key"}), "");
   }
   EXPECT_EQ(WarningFor({"127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1"}), "");
 }

@@ -312,14 +312,14 @@ def test_loopback_needs_no_key_and_gives_no_warning(noise):
 
 def test_connections_over_the_limit_are_told_so(serve):
     server = serve("--max-connections", 2)
-    live = head(line="GET /live HTTP/1.1")
+    health = head(line="GET /health HTTP/1.1")
     with server.socket() as first, server.socket() as second:
         for connection in (first, second):
-            connection.sendall(live)
+            connection.sendall(health)
             assert read_answer(connection)[0] == 200
-        status, body = exchange(server, live)
+        status, body = exchange(server, health)
         assert (status, "2 connections" in body["error"]["message"]) == (503, True)
-    wait_until(lambda: exchange(server, live)[0] == 200)
+    wait_until(lambda: exchange(server, health)[0] == 200)
 
 
 def test_a_port_in_use_is_an_error(noise, culet):

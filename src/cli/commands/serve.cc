@@ -2,11 +2,13 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -25,17 +27,18 @@ constexpr int kDrainPollMs = 20;
 
 std::array<int, 2> signal_pipe;
 
-void OnStopSignal(int /*signal*/) {
+void OnStopSignal(int signal) {
   const int saved = errno;
-  [[maybe_unused]] const ssize_t written = write(signal_pipe[1], "!", 1);
+  const auto byte = static_cast<char>(signal);
+  [[maybe_unused]] const ssize_t written = write(signal_pipe[1], &byte, 1);
   errno = saved;
 }
 
-void SetStopHandler(void (*handler)(int)) {
-  for (const int signal : {SIGINT, SIGTERM}) {
+void SetStopHandler(std::initializer_list<int> signals, void (*handler)(int)) {
+  for (const int signal : signals) {
     struct sigaction action = {};
     sigaction(signal, nullptr, &action);
-    if (action.sa_handler == SIG_IGN) continue;  // A shell shields its background jobs this way.
+    if (action.sa_handler == SIG_IGN) continue;  // By nohup, or for a shell's background job.
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;
     sigaction(signal, &action, nullptr);
@@ -45,14 +48,33 @@ void SetStopHandler(void (*handler)(int)) {
 void CatchStopSignals() {
   if (pipe(signal_pipe.data()) != 0) Fail("cannot make a pipe: too many files are open");
   for (const int end : signal_pipe) fcntl(end, F_SETFD, FD_CLOEXEC);
-  SetStopHandler(OnStopSignal);
+  SetStopHandler({SIGINT, SIGTERM, SIGHUP}, OnStopSignal);
 }
 
-// -1 waits for ever. It may also return early, with false.
-bool AwaitStopSignal(int milliseconds) {
+// Returns the signal, or 0. -1 waits for ever, though it may also return early.
+int AwaitStopSignal(int milliseconds) {
   pollfd readable = {.fd = signal_pipe[0], .events = POLLIN};
   char byte = 0;
-  return poll(&readable, 1, milliseconds) == 1 && read(signal_pipe[0], &byte, 1) == 1;
+  return poll(&readable, 1, milliseconds) == 1 && read(signal_pipe[0], &byte, 1) == 1 ? byte : 0;
+}
+
+// A closing terminal may send SIGHUP twice, and systemd may send it after SIGTERM.
+bool DropsRequests(int second_signal) { return second_signal != 0 && second_signal != SIGHUP; }
+
+// One on each line, since a line break is all that a key in a header cannot hold.
+std::vector<std::string> KeysFromEnvironment() {
+  const std::string text(Environment("CULET_API_KEY"));
+  std::vector<std::string> keys;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    const std::string_view key = TrimBlanks(std::string_view(text).substr(start, end - start));
+    if (!key.empty()) keys.emplace_back(key);
+    start = end + 1;
+  }
+  if (keys.empty() && !text.empty()) {
+    FailWrongCall("CULET_API_KEY holds only blanks; set it to a key, or unset it");
+  }
+  return keys;
 }
 
 // Of a path only the last part, since clients have no business with the rest.
@@ -72,7 +94,7 @@ void DefineServe(OptionTable& command, Arguments& arguments) {
   AddModel(command, arguments);
   AddModelField(command, "mmproj", arguments);
   for (const auto& [topic, heading] : {std::pair(Topic::kServing, "Server"),
-                                       {Topic::kAccess, "Access (each --allow may be repeated)"},
+                                       {Topic::kAccess, "Access (each may be repeated)"},
                                        {Topic::kLimits, "Limits"}}) {
     Section(command, heading).AddTopic(server::ServerFields(), topic, arguments.server);
     Section(command, heading).AddTopic(ModelFields(), topic, arguments.model);
@@ -90,7 +112,7 @@ Examples:
 
 int RunServe(const Arguments& arguments) {
   server::ServerOptions options = arguments.server;
-  if (options.access.api_key.empty()) options.access.api_key = Environment("CULET_API_KEY");
+  if (options.access.api_keys.empty()) options.access.api_keys = KeysFromEnvironment();
   if (options.model_name.empty()) options.model_name = DefaultName(arguments.model.name);
   const OpenedModel model = OpenModel(arguments.model);
   // The model's usual drafter is taken only if it fits in the engine's share.
@@ -104,11 +126,12 @@ int RunServe(const Arguments& arguments) {
   CatchStopSignals();
   Print("{}\n", server.url());
 
-  while (!AwaitStopSignal(-1)) continue;
+  while (AwaitStopSignal(-1) == 0) continue;
   server.Drain();
   Notice("stopping once the accepted requests have ended; a second signal drops them");
-  while (server.unanswered() > 0 && !AwaitStopSignal(kDrainPollMs)) continue;
-  SetStopHandler(SIG_DFL);  // Saving the cache may take longer than someone cares to wait.
+  while (server.unanswered() > 0 && !DropsRequests(AwaitStopSignal(kDrainPollMs))) continue;
+  // Saving the cache may take longer than someone cares to wait.
+  SetStopHandler({SIGINT, SIGTERM}, SIG_DFL);
   return kExitSuccess;
 }
 

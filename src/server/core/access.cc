@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/format.h"
 #include "base/log.h"
@@ -41,16 +42,27 @@ std::string MachineName() {
   return gethostname(name.data(), name.size() - 1) == 0 ? LowerAscii(name.data()) : "";
 }
 
-// Hashes are compared, so that the time shows neither the key nor its length.
-bool Matches(const Digest& key, std::string_view given) {
-  return CRYPTO_memcmp(key.data(), Hasher().Add(given).Finish().data(), key.size()) == 0;
+// Hashes are compared, and all of them, so that the time shows nothing of any key.
+bool IsAmong(const std::vector<Digest>& keys, std::string_view given) {
+  const Digest digest = Hasher().Add(given).Finish();
+  const auto equals = [&](const Digest& key) {
+    return CRYPTO_memcmp(key.data(), digest.data(), key.size()) == 0;
+  };
+  return std::ranges::count_if(keys, equals) > 0 && !given.empty();
+}
+
+std::string_view BearerOf(const HttpRequest& head) {
+  constexpr std::string_view kScheme = "bearer ";
+  const std::string_view authorization = head.Header("authorization");
+  const bool is_bearer = LowerAscii(authorization.substr(0, kScheme.size())) == kScheme;
+  return is_bearer ? TrimBlanks(authorization.substr(kScheme.size())) : "";
 }
 
 }  // namespace
 
 Access::Access(const AccessOptions& options, const std::string& bound_host)
     : hosts_{"localhost", "host.docker.internal", MachineName(), LowerAscii(bound_host)} {
-  if (!options.api_key.empty()) key_ = Hasher().Add(options.api_key).Finish();
+  for (const std::string& key : options.api_keys) keys_.push_back(Hasher().Add(key).Finish());
   for (const std::string& host : options.hosts) hosts_.push_back(HostName(host));
   for (std::string_view origin : options.origins) {
     if (origin.ends_with('/')) origin.remove_suffix(1);
@@ -77,14 +89,11 @@ void Access::CheckBrowser(const HttpRequest& head) const {
 }
 
 void Access::CheckKey(const HttpRequest& head) const {
-  if (!key_) return;
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string_view authorization = head.Header("authorization");
-  const bool is_bearer = LowerAscii(authorization.substr(0, kScheme.size())) == kScheme;
-  const std::string_view bearer = is_bearer ? TrimBlanks(authorization.substr(kScheme.size())) : "";
+  if (keys_.empty()) return;
+  const std::string_view bearer = BearerOf(head);
   const std::string_view plain = head.Header("x-api-key");
   // Anthropic's clients send both if both are set, and one may be meant for a proxy.
-  if (Matches(*key_, bearer) || Matches(*key_, plain)) return;
+  if (IsAmong(keys_, bearer) || IsAmong(keys_, plain)) return;
   throw ApiError(401,
                  fmt::format("the API key is {}; send it as 'Authorization: Bearer KEY'",
                              bearer.empty() && plain.empty() ? "missing" : "wrong"),
@@ -108,9 +117,24 @@ HttpHeaders Access::CorsHeaders(const HttpRequest& head) const {
   return headers;
 }
 
+std::string TenantSalt(const HttpRequest& head, std::string_view cache_salt) {
+  // Another scheme, such as a proxy's Basic, tells clients apart as well.
+  std::string_view first = BearerOf(head);
+  if (first.empty()) first = head.Header("authorization");
+  // One key is one tenant, in either header or in both.
+  std::string_view second = head.Header("x-api-key");
+  if (first.empty() || first == second) first = std::exchange(second, {});
+  if (first.empty() && cache_salt.empty()) return {};
+  Hasher hasher;
+  for (const std::string_view part : {first, second, cache_salt}) {
+    hasher.AddNumber(std::ssize(part)).Add(part);
+  }
+  return hasher.FinishAsHex();
+}
+
 void WarnIfOpenToOthers(const std::vector<std::string>& addresses, const AccessOptions& options) {
   const auto open = std::ranges::find_if_not(addresses, IsLoopback);
-  if (open == addresses.end() || !options.api_key.empty()) return;
+  if (open == addresses.end() || !options.api_keys.empty()) return;
   Warn("listening on {} with no key lets other machines use the model; --api-key restricts that",
        *open);
 }

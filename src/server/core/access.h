@@ -1,7 +1,6 @@
 // Who may call: the API key, the origins of web pages, and the names by which the server is known.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,10 +24,14 @@ class Access {
   HttpHeaders CorsHeaders(const HttpRequest& head) const;
 
  private:
-  std::optional<Digest> key_;
+  std::vector<Digest> keys_;
   std::vector<std::string> origins_;
   std::vector<std::string> hosts_;
 };
+
+// The salt under which a request is cached: the one that it gave, mixed with the keys that it
+// presents, whether or not the server asks for any. It is a hash, and so gives no key away.
+std::string TenantSalt(const HttpRequest& head, std::string_view cache_salt);
 
 // Warns if there is no key, and one of the addresses that are listened on is not loopback.
 void WarnIfOpenToOthers(const std::vector<std::string>& addresses, const AccessOptions& options);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <variant>
 
 #include "base/log.h"
 #include "engine/request/refusal.h"
 #include "server/core/media_sources.h"
+#include "server/core/reply_memory.h"
 #include "server/core/request_body.h"
 
 namespace culet::server {
@@ -34,18 +36,6 @@ size_t TextBytes(const ChatRequest& chat) {
     }
     for (const ToolCall& call : message.tool_calls) bytes += call.arguments.size();
     for (const ToolResponse& response : message.tool_responses) bytes += response.value.size();
-  }
-  return bytes;
-}
-
-// From its submission to its answer. A writer may keep the body's text, to repeat it.
-size_t HeldBytes(const ApiCall& call, const Order& order) {
-  size_t bytes = call.text_bytes;
-  for (const Request& request : order.prompts) {
-    bytes += kMemoryPerPromptToken * request.prompt.size() * order.choices_per_prompt;
-    for (const PlacedMedia& item : request.media) {
-      bytes += item.input->image.pixels.size() + sizeof(float) * item.input->samples.size();
-    }
   }
   return bytes;
 }
@@ -107,6 +97,7 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
  public:
   RunningOrder(std::shared_ptr<ApiCall> call, Order& order)
       : call_(std::move(call)),
+        memory_(*call_, order),
         writer_(std::move(order.writer)),
         stream_(order.stream),
         choices_per_prompt_(order.choices_per_prompt),
@@ -117,6 +108,7 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
   void OnEvent(ReplyEvent event) {
     const Delta* delta = std::get_if<Delta>(&event.news);
     if (delta != nullptr && delta->token) NoteToken(event.choice);
+    if (delta != nullptr) Count(*delta);
     if (stream_) return Queue(std::move(event));
     if (delta != nullptr) return;
     auto& reply = std::get<Reply>(event.news);
@@ -139,6 +131,17 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
                                    now - last);
   }
 
+  // Failing the call cancels all its choices.
+  void Count(const Delta& delta) {
+    try {
+      if (!call_->over()) memory_.Grow(delta);
+    } catch (const ApiError& no_memory) {
+      if (!stream_) return call_->Fail(no_memory);
+      const std::lock_guard lock(mutex_);
+      no_memory_ = no_memory;  // For the stream's worker, so that no event follows the error.
+    }
+  }
+
   // Sending never blocks, so the queue does not grow with a slow client: its connection bounds
   // that.
   void Queue(ReplyEvent event) {
@@ -157,6 +160,7 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
     {
       const std::lock_guard lock(mutex_);
       batch.swap(queued_);
+      if (no_memory_) call_->Fail(*no_memory_);
     }
     for (ReplyEvent& event : batch) {
       try {
@@ -173,12 +177,16 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
   void Write(ReplyEvent& event) {
     Begin();
     if (const Delta* delta = std::get_if<Delta>(&event.news)) {
-      if (!call_->over()) call_->Send(writer_->DeltaEvents(event.choice, *delta));
-      return;
+      if (call_->over()) return;
+      std::string events = writer_->DeltaEvents(event.choice, *delta);
+      memory_.NoteSent(delta->prompt_scores.size());
+      return call_->Send(std::move(events));
     }
     auto& reply = std::get<Reply>(event.news);
     if (!AcceptReply(*call_, reply) || call_->over()) return;
-    call_->Send(writer_->ChoiceEndEvents(event.choice, reply));
+    std::string events = writer_->ChoiceEndEvents(event.choice, reply);
+    if (reply.tokens.empty()) memory_.NoteSent(reply.prompt_scores.size());  // No delta had them.
+    call_->Send(std::move(events));
     if (Keep(event.choice, std::move(reply))) Finish();
   }
 
@@ -190,12 +198,17 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
 
   void Finish() {
     const Usage usage = AddUp(replies_, choices_per_prompt_);
-    if (!stream_) return call_->Respond({.body = writer_->WholeBody(replies_, usage)});
+    if (!stream_) {
+      std::string body = writer_->WholeBody(replies_, usage);
+      replies_.clear();  // From here on, only the body is counted.
+      return call_->Respond({.body = std::move(body)});
+    }
     call_->Send(writer_->EndEvents(usage));
     call_->EndStream();
   }
 
   const std::shared_ptr<ApiCall> call_;
+  ReplyMemory memory_;
   const std::unique_ptr<ReplyWriter> writer_;
   const bool stream_;
   const size_t choices_per_prompt_;
@@ -206,6 +219,7 @@ class RunningOrder : public std::enable_shared_from_this<RunningOrder> {
 
   std::mutex mutex_;
   std::vector<ReplyEvent> queued_;
+  std::optional<ApiError> no_memory_;
   bool has_worker_ = false;  // One is writing, or has been called.
 };
 
@@ -241,10 +255,10 @@ void TokenizeConversation(const std::shared_ptr<ApiCall>& call, Conversation con
 
 void AnswerOrder(const std::shared_ptr<ApiCall>& call, Order order) {
   call->request = {};
-  const auto running = std::make_shared<RunningOrder>(call, order);
+  std::shared_ptr<RunningOrder> running;
   try {
     CheckLengthBeforeCopying(order, call->context.model.MaxLength());
-    call->memory->Set(HeldBytes(*call, order));
+    running = std::make_shared<RunningOrder>(call, order);
     call->context.model.service.Submit(MakeChoices(
         order.prompts, order.choices_per_prompt, [call] { return call->over(); },
         [running](ReplyEvent event) { running->OnEvent(std::move(event)); }));

@@ -25,6 +25,9 @@ class ReplyWriter {
   virtual std::string EndEvents(const Usage& usage) = 0;
 
   virtual std::string WholeBody(std::span<const Reply> replies, const Usage& usage) = 0;
+
+  // About the most text that one token's log-probabilities become.
+  virtual size_t ScoredTokenBytes(size_t /*alternatives*/) const { return 0; }
 };
 
 using NewWriter = std::function<std::unique_ptr<ReplyWriter>(const ApiCall&, const Request&)>;
@@ -41,6 +44,7 @@ struct Order {
   std::vector<Request> prompts;
   int choices_per_prompt = 1;
   bool stream = false;
+  size_t echoed_bytes = 0;  // Of the prompts together, if each choice repeats its own.
   const char* field = nullptr;
   std::unique_ptr<ReplyWriter> writer;
 };

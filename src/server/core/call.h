@@ -62,6 +62,8 @@ class ApiCall : public std::enable_shared_from_this<ApiCall> {
   const std::shared_ptr<MemoryCharge> memory;  // Given back with the answer.
   const Protocol protocol;
   size_t text_bytes = 0;               // Of the body, media aside; unless it is small.
+  size_t repeated_bytes = 0;           // Of text that its prompt repeats; unless that is little.
+  size_t grammar_bytes = 0;            // The memory that its schemas take.
   const BodyFields* fields = nullptr;  // That its body may have.
   std::vector<std::string> notices;
   HttpHeaders headers;  // For the answer.

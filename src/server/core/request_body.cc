@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/memory.h"
+#include "server/core/access.h"
+
 namespace culet::server {
 namespace {
 
@@ -44,7 +47,35 @@ void CheckTextSize(size_t bytes) {
   throw ApiError(413, fmt::format("the body holds more than {} bytes of text", kMaxTextBytes));
 }
 
+// On top of the body, which is still held.
+void ReserveForGrammar(ApiCall& call, size_t bytes) {
+  try {
+    call.memory->Add(bytes);
+  } catch (ApiError& error) {
+    if (error.status != 413) throw;
+    error.message = fmt::format(
+        "this request with its compiled schemas takes more than the {} that all requests together "
+        "have; send fewer tools or simpler schemas, or raise the server's --request-memory",
+        HumanBytes(call.context.http.memory().limit()));
+    throw;
+  }
+  call.grammar_bytes += bytes;
+}
+
 }  // namespace
+
+void ReadConversation(ApiCall& call, const Json& body, const BodyFields& fields,
+                      Conversation& conversation) {
+  ReadBody(body, fields, conversation);
+  std::string& salt = conversation.request.cache_salt;
+  salt = TenantSalt(call.request, salt);
+  conversation.rules.reserve = [&call](size_t bytes) { ReserveForGrammar(call, bytes); };
+  conversation.chat.on_repeated = [&call](size_t bytes) {
+    if (bytes <= std::max(call.repeated_bytes, kSmallBodyBytes)) return;
+    call.memory->Add(kMemoryPerTextByte * (bytes - call.repeated_bytes));
+    call.repeated_bytes = bytes;
+  };
+}
 
 TakenBody TakeBody(ApiCall& call, const BodyFields& fields) {
   call.fields = &fields;
@@ -60,7 +91,7 @@ TakenBody TakeBody(ApiCall& call, const BodyFields& fields) {
   call.text_bytes = is_small ? 0 : CountText(body.json);
   CheckTextSize(call.text_bytes);
   body.conversation.chat.enable_thinking = call.context.options.think;
-  ReadBody(body.json, fields, body.conversation);
+  ReadConversation(call, body.json, fields, body.conversation);
   return body;
 }
 

@@ -16,6 +16,11 @@ struct TakenBody {
   Conversation conversation;  // With what the fields store.
 };
 
+// Every route reads its fields through this, which keeps tenants apart and counts what
+// schemas grow into.
+void ReadConversation(ApiCall& call, const Json& body, const BodyFields& fields,
+                      Conversation& conversation);
+
 // Frees the body's text, which may be large.
 TakenBody TakeBody(ApiCall& call, const BodyFields& fields);
 

@@ -61,6 +61,8 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
+  // Whether this request, which has no body, is served even over the limit on connections.
+  virtual bool AnswersWhenFull(const HttpRequest& head) = 0;
   // Sees a request before its body is read. A response ends the request there.
   virtual std::optional<HttpResponse> Screen(const HttpRequest& head) = 0;
   virtual void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;

@@ -8,6 +8,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
+#include <deque>
 #include <utility>
 
 #include "base/log.h"
@@ -29,6 +30,8 @@ constexpr size_t kMinUploadBytesPerSecond = 8 << 10;
 constexpr size_t kMaxStreamBacklogBytes = 16 << 20;
 // Closing on unread input would reset the connection, and the client could lose the answer.
 constexpr std::chrono::seconds kLingerTime(5);
+// For the head of a request on a connection that is over the limit.
+constexpr std::chrono::milliseconds kSpareTime(2000);
 
 // Older versions of Beast have a view that does not convert.
 std::string_view View(boost::beast::string_view text) { return {text.data(), text.size()}; }
@@ -46,19 +49,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Start() {
     shared_.open.insert(this);
-    if (++shared_.count > shared_.options.max_connections) {
-      Refuse({503, fmt::format("the server has reached its limit of {} connections",
-                               shared_.options.max_connections)});
-    } else {
-      AwaitRequest();
-    }
+    if (shared_.full()) shared_.spare.push_back(this);
+    ++shared_.count;
+    AwaitRequest();
     Read();
+  }
+
+  // Makes way for a newer spare connection.
+  void Dismiss() {
+    if (receiving()) RefuseAsFull();
+    Close();
   }
 
   void Close() {
     if (closed_.exchange(true)) return;
     if (std::exchange(unanswered_, false)) --shared_.unanswered;
     shared_.open.erase(this);
+    std::erase(shared_.spare, this);
     --shared_.count;
     ErrorCode ignored;
     socket_.close(ignored);  // NOLINT(bugprone-unused-return-value)
@@ -67,14 +74,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   bool closed() const { return closed_; }
 
-  void Respond(const HttpResponse& response) {
+  void Respond(HttpResponse response) {
     if (closed_) return;
     std::string text = Head(response);
     if (response.status != 204) text += fmt::format("Content-Length: {}\r\n", response.body.size());
     text += "\r\n";
-    if (method_ != "HEAD") text += response.body;
+    Queue(std::move(text));
     phase_ = Phase::kFinishing;
-    Write(text);
+    Write(method_ == "HEAD" ? std::string() : std::move(response.body));
   }
 
   void OpenStream(HttpHeaders headers, const char* ping) {
@@ -88,14 +95,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Write(Head({.content_type = "text/event-stream", .headers = std::move(headers)}) + "\r\n");
   }
 
-  void Send(const std::string& events) {
+  void Send(std::string events) {
     if (closed_ || events.empty()) return;
-    const size_t backlog = queued_.size();
+    const size_t backlog = queued_bytes_;
     if (backlog > kMaxStreamBacklogBytes ||
         (backlog > kSmallRequestBytes && shared_.memory.used() > shared_.memory.limit())) {
       return Close();
     }
-    Write(chunked_ ? fmt::format("{:x}\r\n{}\r\n", events.size(), events) : events);
+    if (!chunked_) return Write(std::move(events));
+    Queue(fmt::format("{:x}\r\n", events.size()));
+    Queue(std::move(events));
+    Write("\r\n");
   }
 
   void CloseStream() {
@@ -109,6 +119,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   bool receiving() const { return phase_ <= Phase::kBody; }
 
+  bool is_spare() const { return std::ranges::count(shared_.spare, this) > 0; }
+
+  void AwaitHead() {
+    const std::chrono::milliseconds usual = shared_.options.client_timeout;
+    WakeAt(Clock::now() + (is_spare() ? std::min(usual, kSpareTime) : usual));
+  }
+
+  void RefuseAsFull() {
+    Refuse(
+        {503, fmt::format("the server has reached its limit of {} connections; try again shortly",
+                          shared_.options.max_connections)});
+  }
+
   void AwaitRequest() {
     phase_ = Phase::kIdle;
     parser_.emplace();
@@ -117,7 +140,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     method_.clear();
     path_.clear();
     common_headers_.clear();
-    WakeAt(Clock::now() + shared_.options.client_timeout);
+    AwaitHead();
   }
 
   void Read() {
@@ -144,7 +167,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
         unparsed_.erase(0, unparsed_.find_first_not_of("\r\n"));  // RFC 9112, section 2.2.
         if (unparsed_.empty()) return;
         phase_ = Phase::kHead;
-        WakeAt(Clock::now() + shared_.options.client_timeout);
+        AwaitHead();
       }
       ErrorCode error;
       unparsed_.erase(0, parser_->put(asio::buffer(unparsed_), error));
@@ -186,6 +209,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     keep_alive_ = parser_->keep_alive();
     common_headers_ = shared_.handler->CommonHeaders(request_);
 
+    if (!shared_.full()) std::erase(shared_.spare, this);  // A place has come free.
+    if (is_spare()) {
+      if (!parser_->is_done() || !shared_.handler->AnswersWhenFull(request_)) return RefuseAsFull();
+      keep_alive_ = false;
+    }
     // A proxy might find the end of such a body elsewhere than we do.
     if (message.count(http::field::transfer_encoding) > 0 &&
         (LowerAscii(request_.Header("transfer-encoding")) != "chunked" || !parser_->chunked())) {
@@ -245,17 +273,32 @@ class Connection : public std::enable_shared_from_this<Connection> {
     return text;
   }
 
-  void Write(const std::string& bytes) {
-    queued_ += bytes;
-    unsent_charge_.Force(queued_.size() + sending_.size());
+  // Small pieces are joined, to be sent together. A large one is never copied.
+  void Queue(std::string bytes) {
+    queued_bytes_ += bytes.size();
+    if (!queued_.empty() && queued_.back().size() + bytes.size() <= kSmallRequestBytes) {
+      queued_.back() += bytes;
+    } else if (!bytes.empty()) {
+      queued_.push_back(std::move(bytes));
+    }
+  }
+
+  void Write(std::string bytes) {
+    Queue(std::move(bytes));
+    unsent_charge_.Force(queued_bytes_ + sending_.size());
     if (!writing_) Flush();
   }
 
   void Flush() {
     if (sent_ == sending_.size()) {
-      sending_ = std::exchange(queued_, {});
+      std::string().swap(sending_);  // Assigning to it might keep its memory.
+      if (!queued_.empty()) {
+        sending_.swap(queued_.front());
+        queued_.pop_front();
+      }
       sent_ = 0;
-      unsent_charge_.Force(sending_.size());
+      queued_bytes_ -= sending_.size();
+      unsent_charge_.Force(queued_bytes_ + sending_.size());
     }
     writing_ = !sending_.empty();
     if (!writing_) return OnFlushed();
@@ -297,6 +340,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void OnTimeout() {
     if (phase_ == Phase::kWaiting) return;
+    if (receiving() && is_spare()) return RefuseAsFull();
     if (phase_ == Phase::kStreaming && !writing_) return Send(ping_);
     if (phase_ != Phase::kHead && phase_ != Phase::kBody) return Close();
     Refuse({408, "the request arrived too slowly; --client-timeout sets the limit"});
@@ -337,7 +381,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::string sending_;  // Must stay in place while the socket writes it.
   size_t sent_ = 0;
-  std::string queued_;
+  std::deque<std::string> queued_;
+  size_t queued_bytes_ = 0;
   bool writing_ = false;
   MemoryCharge unsent_charge_;
 };
@@ -360,7 +405,9 @@ class PostedExchange final : public Exchange {
 
   void Respond(HttpResponse response) override {
     if (finished_.exchange(true)) return;
-    shared_.Post([to = connection_, response = std::move(response)] { to->Respond(response); });
+    shared_.Post([to = connection_, response = std::move(response)]() mutable {
+      to->Respond(std::move(response));
+    });
   }
 
   void OpenStream(HttpHeaders headers, const char* ping) override {
@@ -371,7 +418,8 @@ class PostedExchange final : public Exchange {
 
   void Send(std::string events) override {
     if (finished_) return;
-    shared_.Post([to = connection_, events = std::move(events)] { to->Send(events); });
+    shared_.Post(
+        [to = connection_, events = std::move(events)]() mutable { to->Send(std::move(events)); });
   }
 
   void CloseStream() override {
@@ -394,6 +442,8 @@ std::shared_ptr<Exchange> Connection::NewExchange() {
 }
 
 void Connections::Add(Tcp::socket socket) {
+  if (full() && std::ssize(spare) >= kSpareConnections)
+    spare.front()->shared_from_this()->Dismiss();
   std::make_shared<Connection>(*this, std::move(socket))->Start();
 }
 

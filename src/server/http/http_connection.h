@@ -6,6 +6,7 @@
 #include <boost/asio/ip/tcp.hpp>
 #include <functional>
 #include <unordered_set>
+#include <vector>
 
 #include "server/http/http.h"
 #include "server/http/request_memory.h"
@@ -14,6 +15,9 @@
 namespace culet::server {
 
 class Connection;
+
+// Connections over the limit are kept until they have said what they want, which may be /live.
+inline constexpr int kSpareConnections = 64;
 
 // What the connections share. Off the server's thread, only the atomics, `memory` and Post() may
 // be used.
@@ -24,11 +28,13 @@ struct Connections {
   void Add(boost::asio::ip::tcp::socket socket);
   void CloseAll();
   void Post(std::function<void()> task);
+  bool full() const { return count - std::ssize(spare) >= options.max_connections; }
 
   const HttpOptions options;
   HttpHandler* handler = nullptr;
   RequestMemory memory;
   std::unordered_set<Connection*> open;
+  std::vector<Connection*> spare;  // Of those, the ones over the limit, oldest first.
   std::atomic<int> count = 0;
   std::atomic<int> unanswered = 0;
   std::atomic<bool> keep_alive = true;

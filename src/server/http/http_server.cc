@@ -22,20 +22,22 @@ using ErrorCode = boost::system::error_code;
 using Tcp = asio::ip::tcp;
 
 constexpr std::chrono::milliseconds kAcceptRetryTime(100);
-// Connections over the limit that may be waiting for their refusal.
-constexpr int kSpareConnections = 64;
 
-// The usual soft limit, 1024 or on macOS 256, is below the default number of connections.
-void RaiseFileLimit(int connections) {
-  constexpr rlim_t kOtherFiles = 256;
-  const rlim_t wanted = connections + kSpareConnections + kOtherFiles;
+// The usual soft limit, 1024 or on macOS 256, is below the default number of connections. If it
+// cannot be raised, there are fewer: with no descriptor left, not even /live would be answered.
+HttpOptions WithinFileLimit(HttpOptions options) {
+  constexpr rlim_t kOtherFiles = kSpareConnections + 256;
+  const rlim_t wanted = options.max_connections + kOtherFiles;
   rlimit limit = {};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;
-  limit.rlim_cur = std::min(wanted, limit.rlim_max);
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur < wanted) {
-    Warn("the limit on open files is too low for {} connections; raise it with ulimit -n",
-         connections);
-  }
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return options;
+  const rlimit raised = {std::min(wanted, limit.rlim_max), limit.rlim_max};
+  const rlim_t files = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+  const auto fit = static_cast<int>(std::max(files - std::min(files, kOtherFiles), files / 4));
+  if (fit >= options.max_connections) return options;
+  Warn("the limit of {} open files allows {} connections, not {}; raise it with ulimit -n", files,
+       fit, options.max_connections);
+  options.max_connections = fit;
+  return options;
 }
 
 }  // namespace
@@ -47,8 +49,8 @@ class HttpServer::State {
     asio::steady_timer retry;
   };
 
-  explicit State(const HttpOptions& options) : shared(options), port(options.port) {
-    RaiseFileLimit(options.max_connections);
+  explicit State(const HttpOptions& options)
+      : shared(WithinFileLimit(options)), port(options.port) {
     ErrorCode error;
     const auto found =
         Tcp::resolver(shared.io).resolve(options.host, "0", Tcp::resolver::numeric_service, error);
@@ -93,9 +95,6 @@ class HttpServer::State {
 
   void Accept(Listener& listener) {
     if (!listener.acceptor.is_open()) return;
-    if (shared.count >= shared.options.max_connections + kSpareConnections) {
-      return AcceptLater(listener);
-    }
     listener.acceptor.async_accept([this, &listener](ErrorCode error, Tcp::socket socket) {
       if (!listener.acceptor.is_open()) return;
       if (error) return AcceptLater(listener);        // Out of descriptors, most likely.

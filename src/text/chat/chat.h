@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -92,6 +93,8 @@ struct ChatRequest {
   bool add_generation_prompt = true;
   bool continue_final_message = false;  // The last message, of text alone, starts the reply.
   MediaOptions media;
+  // Told how many bytes the prompt has repeated so far, such as for $ref; throws to refuse them.
+  std::function<void(size_t bytes)> on_repeated;
 };
 
 struct PromptPiece {

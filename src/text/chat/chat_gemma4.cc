@@ -51,6 +51,7 @@ class Renderer {
 
   void CountRepeated(size_t bytes, std::string_view field, std::string_view what) {
     repeated_bytes_ += bytes;
+    if (request_.on_repeated) request_.on_repeated(std::min(repeated_bytes_, kMaxRepeatedBytes));
     if (repeated_bytes_ <= kMaxRepeatedBytes) return;
     Fail("{}: with {} written out, the prompt repeats more than {} bytes; send less", field, what,
          kMaxRepeatedBytes);

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMaxCallForms = 400000;
 constexpr size_t kMaxCallWork = 10 * kMaxSchemaWork;
 
-int CompileParameters(const CallableTool& tool, Grammar& grammar, size_t& work) {
+int CompileParameters(const CallableTool& tool, Grammar& grammar, SchemaWork& work) {
   constexpr std::string_view kNoParameters = R"({"additionalProperties":false})";
   try {
     return CompileSchema(tool.parameters.empty() ? kNoParameters : tool.parameters, tool.strict,
@@ -25,7 +25,7 @@ int CompileParameters(const CallableTool& tool, Grammar& grammar, size_t& work) 
   } catch (const Error& error) {
     if (tool.strict) throw SchemaError(tool.source, error.what());
     Warn("{}: only the syntax of its calls is enforced: {}", tool.source, error.what());
-    return CompileSchema("true", /*strict=*/false, grammar).choice;
+    return CompileSchema("true", /*strict=*/false, grammar, &work).choice;
   }
 }
 
@@ -44,8 +44,9 @@ ReplyGrammar::ReplyGrammar(const OutputRules& rules, Tokenizer tokenizer)
 void ReplyGrammar::CompileAnswer(const OutputRules& rules) {
   Grammar& grammar = answer_.emplace();
   CompiledSchema compiled;
+  SchemaWork work(rules.reserve);
   try {
-    compiled = CompileSchema(rules.answer_schema, rules.answer_is_strict, grammar);
+    compiled = CompileSchema(rules.answer_schema, rules.answer_is_strict, grammar, &work);
   } catch (const Error& error) {
     throw SchemaError(rules.answer_source, error.what());
   }
@@ -65,14 +66,14 @@ void ReplyGrammar::CompileCalls(const OutputRules& rules) {
   Grammar& grammar = calls_.emplace();
   grammar.notation = Notation::kCall;
   ValueForm call = {.kind = ValueForm::Kind::kCall, .depth = 0};
-  size_t work = 0;
+  SchemaWork work(rules.reserve);
   for (const CallableTool& tool : rules.tools) {
     call.spellings.push_back({"call:" + tool.name, static_cast<int>(call.properties.size())});
     call.properties.push_back({CompileParameters(tool, grammar, work)});
     if (grammar.forms.size() > kMaxCallForms) {
       throw SchemaError("tools", fmt::format("together they have over {} parts", kMaxCallForms));
     }
-    if (work > kMaxCallWork) {
+    if (work.steps() > kMaxCallWork) {
       throw SchemaError("tools", fmt::format("with their alternatives multiplied out, together "
                                              "they have over {} parts",
                                              kMaxCallWork));

@@ -36,7 +36,7 @@ uint64_t KeyHash(std::string_view key, Notation notation) {
 // what ends a recursion.
 class SchemaCompiler {
  public:
-  SchemaCompiler(const Json& root, bool strict, Grammar& grammar, size_t* total_work)
+  SchemaCompiler(const Json& root, bool strict, Grammar& grammar, SchemaWork* total_work)
       : root_(root), strict_(strict), grammar_(grammar), total_work_(total_work) {}
 
   CompiledSchema Run() {
@@ -66,7 +66,7 @@ class SchemaCompiler {
 
   void Spend(size_t steps) {
     work_ += steps;
-    if (total_work_ != nullptr) *total_work_ += steps;
+    if (total_work_ != nullptr) total_work_->Add(steps);
     if (work_ > kMaxSchemaWork) {
       Fail("it is too complex: with its alternatives multiplied out, it has over {} parts",
            kMaxSchemaWork);
@@ -400,7 +400,7 @@ class SchemaCompiler {
   const Json false_ = false;
   bool strict_;
   Grammar& grammar_;
-  size_t* total_work_;
+  SchemaWork* total_work_;
   Choices choices_;
   std::deque<Choices::const_iterator> waiting_;
   std::vector<const Json*> expanding_;
@@ -411,8 +411,18 @@ class SchemaCompiler {
 
 }  // namespace
 
+void SchemaWork::Add(size_t steps) {
+  constexpr size_t kBytesPerStep = 96;
+  constexpr size_t kStepsAhead = 64;
+  steps_ += steps;
+  if (!reserve_ || steps_ <= reserved_steps_) return;
+  const size_t more = steps_ + kStepsAhead - reserved_steps_;
+  reserve_(kBytesPerStep * more);
+  reserved_steps_ += more;
+}
+
 CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar,
-                             size_t* total_work) {
+                             SchemaWork* total_work) {
   if (schema.size() > kMaxSchemaBytes) {
     Fail("expected a schema of at most {} bytes, found {}", kMaxSchemaBytes, schema.size());
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "text/grammar/grammar.h"
@@ -17,6 +19,21 @@ inline constexpr size_t kMaxAlternatives = 512;
 
 inline constexpr std::string_view kAnyObjectSchema = R"({"type":"object"})";
 
+// The steps of all the schemas of one grammar, and the memory that they take.
+class SchemaWork {
+ public:
+  // As OutputRules::reserve.
+  explicit SchemaWork(std::function<void(size_t bytes)> reserve) : reserve_(std::move(reserve)) {}
+
+  void Add(size_t steps);
+  size_t steps() const { return steps_; }
+
+ private:
+  std::function<void(size_t bytes)> reserve_;
+  size_t steps_ = 0;
+  size_t reserved_steps_ = 0;
+};
+
 struct CompiledSchema {
   int choice = Grammar::kNothing;
   std::vector<std::string> unenforced;  // Keywords.
@@ -26,6 +43,6 @@ struct CompiledSchema {
 // none. What cannot be enforced is an error in a `strict` schema, and is left out of another.
 // The steps taken are added to `total_work`, even if it fails.
 CompiledSchema CompileSchema(std::string_view schema, bool strict, Grammar& grammar,
-                             size_t* total_work = nullptr);
+                             SchemaWork* total_work = nullptr);
 
 }  // namespace culet

@@ -17,13 +17,35 @@ int64_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
-std::vector<TokenScore> ScoresOf(const Reply& reply) {
-  std::vector<TokenScore> scores;
-  for (size_t i = 0; i < reply.logprobs.size(); ++i) {
-    scores.push_back({reply.tokens[i], reply.logprobs[i]});
-    if (i < reply.top_logprobs.size()) scores.back().top = reply.top_logprobs[i];
+// Log-probabilities are written as text a token at a time: as one Json they would take ten times
+// the memory.
+class ScoreList {
+ public:
+  ScoreList() = default;
+  explicit ScoreList(std::span<const TokenScore> scores) : scores_(scores) {}
+  explicit ScoreList(const Delta& delta)
+      : scores_(delta.token ? std::span(&*delta.token, 1) : std::span<const TokenScore>()) {}
+  explicit ScoreList(const Reply& reply) : reply_(&reply) {}
+
+  template <typename Visit>
+  void ForEach(const Visit& visit) const {
+    for (const TokenScore& score : scores_) visit(score);
+    for (size_t i = 0; reply_ != nullptr && i < reply_->logprobs.size(); ++i) {
+      TokenScore score = {reply_->tokens[i], reply_->logprobs[i]};
+      if (i < reply_->top_logprobs.size()) score.top = reply_->top_logprobs[i];
+      visit(score);
+    }
   }
-  return scores;
+
+ private:
+  std::span<const TokenScore> scores_;
+  const Reply* reply_ = nullptr;
+};
+
+// To a list that is open at the end of `out`.
+void AppendItem(const Json& item, std::string& out) {
+  if (!out.ends_with('[')) out += ',';
+  out += DumpJson(item);
 }
 
 Json UsageJson(const Usage& usage) {
@@ -37,14 +59,15 @@ Json UsageJson(const Usage& usage) {
             {"rejected_prediction_tokens", usage.drafted_tokens - usage.accepted_tokens}}}};
 }
 
-// `ended` is null while the choice goes on.
-Json Choice(int index, const char* key, Json content, Json logprobs, const Reply* ended) {
+// Appends a choice up to the value of its `logprobs`. `ended` is null while the choice goes on.
+void OpenChoice(int index, const char* key, Json content, const Reply* ended, std::string& out) {
   Json choice = {{"index", index},
                  {key, std::move(content)},
-                 {"logprobs", std::move(logprobs)},
                  {"finish_reason", ended ? Json(FinishReasonName(ended->finish_reason)) : Json()}};
   if (ended && !ended->error.empty()) choice["finish_message"] = ended->error;
-  return choice;
+  AppendItem(choice, out);
+  out.back() = ',';
+  out += R"("logprobs":)";
 }
 
 // What surrounds the choices, in both protocols.
@@ -65,37 +88,55 @@ class OpenAiWriter : public ReplyWriter {
         notices_(call.notices) {}
 
   std::string EndEvents(const Usage& usage) final {
-    const std::string last =
-        form_.include_usage ? Event(Wrap(names_.chunk, Json::array(), &usage)) : "";
+    const std::string last = form_.include_usage ? Event(Head(names_.chunk, &usage) + "]}") : "";
     return last + Event("[DONE]");
   }
 
   std::string WholeBody(std::span<const Reply> replies, const Usage& usage) final {
-    Json choices = Json::array();
+    std::string body = Head(names_.whole, &usage);
+    size_t score_bytes = 0;
     for (const Reply& reply : replies) {
-      choices.push_back(WholeChoice(static_cast<int>(choices.size()), reply));
+      score_bytes +=
+          WrittenBytes(reply.prompt_scores) +
+          reply.logprobs.size() *
+              ScoredTokenBytes(reply.top_logprobs.empty() ? 0 : reply.top_logprobs.front().size());
     }
-    return Wrap(names_.whole, std::move(choices), &usage);
+    body.reserve(body.size() + score_bytes);  // To grow, it would be held twice.
+    for (int index = 0; index < std::ssize(replies); ++index) {
+      AppendWholeChoice(index, replies[index], body);
+    }
+    body += "]}";
+    return body;
   }
 
  protected:
-  virtual Json WholeChoice(int index, const Reply& reply) = 0;
+  virtual void AppendWholeChoice(int index, const Reply& reply, std::string& out) = 0;
 
-  std::string Chunk(Json choice) {
-    return Event(Wrap(names_.chunk, Json::array({std::move(choice)}), nullptr));
+  size_t WrittenBytes(std::span<const TokenScore> scores) const {
+    return scores.empty() ? 0 : scores.size() * ScoredTokenBytes(scores.front().top.size());
+  }
+
+  // An event, whose one choice `append` adds.
+  template <typename Append>
+  std::string Chunk(const Append& append) {
+    std::string event = "data: " + Head(names_.chunk, nullptr);
+    append(event);
+    event += "]}\n\n";
+    return event;
   }
 
   const Tokenizer& tokenizer_;
   const ReplyForm form_;
 
  private:
-  // The first object carries the notices.
-  std::string Wrap(const char* kind, Json choices, const Usage* usage) {
+  // An object up to its first choice. The first object carries the notices.
+  std::string Head(const char* kind, const Usage* usage) {
     Json object = {{"id", id_}, {"object", kind}, {"created", created_}, {"model", model_}};
     if (!notices_.empty()) object["notices"] = std::exchange(notices_, {});
     if (usage || form_.include_usage) object["usage"] = usage ? UsageJson(*usage) : Json();
-    object["choices"] = std::move(choices);
-    return DumpJson(object);
+    std::string head = DumpJson(object);
+    head.back() = ',';
+    return head + R"("choices":[)";
   }
 
   const Names names_;
@@ -113,7 +154,7 @@ class ChatWriter final : public OpenAiWriter {
   std::string StartEvents() override {
     std::string events;
     for (int choice = 0; choice < form_.choices; ++choice) {
-      events += Chunk(Choice(choice, "delta", {{"role", "assistant"}, {"content", ""}}, {}, {}));
+      events += DeltaChunk(choice, {{"role", "assistant"}, {"content", ""}}, {}, nullptr);
     }
     return events;
   }
@@ -130,9 +171,10 @@ class ChatWriter final : public OpenAiWriter {
       item["index"] = call.index;
       change["tool_calls"].push_back(std::move(item));
     }
-    Json logprobs = form_.logprobs && delta.token ? Logprobs({&*delta.token, 1}) : Json();
-    if (change.empty() && logprobs.is_null()) return {};
-    return Chunk(Choice(choice, "delta", std::move(change), std::move(logprobs), nullptr));
+    std::optional<ScoreList> scores;
+    if (form_.logprobs && delta.token) scores.emplace(delta);
+    if (change.empty() && !scores) return {};
+    return DeltaChunk(choice, std::move(change), scores, nullptr);
   }
 
   std::string ChoiceEndEvents(int choice, const Reply& reply) override {
@@ -142,21 +184,33 @@ class ChatWriter final : public OpenAiWriter {
       if (!call.complete || !held_calls_.contains({choice, index})) continue;
       Json item = CallJson(call.name, call.arguments);
       item["index"] = index;
-      events += Chunk(Choice(choice, "delta", {{"tool_calls", Json::array({item})}}, {}, nullptr));
+      events += DeltaChunk(choice, {{"tool_calls", Json::array({item})}}, {}, nullptr);
     }
-    return events + Chunk(Choice(choice, "delta", Json::object(), {}, &reply));
+    return events + DeltaChunk(choice, Json::object(), {}, &reply);
+  }
+
+  size_t ScoredTokenBytes(size_t alternatives) const override {
+    return 112 * (alternatives + 1) + 16;
   }
 
  private:
-  Json WholeChoice(int index, const Reply& reply) override {
+  std::string DeltaChunk(int index, Json change, const std::optional<ScoreList>& scores,
+                         const Reply* ended) {
+    return Chunk([&](std::string& out) {
+      OpenChoice(index, "delta", std::move(change), ended, out);
+      CloseChoice(scores, out);
+    });
+  }
+
+  void AppendWholeChoice(int index, const Reply& reply, std::string& out) override {
     Json message = {{"role", "assistant"}, {"content", reply.text}, {"refusal", nullptr}};
     AddReasoning(reply.reasoning, message);
     for (const ToolCallText& call : reply.tool_calls) {
       if (call.complete) message["tool_calls"].push_back(CallJson(call.name, call.arguments));
     }
     if (reply.text.empty() && message.contains("tool_calls")) message["content"] = nullptr;
-    return Choice(index, "message", std::move(message),
-                  form_.logprobs ? Logprobs(ScoresOf(reply)) : Json(), &reply);
+    OpenChoice(index, "message", std::move(message), &reply, out);
+    CloseChoice(form_.logprobs ? std::optional(ScoreList(reply)) : std::nullopt, out);
   }
 
   // Clients are divided between the two names.
@@ -186,14 +240,19 @@ class ChatWriter final : public OpenAiWriter {
             {"bytes", std::vector<uint8_t>(bytes.begin(), bytes.end())}};
   }
 
-  Json Logprobs(std::span<const TokenScore> scores) const {
-    Json content = Json::array();
-    for (const TokenScore& score : scores) {
-      content.push_back(TokenJson(score.id, score.logprob));
-      Json& top = content.back()["top_logprobs"] = Json::array();
-      for (const TokenLogprob& other : score.top) top.push_back(TokenJson(other.id, other.logprob));
+  void CloseChoice(const std::optional<ScoreList>& scores, std::string& out) const {
+    if (!scores) {
+      out += "null}";
+      return;
     }
-    return {{"content", std::move(content)}, {"refusal", nullptr}};
+    out += R"({"content":[)";
+    scores->ForEach([&](const TokenScore& score) {
+      Json item = TokenJson(score.id, score.logprob);
+      Json& top = item["top_logprobs"] = Json::array();
+      for (const TokenLogprob& other : score.top) top.push_back(TokenJson(other.id, other.logprob));
+      AppendItem(item, out);
+    });
+    out += R"(],"refusal":null}})";
   }
 
   // By choice and index. Free text is a JSON string in the arguments, and can be read only whole.
@@ -212,69 +271,82 @@ class CompletionWriter final : public OpenAiWriter {
   std::string StartEvents() override { return {}; }
 
   std::string DeltaEvents(int choice, const Delta& delta) override {
-    const std::span<const TokenScore> scores =
-        delta.token ? std::span(&*delta.token, 1) : std::span<const TokenScore>();
     if (delta.text.empty() && !form_.logprobs) return {};
-    return Chunk(Continue(choice, delta.prompt_scores, delta.text, scores, nullptr));
+    return Chunk([&](std::string& out) {
+      Continue(choice, delta.prompt_scores, delta.text, ScoreList(delta), nullptr, out);
+    });
   }
 
   std::string ChoiceEndEvents(int choice, const Reply& reply) override {
-    return Chunk(Continue(choice, reply.prompt_scores, "", {}, &reply));
+    return Chunk(
+        [&](std::string& out) { Continue(choice, reply.prompt_scores, "", {}, &reply, out); });
+  }
+
+  size_t ScoredTokenBytes(size_t alternatives) const override {
+    return 40 * (alternatives + 1) + 56;
   }
 
  private:
-  // The lists of `logprobs`, which run side by side.
-  struct Columns {
-    Json::array_t tokens, token_ids, token_logprobs, top_logprobs, text_offset;
-  };
-
-  Json WholeChoice(int index, const Reply& reply) override {
-    return Continue(index, reply.prompt_scores, reply.text, ScoresOf(reply), &reply);
+  void AppendWholeChoice(int index, const Reply& reply, std::string& out) override {
+    Continue(index, reply.prompt_scores, reply.text, ScoreList(reply), &reply, out);
   }
 
   // The next part of a choice. With `echo`, its first part starts with the prompt.
-  Json Continue(int index, std::span<const TokenScore> prompt_scores, std::string text,
-                std::span<const TokenScore> scores, const Reply* ended) {
-    Columns columns;
+  void Continue(int index, std::span<const TokenScore> prompt_scores, std::string text,
+                const ScoreList& scores, const Reply* ended, std::string& out) {
+    const CompletionPrompt& prompt = prompts_[index / (form_.choices / prompts_.size())];
     std::optional<int64_t>& offset = offsets_[index];
-    if (!offset) {
-      const CompletionPrompt& prompt = prompts_[index / (form_.choices / prompts_.size())];
-      if (echo_) text.insert(0, prompt.text);
-      if (echo_ && form_.logprobs) AddPrompt(prompt, prompt_scores, columns);
-      offset = CountCharacters(prompt.text);
+    const bool echoes = echo_ && !offset;
+    if (!offset) offset = CountCharacters(prompt.text);
+    if (echoes) text.insert(0, prompt.text);
+    OpenChoice(index, "text", std::move(text), ended, out);
+    if (!form_.logprobs) {
+      out += "null}";
+      return;
     }
-    if (!form_.logprobs) return Choice(index, "text", std::move(text), {}, ended);
-    for (const TokenScore& score : scores) Add(score, *offset, columns);
-    return Choice(index, "text", std::move(text),
-                  {{"tokens", std::move(columns.tokens)},
-                   {"token_ids", std::move(columns.token_ids)},
-                   {"token_logprobs", std::move(columns.token_logprobs)},
-                   {"top_logprobs", std::move(columns.top_logprobs)},
-                   {"text_offset", std::move(columns.text_offset)}},
-                  ended);
+    if (!echoes) prompt_scores = {};
+    if (const size_t room = out.size() + WrittenBytes(prompt_scores); room > out.capacity()) {
+      out.reserve(room);
+    }
+
+    // The lists run side by side. Nothing predicts the prompt's first token, which has only
+    // `first`.
+    const auto append_list = [&](const char* opening, const Json& first, const auto& item_of) {
+      out += opening;
+      if (echoes) AppendItem(first, out);
+      for (const TokenScore& score : prompt_scores) AppendItem(item_of(score), out);
+      scores.ForEach([&](const TokenScore& score) { AppendItem(item_of(score), out); });
+    };
+    const TokenId first = prompt.ids.front();
+    append_list(R"({"tokens":[)", Label(first),
+                [&](const TokenScore& score) { return Label(score.id); });
+    append_list(R"(],"token_ids":[)", first, [](const TokenScore& score) { return score.id; });
+    append_list(R"(],"token_logprobs":[)", nullptr,
+                [](const TokenScore& score) { return Finite(score.logprob); });
+    append_list(R"(],"top_logprobs":[)", nullptr,
+                [&](const TokenScore& score) { return TopJson(score); });
+    out += R"(],"text_offset":[)";
+    if (echoes) {
+      AppendItem(0, out);
+      int64_t in_prompt = prompt.added_bos ? 0 : CountCharacters(tokenizer_.Bytes(first));
+      AppendOffsets(ScoreList(prompt_scores), in_prompt, out);
+    }
+    AppendOffsets(scores, *offset, out);
+    out += "]}}";
   }
 
-  // Nothing predicts the first token.
-  void AddPrompt(const CompletionPrompt& prompt, std::span<const TokenScore> scores,
-                 Columns& columns) const {
-    int64_t offset = 0;
-    Add({prompt.ids.front()}, offset, columns);
-    columns.token_logprobs.back() = nullptr;
-    columns.top_logprobs.back() = nullptr;
-    if (prompt.added_bos) offset = 0;
-    for (const TokenScore& score : scores) Add(score, offset, columns);
+  void AppendOffsets(const ScoreList& scores, int64_t& offset, std::string& out) const {
+    scores.ForEach([&](const TokenScore& score) {
+      AppendItem(offset, out);
+      offset += CountCharacters(tokenizer_.Bytes(score.id));
+    });
   }
 
-  void Add(const TokenScore& score, int64_t& offset, Columns& columns) const {
+  Json TopJson(const TokenScore& score) const {
     Json top = Json::object();
     for (const TokenLogprob& other : score.top) top.emplace(Label(other.id), Finite(other.logprob));
     top.emplace(Label(score.id), Finite(score.logprob));
-    columns.tokens.emplace_back(Label(score.id));
-    columns.token_ids.emplace_back(score.id);
-    columns.token_logprobs.emplace_back(Finite(score.logprob));
-    columns.top_logprobs.push_back(std::move(top));
-    columns.text_offset.emplace_back(offset);
-    offset += CountCharacters(tokenizer_.Bytes(score.id));
+    return top;
   }
 
   // Labels are keys, so parts of characters must differ from one another.

@@ -114,7 +114,10 @@ void ServeCompletion(const std::shared_ptr<ApiCall>& call) {
   std::vector<CompletionPrompt> prompts =
       ReadPrompts(body.json["prompt"], asked.choices, call->context);
   Order order = {.choices_per_prompt = asked.choices, .stream = asked.stream, .field = "prompt"};
+  // Each prompt gets a copy of them.
+  call->memory->Add(sizeof(TokenBias) * request.sampling.logit_bias.size() * prompts.size());
   for (const CompletionPrompt& prompt : prompts) {
+    if (echo) order.echoed_bytes += prompt.text.size();
     order.prompts.emplace_back(request).prompt = prompt.ids;
   }
   order.writer =

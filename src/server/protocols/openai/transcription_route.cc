@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "engine/prompt/transcription.h"
 #include "server/core/answer.h"
+#include "server/core/request_body.h"
 #include "server/http/multipart.h"
 #include "server/routes.h"
 
@@ -30,7 +31,8 @@ Json TypedValue(const FormPart& part) {
   return part.content;
 }
 
-Upload ReadForm(HttpRequest& request) {
+Upload ReadForm(ApiCall& call) {
+  HttpRequest& request = call.request;
   constexpr size_t kMaxFieldBytes = 1 << 16;
   const std::string body = std::exchange(request.body, {});
   std::string_view recording;
@@ -60,7 +62,7 @@ Upload ReadForm(HttpRequest& request) {
   if (!keywords.empty())
     fields["prompt"] = std::string(TrimBlanks(fields.value("prompt", "") + " " + keywords));
   if (!languages.empty()) fields.emplace("language", languages);
-  ReadBody(fields, TranscriptionFields(), settings);
+  ReadConversation(call, fields, TranscriptionFields(), settings);
   return {MediaFile::FromBytes(std::string(recording), "file"), std::move(fields),
           std::move(settings)};
 }
@@ -238,7 +240,7 @@ void ServeTranscription(const std::shared_ptr<ApiCall>& call) {
   call->fields = &TranscriptionFields();
   // The piece under way, the sound that the cutter has read beyond it, and the decoder.
   constexpr size_t kPieceBytes = 6 << 20;
-  Upload form = ReadForm(call->request);
+  Upload form = ReadForm(*call);
   call->memory->Set(form.file.size() + kPieceBytes);
   const auto transcriber = std::make_shared<Transcriber>(call, std::move(form));
   CheckRoom(call->context, call->context.media_workers);
