@@ -151,21 +151,21 @@ TEST_F(Disk, OnlyWhatWasWrittenIsCountedAndTheRestIsWrittenOnceItCanBe) {
     ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
     const rlimit small = {16, usual.rlim_max};
     ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-    save(200);
+    save(160);
     ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
     EXPECT_TRUE(Files().empty());
     EXPECT_EQ(disk.bytes(), 0);
     EXPECT_EQ(disk.pages_saved(), 0);
-    EXPECT_EQ(disk.pages_failed(), 50 + 4);
+    EXPECT_EQ(disk.pages_failed(), 40 + 4);
     EXPECT_EQ(tiny.cache.points_lost(), 1);
 
-    save(210);
-    save(220);
+    save(170);
+    save(180);
     EXPECT_EQ(disk.bytes(), FolderBytes());
     EXPECT_EQ(disk.pages_saved(), Files().size());
   }
   SetLogSink(before);
-  EXPECT_EQ(Serve({Counting(225)}), 220);
+  EXPECT_EQ(Serve({Counting(185)}), 180);
 }
 
 TEST_F(Disk, TheCountOfBytesFollowsDeletions) {

@@ -7,7 +7,7 @@ import pytest
 
 from tests.media.media_files import require, write_pdf
 from tests.server.clients import CALL, CALL_SCHEMA, THOUGHT, anthropic_client, openai_client
-from tests.server.serving import EXPECTED, HELLO, SAMPLE, cached, data_url
+from tests.server.serving import CHAT, EXPECTED, HELLO, SAMPLE, cached, data_url
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 QUESTION = EXPECTED["tool_call"]["request"]["messages"]
@@ -61,7 +61,8 @@ def prompt_tokens(usage):
 
 def assert_the_chat_prompt_was_the_same(server, salt, chat):
     """All but its last token is cached only if the tokens were the same."""
-    reply = server.chat(**chat, cache_salt=salt, max_tokens=1)
+    body = chat | {"cache_salt": salt, "max_tokens": 1}
+    reply = server.request("POST", CHAT, body, {"X-Api-Key": "none"}).json()  # The SDKs' key.
     assert cached(reply) == reply["usage"]["prompt_tokens"] - 1
 
 

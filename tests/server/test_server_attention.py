@@ -22,5 +22,5 @@ def test_a_fallback_gives_its_reason(culet, serve, tmp_path):
 def test_without_a_fallback_there_is_no_reason(culet, tiny, noise):
     counters = culet.json("generate", "-m", tiny(), *REQUEST)["counters"]
     assert counters["split_attention_fallback_reason"] is None
-    noise.complete([77] * 5, 4)
+    noise.complete([77] * 5, 4, cache_salt="attention")
     assert not any("fallback_info" in name for name in noise.metrics())

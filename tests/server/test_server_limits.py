@@ -2,8 +2,13 @@
 
 import contextlib
 import itertools
+import os
+import shutil
 import signal
+import socket
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +18,7 @@ from tests.server.serving import (
     COMPLETIONS,
     ENDLESS,
     HELLO,
+    PATIENCE,
     Served,
     Stream,
     cached,
@@ -82,7 +88,7 @@ def test_a_reply_is_counted_as_it_grows_and_not_for_what_it_might_grow_to(small)
 
 def test_log_probabilities_with_no_limit_end_when_their_memory_does(small):
     assert "log-probabilities" in small.refusal(CHAT, SCORED, 413)["message"]
-    # The stop string takes most of the share, so the stream is too short to be dropped as slow.
+    # The stop string takes most of the share, which keeps the stream short.
     last = small.events(CHAT, SCORED | {"n": 19, "stop": "q" * 4000})[-1]
     assert last["error"]["code"] in ("request_too_large", "memory_full")
     small.wait_for_metric(REQUEST_MEMORY, 0)
@@ -279,6 +285,21 @@ def test_sighup_that_is_ignored_stays_so(serve):
     server.process.send_signal(signal.SIGHUP)
     server.complete("a", 50)
     assert server.request("GET", "/health").status == 200
+
+
+def test_a_containers_first_process_ends_on_sigterm_while_it_downloads(culet, tmp_path):
+    contained = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child"]
+    if not shutil.which("unshare") or subprocess.run([*contained, "true"], check=False).returncode:
+        pytest.skip("needs unshare, and leave to make a namespace of processes")
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(PATIENCE)
+        address = f"http://127.0.0.1:{silent_hub.getsockname()[1]}"
+        env = {"PATH": os.environ["PATH"], "HF_ENDPOINT": address, "HF_HOME": tmp_path}
+        command = [*contained, culet.binary, "serve", "-m", "a/b", "--port", "0"]
+        with subprocess.Popen(command, env=env) as parent, silent_hub.accept()[0]:
+            child = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text()
+            os.kill(int(child), signal.SIGTERM)
+            assert parent.wait(PATIENCE) == 128 + signal.SIGTERM
 
 
 def test_live_answers_however_many_connections_are_open(serve):

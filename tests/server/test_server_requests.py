@@ -93,21 +93,22 @@ def test_what_can_never_fit_is_refused_with_both_counts(serve):
     assert "101 tokens, but at most 100 fit" in error["message"]
 
 
-def test_a_small_request_cannot_repeat_its_way_to_a_huge_prompt(noise):
+def test_a_small_request_cannot_repeat_its_way_to_a_huge_prompt(serve):
+    server = serve("--request-memory", "1G")  # With less, that limit would come first.
     long = "a" * 100_000
     calls = {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": long}}]}
     results = [{"role": "tool", "tool_call_id": "1", "content": ""}] * 200
-    error = noise.refusal("/tokenize", {"messages": [*HELLO, calls, *results]})
+    error = server.refusal("/tokenize", {"messages": [*HELLO, calls, *results]})
     assert (error["param"], "repeats more" in error["message"]) == ("messages", True)
 
     schema = {"$defs": {"a": {"title": long[:10_000]}}, "not": [{"$ref": "#/$defs/a"}] * 100}
     tools = [{"function": {"name": f"f{i}", "parameters": schema}} for i in range(20)]
-    error = noise.refusal("/tokenize", {"messages": HELLO, "tools": tools})
+    error = server.refusal("/tokenize", {"messages": HELLO, "tools": tools})
     assert (error["param"], "repeats more" in error["message"]) == ("tools", True)
 
     members = [{"type": "function", "name": f"f{i}"} for i in range(200)]
     namespace = {"type": "namespace", "name": "n", "description": long, "tools": members}
-    error = noise.refusal("/v1/responses", {"input": "a", "tools": [namespace]})
+    error = server.refusal("/v1/responses", {"input": "a", "tools": [namespace]})
     assert (error["param"], "descriptions come to more" in error["message"]) == ("tools", True)
 
 

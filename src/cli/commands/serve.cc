@@ -45,6 +45,13 @@ void SetStopHandler(std::initializer_list<int> signals, void (*handler)(int)) {
   }
 }
 
+// A container's first process is sent no signal that it does not handle.
+void EndAtOnceOn(std::initializer_list<int> signals) {
+  constexpr int kKilledStatus = 128;  // And the signal, as shells report it.
+  void (*const end)(int) = [](int signal) { _exit(kKilledStatus + signal); };
+  SetStopHandler(signals, getpid() == 1 ? end : SIG_DFL);
+}
+
 void CatchStopSignals() {
   if (pipe(signal_pipe.data()) != 0) Fail("cannot make a pipe: too many files are open");
   for (const int end : signal_pipe) fcntl(end, F_SETFD, FD_CLOEXEC);
@@ -111,6 +118,7 @@ Examples:
 }
 
 int RunServe(const Arguments& arguments) {
+  EndAtOnceOn({SIGINT, SIGTERM, SIGHUP});  // Until the model is ready.
   server::ServerOptions options = arguments.server;
   if (options.access.api_keys.empty()) options.access.api_keys = KeysFromEnvironment();
   if (options.model_name.empty()) options.model_name = DefaultName(arguments.model.name);
@@ -131,7 +139,7 @@ int RunServe(const Arguments& arguments) {
   Notice("stopping once the accepted requests have ended; a second signal drops them");
   while (server.unanswered() > 0 && !DropsRequests(AwaitStopSignal(kDrainPollMs))) continue;
   // Saving the cache may take longer than someone cares to wait.
-  SetStopHandler({SIGINT, SIGTERM}, SIG_DFL);
+  EndAtOnceOn({SIGINT, SIGTERM});
   return kExitSuccess;
 }
 

@@ -47,6 +47,8 @@ void CheckTextSize(size_t bytes) {
   throw ApiError(413, fmt::format("the body holds more than {} bytes of text", kMaxTextBytes));
 }
 
+constexpr size_t kMemoryPerRepeatedByte = 48;  // At its peak, in a list of short values.
+
 // On top of the body, which is still held.
 void ReserveForGrammar(ApiCall& call, size_t bytes) {
   try {
@@ -72,7 +74,7 @@ void ReadConversation(ApiCall& call, const Json& body, const BodyFields& fields,
   conversation.rules.reserve = [&call](size_t bytes) { ReserveForGrammar(call, bytes); };
   conversation.chat.on_repeated = [&call](size_t bytes) {
     if (bytes <= std::max(call.repeated_bytes, kSmallBodyBytes)) return;
-    call.memory->Add(kMemoryPerTextByte * (bytes - call.repeated_bytes));
+    call.memory->Add(kMemoryPerRepeatedByte * (bytes - call.repeated_bytes));
     call.repeated_bytes = bytes;
   };
 }

@@ -28,6 +28,8 @@ constexpr size_t kMaxHeaderBytes = 32 << 10;
 constexpr size_t kMinUploadBytesPerSecond = 8 << 10;
 // A reader that falls this far behind its stream is dropped.
 constexpr size_t kMaxStreamBacklogBytes = 16 << 20;
+// While the memory is full, so is one that stays behind for longer than a burst of events explains.
+constexpr std::chrono::seconds kCatchUpTime(2);
 // Closing on unread input would reset the connection, and the client could lose the answer.
 constexpr std::chrono::seconds kLingerTime(5);
 // For the head of a request on a connection that is over the limit.
@@ -97,9 +99,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Send(std::string events) {
     if (closed_ || events.empty()) return;
-    const size_t backlog = queued_bytes_;
-    if (backlog > kMaxStreamBacklogBytes ||
-        (backlog > kSmallRequestBytes && shared_.memory.used() > shared_.memory.limit())) {
+    if (queued_bytes_ <= kSmallRequestBytes) {
+      kept_up_ = Clock::now();
+    } else if (queued_bytes_ > kMaxStreamBacklogBytes ||
+               (Clock::now() - kept_up_ > kCatchUpTime &&
+                shared_.memory.used() > shared_.memory.limit())) {
       return Close();
     }
     if (!chunked_) return Write(std::move(events));
@@ -383,6 +387,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t sent_ = 0;
   std::deque<std::string> queued_;
   size_t queued_bytes_ = 0;
+  Clock::time_point kept_up_;  // When little was last queued.
   bool writing_ = false;
   MemoryCharge unsent_charge_;
 };

@@ -127,7 +127,7 @@ const startsBlock = (line) => [FENCE, HEADING, RULE, QUOTE, ITEM].some((kind) =>
 // The line after the one at `at`, or after the formula that it opens. A formula's lines may be
 // blank, or look like a list or a table.
 function afterLine(lines, at) {
-  const rest = lines[at].replace(INLINE, (found) => (found === "\\[" ? found : "x")).trim();
+  const rest = lines[at].replace(INLINE, (found) => (["\\[", "*"].includes(found) ? found : "x")).trim();
   const opener = /^(?:\$\$|\\\[|\\begin\{[a-zA-Z]+\*?\})/.exec(rest)?.[0] ?? /(?<=: )\$\$$|\\\[$/.exec(rest)?.[0];
   if (!opener || (ITEM.test(lines[at]) && opener === "$$")) return at + 1;
   const closer = opener.replace("[", "]").replace("\\begin", "\\end");
