@@ -59,10 +59,10 @@ def prompt_tokens(usage):
     return usage.input_tokens + usage.cache_read_input_tokens
 
 
-def assert_the_chat_prompt_was_the_same(server, salt, chat):
-    """All but its last token is cached only if the tokens were the same."""
+def assert_the_chat_prompt_was_the_same(server, salt, chat, key="none"):
+    """All but its last token is cached only if its key and tokens were the same."""
     body = chat | {"cache_salt": salt, "max_tokens": 1}
-    reply = server.request("POST", CHAT, body, {"X-Api-Key": "none"}).json()  # The SDKs' key.
+    reply = server.request("POST", CHAT, body, {"X-Api-Key": key}).json()
     assert cached(reply) == reply["usage"]["prompt_tokens"] - 1
 
 
@@ -244,7 +244,7 @@ def test_a_message_between_a_call_and_its_result_goes_after_the_result(noise):
     results = [{"role": "tool", "tool_call_id": n, "content": n} for n in "12"]
     turns = [{"role": "assistant", "tool_calls": made}, *results, note | {"role": "system"}]
     chat = {"messages": [*HELLO, *turns, more, answer, more]}
-    assert_the_chat_prompt_was_the_same(noise, "between", chat)
+    assert_the_chat_prompt_was_the_same(noise, "between", chat, key="")
     late = noise.refusal(RESPONSES, {"input": [*mixed, first]} | fields)
     assert late["param"] == f"input[{len(mixed)}].call_id"
 
