@@ -1,6 +1,8 @@
 // Writes a conversation's messages for the protocols that give them as a flat series of items.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -17,29 +19,38 @@ inline ContentPart TextPart(std::string text) {
   return {ContentPart::Kind::kText, std::move(text)};
 }
 
-// What the model wrote in one go becomes one message, and whatever comes between its calls and
-// their results is put after the results.
+// What the model wrote in one go becomes one message. Any series has a meaning, since a piece that
+// was refused would come again with every later request.
 class History {
  public:
-  // In the order of the conversation. Errors name `origin`.
-  void AddSystem(const JsonField& origin, const Parts& parts);
+  // In the order of the conversation.
+  void AddSystem(Parts parts);
   void AddUser(Parts parts);
   void AddReasoning(const std::string& text);
-  void AddAnswer(const JsonField& origin, const Parts& parts);
+  void AddAnswer(Parts parts);
   void AddCall(ToolCall call);
-  void AddResult(const JsonField& call_id, Parts parts);
+  // One that answers no call of the model's last message is told by the user. `tool` names it, if
+  // no call has its id.
+  void AddResult(const std::string& call_id, Parts parts, const std::string& tool = {});
+  // Of a tool that another server ran, which may come amid the model's calls to the client.
+  void AddHostedResult(const std::string& call_id, Parts parts);
+  // Forgets all but the system prompt.
+  void Restart();
 
-  // Fails if there are none.
+  // Fails, naming `origin`, if there are none.
   std::vector<ChatMessage> TakeMessages(const JsonField& origin);
 
  private:
-  ChatMessage& AddMessage(ChatMessage message);
-  void EndResults();
+  void AddMessage(ChatMessage message);
   ChatMessage& ModelMessage();
 
-  std::vector<ChatMessage> messages_;
-  std::set<std::string> call_ids_;          // Of the model's last message.
-  std::vector<ChatMessage> after_results_;  // Held back while results for those may come.
+  Parts system_texts_;  // Of the system messages that open the conversation.
+  Parts system_media_;
+  std::vector<ChatMessage> messages_;          // After those.
+  std::optional<size_t> being_written_;        // The model's message that may still grow.
+  std::set<std::string> call_ids_;             // Of the model's last message.
+  std::set<std::string> unanswered_;           // Of those.
+  std::map<std::string, std::string> called_;  // The tool of every call, by its id.
 };
 
 }  // namespace culet

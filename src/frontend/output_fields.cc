@@ -27,17 +27,13 @@ JsonField ChosenName(const JsonField& choice) {
 }
 
 void ReadAllowedTools(const JsonField& allowed, Conversation& conversation) {
-  const JsonField mode = allowed["mode"];
-  if (mode.value() != "auto" && mode.value() != "required") mode.Refuse("auto or required");
   if (!allowed["tools"].value().is_array()) allowed["tools"].Refuse("a list");
   std::set<std::string> names;
   for (const JsonField& tool : allowed["tools"].Items()) {
     const JsonField name = ChosenName(tool);
     CheckToolName(name, *names.insert(name.Name()).first, conversation.rules);
   }
-  KeepTools(names, conversation.rules);
-  if (mode.value() == "required") return ChooseTools(mode, ToolChoice::kRequired, conversation);
-  if (names.empty()) ChooseTools(mode, ToolChoice::kNone, conversation);
+  AllowTools(allowed["mode"], names, conversation);
 }
 
 }  // namespace
@@ -93,6 +89,14 @@ void ChooseTools(const JsonField& origin, ToolChoice choice, Conversation& conve
     RefuseField(origin.path(), "auto when there is no tool to call", origin.value());
   }
   conversation.rules.tool_choice = choice;
+}
+
+void AllowTools(const JsonField& mode, const std::set<std::string>& names,
+                Conversation& conversation) {
+  if (mode.value() != "auto" && mode.value() != "required") mode.Refuse("auto or required");
+  KeepTools(names, conversation.rules);
+  if (mode.value() == "required") return ChooseTools(mode, ToolChoice::kRequired, conversation);
+  if (names.empty()) ChooseTools(mode, ToolChoice::kNone, conversation);
 }
 
 void ReadResponseFormat(const JsonField& format, Conversation& conversation) {

@@ -1,6 +1,7 @@
 // What fixes the form of a reply. All of these throw FieldError.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "base/json_field.h"
@@ -12,6 +13,9 @@ namespace culet {
 void RequireSchema(const JsonField& schema, bool strict, Conversation& conversation);
 void RequireTool(const JsonField& origin, const std::string& name, Conversation& conversation);
 void ChooseTools(const JsonField& origin, ToolChoice choice, Conversation& conversation);
+// `mode` is "auto" or "required".
+void AllowTools(const JsonField& mode, const std::set<std::string>& names,
+                Conversation& conversation);
 
 // As a chat-completions body has them, with their JSON Schemas.
 void ReadResponseFormat(const JsonField& format, Conversation& conversation);

@@ -336,9 +336,12 @@ R"json({
           "type": "object",
           "required": ["type"],
           "properties": {
-            "type": {"enum": ["text", "image", "document", "thinking", "tool_use", "tool_result"]},
+            "type": {
+              "type": "string",
+              "description": "Any that the Messages API defines.",
+              "examples": ["text", "image", "document", "thinking", "tool_use", "tool_result"]},
             "text": {"type": "string"},
-            "source": {"type": "object"},
+            "source": {"type": ["object", "string"]},
             "thinking": {"type": "string"},
             "id": {"type": "string"},
             "name": {"type": "string"},
@@ -346,14 +349,17 @@ R"json({
             "tool_use_id": {"type": "string"}}}}]},
   "AnthropicMessage": {
     "type": "object",
-    "required": ["role", "content"],
+    "required": ["role"],
     "properties": {
       "role": {"enum": ["user", "assistant", "system"]},
+      "clear_at": {"enum": ["next_user_message", "never", null]},
       "content": {"$ref": "#/components/schemas/AnthropicContent"}}},
   "AnthropicTool": {
     "type": "object",
-    "required": ["name"],
     "properties": {
+      "type": {
+        "type": ["string", "null"],
+        "description": "custom, or a version of bash, text_editor, memory or wait."},
       "name": {"type": "string", "minLength": 1},
       "description": {"type": "string"},
       "input_schema": {"type": "object"},
@@ -369,7 +375,7 @@ R"json({
     "type": "object",
     "required": ["type"],
     "properties": {
-      "type": {"enum": ["enabled", "adaptive", "disabled"]},
+      "type": {"enum": ["enabled", "adaptive", "between_tools", "disabled"]},
       "budget_tokens": {"type": "integer", "minimum": 0}}},
   "AnthropicReply": {
     "type": "object",
@@ -399,21 +405,17 @@ R"json({
     "type": "object",
     "properties": {
       "type": {
-        "enum": [
-          "message",
-          "reasoning",
-          "function_call",
-          "function_call_output",
-          "custom_tool_call",
-          "custom_tool_call_output"]},
+        "type": "string",
+        "description": "Any that the Responses API defines.",
+        "examples": ["message", "reasoning", "function_call", "function_call_output"]},
       "role": {"enum": ["user", "assistant", "system", "developer"]},
       "content": {"type": ["string", "array"]},
       "call_id": {"type": "string"},
       "name": {"type": "string"},
       "namespace": {"type": "string"},
-      "arguments": {"type": "string"},
+      "arguments": {"type": ["string", "object"]},
       "input": {"type": "string"},
-      "output": {"type": ["string", "array"]}}},
+      "output": {"type": ["string", "array", "object", "null"]}}},
   "ResponseInput": {
     "anyOf": [
       {"type": "string"},
@@ -422,7 +424,10 @@ R"json({
     "type": "object",
     "required": ["type"],
     "properties": {
-      "type": {"type": "string", "description": "function, custom or namespace."},
+      "type": {
+        "type": "string",
+        "description":
+          "function, custom, namespace, shell, local_shell, apply_patch or tool_search."},
       "name": {"type": "string", "minLength": 1},
       "description": {"type": ["string", "null"]},
       "parameters": {"type": ["object", "null"]},

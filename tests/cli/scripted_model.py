@@ -1,5 +1,6 @@
 """A real checkpoint whose weights are set so that it says what a test needs."""
 
+import itertools
 import json
 import shutil
 
@@ -21,10 +22,10 @@ def edit_json(path, **changes):
 def write_scripted_model(source, pieces, folder):
     """Each piece is followed by the next, and any other token by the first.
 
-    No layer adds anything, so only the last token counts: a piece may appear once, and a script
-    without a stop token runs in a circle.
+    No layer adds anything, so only the last token counts, and a script without a stop token runs in
+    a circle. A piece may appear twice, if a grammar then forbids what followed it the first time.
     """
-    assert len(set(pieces)) == len(pieces)
+    assert all(pieces.count(piece) <= 2 for piece in pieces)
     shutil.copytree(source, folder)
     ids = [vocabulary(folder)[piece] for piece in pieces]
     tensors = safetensors.numpy.load_file(folder / "model.safetensors")
@@ -34,8 +35,11 @@ def write_scripted_model(source, pieces, folder):
     embedding = np.zeros_like(tensors[PREFIX + "embed_tokens.weight"])
     head, channels = np.zeros_like(embedding), np.eye(embedding.shape[1], dtype=np.float32)
     embedding[:] = channels[0]
-    embedding[ids[:-1]] = channels[1 : len(ids)]
-    head[ids] = 10 * channels[: len(ids)]
+    head[ids[0]] = 10 * channels[0]
+    for at, (token, following) in enumerate(itertools.pairwise(ids)):
+        first = ids.index(token)
+        embedding[token] = channels[first + 1]
+        head[following] += (10 if at == first else 2.5) * embedding[token]
     tensors[PREFIX + "embed_tokens.weight"], tensors["lm_head.weight"] = embedding, head
     tensors[PREFIX + "norm.weight"] = np.ones(embedding.shape[1], np.float32)
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")

@@ -132,7 +132,8 @@ void RunCompletion(std::string_view input) {
 }
 
 std::vector<std::string> MessagesSeeds() {
-  return {R"({"max_tokens":99999,"stream":true,"messages":[{"role":"user","content":[
+  return {
+      R"({"max_tokens":99999,"stream":true,"messages":[{"role":"user","content":[
       {"type":"document","title":"T","source":{"type":"content","content":[{"type":"text","text":"D"}]}}]},
       {"role":"assistant","content":[{"type":"thinking","thinking":"R"},{"type":"text","text":"A"},
       {"type":"tool_use","id":"1","name":"f","input":{"a":[1]}}]},{"role":"user","content":[
@@ -140,7 +141,12 @@ std::vector<std::string> MessagesSeeds() {
       "tools":[{"name":"f","description":"D","strict":true,"input_schema":{"type":"object",
       "properties":{"a":{"type":["integer","null"]}}}},{"type":"web_search"}],
       "tool_choice":{"type":"tool","name":"f","disable_parallel_tool_use":true}})",
-          R"({"max_tokens":9,"system":[{"type":"text","text":"x-anthropic-billing-header: a\nS"}],
+      R"({"max_tokens":1,"tools":[{"type":"text_editor_20250728"}],"messages":[{"role":"assistant",
+      "content":[{"type":"compaction","content":"S"},{"type":"mcp_tool_use","id":"1","name":"f"},
+      {"type":"web_fetch_tool_result","tool_use_id":"1","content":{"type":"web_fetch_result",
+      "content":{"type":"text","text":"D","citations":[{"url":"U"}]}}}]},{"role":"system","content":[
+      {"type":"tool_removal","tool":{"type":"tool_reference","name":"f"}}]}]})",
+      R"({"max_tokens":9,"system":[{"type":"text","text":"x-anthropic-billing-header: a\nS"}],
       "messages":[{"role":"user","content":"Q"}],"thinking":{"type":"enabled","budget_tokens":2},
       "stop_sequences":["a"],"temperature":1,"top_k":3,"seed":1,"stream":false,"metadata":["image",
       "base64","url","data","any","adaptive"],
@@ -152,7 +158,8 @@ void RunMessages(std::string_view input) {
 }
 
 std::vector<std::string> ResponsesSeeds() {
-  return {R"({"instructions":"S","stream":true,"input":[{"role":"developer","content":"D"},
+  return {
+      R"({"instructions":"S","stream":true,"input":[{"role":"developer","content":"D"},
       {"type":"message","role":"user","content":[{"type":"input_text","text":"Q"}]},
       {"type":"reasoning","summary":[{"text":"R"}]},
       {"type":"function_call","call_id":"1","namespace":"n","name":"f","arguments":"{\"a\":1}"},
@@ -161,7 +168,12 @@ std::vector<std::string> ResponsesSeeds() {
       "tools":[{"type":"namespace","name":"n","tools":[{"type":"function","name":"f","strict":true,
       "parameters":{"type":"object"}}]},{"type":"custom","name":"c","format":{"type":"grammar",
       "definition":"G"}}],"tool_choice":{"type":"custom","name":"c"},"parallel_tool_calls":false})",
-          R"({"input":"Q","max_output_tokens":9,"reasoning":{"effort":"low"},"thinking_budget":2,
+      R"({"max_output_tokens":9,"input":[{"type":"shell_call","call_id":"1","action":{"env":{}}},
+      {"type":"mcp_call","id":"2","error":{"message":"E"}},{"type":"shell_call_output","call_id":"1",
+      "output":[{"stdout":"O"}]},{"type":"configuration_update","tools":{"replace":[{"definition":
+      {"type":"apply_patch"}}]}},{"type":"compaction_trigger"}],
+      "tool_choice":{"type":"allowed_tools","mode":"required","tools":[{"type":"apply_patch"}]}})",
+      R"({"input":"Q","max_output_tokens":9,"reasoning":{"effort":"low"},"thinking_budget":2,
       "include":["reasoning.encrypted_content"],"stream":false,"top_p":0.5,"seed":1,
       "metadata":["input_image","input_file","required","json_object"],
       "text":{"format":{"type":"json_schema","strict":true,"schema":{"enum":[1]}}}})"};

@@ -49,6 +49,8 @@ def respond(server, stream=False, **fields):
     done = [event.item for event in events if event.type == "response.output_item.done"]
     assert [item.id for item in done] == [item.id for item in response.output]
     for item in response.output:
+        if item.type not in ("message", "reasoning", "function_call", "custom_tool_call"):
+            continue  # It comes whole.
         deltas = [e.delta for e in events if e.type.endswith(".delta") and e.item_id == item.id]
         whole = getattr(item, "arguments", None) or getattr(item, "input", None)
         assert "".join(deltas) == (whole or item.content[0].text)
@@ -172,9 +174,7 @@ def test_a_namespaced_function_is_callable_and_a_hosted_tool_is_skipped(saying, 
     namespace = {"type": "namespace", "name": "box", "description": "Boxes.", "tools": [function]}
     response = respond(server, stream, tools=[function, namespace, {"type": "web_search"}])
     assert [(call.namespace, call.name) for call in response.output] == [("box", "f")]
-    assert response.notices == [
-        "tools[2]: the hosted tool 'web_search' is not offered, and is left out"
-    ]
+    assert response.notices == ["tools[2]: the tool 'web_search' is not offered, and is left out"]
     hosted = {"type": "web_search_20250305", "name": "web_search"}
     assert "web_search" in message(server, stream, tools=[hosted]).notices[0]
 
@@ -245,8 +245,6 @@ def test_a_message_between_a_call_and_its_result_goes_after_the_result(noise):
     turns = [{"role": "assistant", "tool_calls": made}, *results, note | {"role": "system"}]
     chat = {"messages": [*HELLO, *turns, more, answer, more]}
     assert_the_chat_prompt_was_the_same(noise, "between", chat, key="")
-    late = noise.refusal(RESPONSES, {"input": [*mixed, first]} | fields)
-    assert late["param"] == f"input[{len(mixed)}].call_id"
 
 
 def test_a_streamed_call_that_was_cut_off_may_come_back_in_the_history(saying):
@@ -364,7 +362,7 @@ PATTERN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "
         ),
         (
             MESSAGES,
-            user_block({"type": "tool_result", "tool_use_id": "1"}),
+            user_block({"type": "tool_result"}),
             "messages[0].content[0].tool_use_id",
         ),
         (
@@ -384,7 +382,14 @@ PATTERN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "
         ),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"input": []}, "input"),
-        (RESPONSES, {"input": [{"type": "item_reference", "id": "x"}]}, "input[0].type"),
+        (MESSAGES, user_block({"type": "hologram"}), "messages[0].content[0].type"),
+        (MESSAGES, {"thread": {"type": "continue", "previous_message_id": "1"}}, "thread"),
+        (RESPONSES, {"input": [{"type": "hologram_call"}]}, "input[0].type"),
+        (
+            RESPONSES,
+            {"input": user_block({"type": "smell"})["messages"]},
+            "input[0].content[0].type",
+        ),
         (RESPONSES, {"reasoning": {"effort": "some"}}, "reasoning.effort"),
     ],
 )

@@ -6,10 +6,27 @@
 namespace culet::server {
 namespace {
 
+// The members that make an item a call to one of OpenAI's own tools. The grammar has seen to the
+// form of the arguments.
+Json TypedCall(CallForm form, Json arguments) {
+  if (form == CallForm::kShell) return {{"type", "shell_call"}, {"action", arguments}};
+  if (form == CallForm::kToolSearch) {
+    return {{"type", "tool_search_call"}, {"execution", "client"}, {"arguments", arguments}};
+  }
+  if (form == CallForm::kLocalShell) {
+    arguments.update({{"type", "exec"}, {"env", Json::object()}});
+    return {{"type", "local_shell_call"}, {"action", arguments}};
+  }
+  if (MemberOrNull(arguments, "type") == "delete_file") arguments.erase("diff");
+  return {{"type", "apply_patch_call"}, {"operation", arguments}};
+}
+
 class ResponseWriter final : public BlockWriter {
  public:
   ResponseWriter(const ApiCall& call, ResponseForm form)
-      : tools_(std::move(form.tools)), response_(std::move(form.settings)) {
+      : tools_(std::move(form.tools)),
+        compacts_(form.compacts),
+        response_(std::move(form.settings)) {
     response_.update({{"id", NewId("resp_")},
                       {"object", "response"},
                       {"created_at", UnixTime()},
@@ -35,6 +52,7 @@ class ResponseWriter final : public BlockWriter {
 
  private:
   std::string OpenEvents(const Block& block) override {
+    if (ComesWhole(block)) return {};
     std::string events = Emit("output_item.added", {{"output_index", block.index},
                                                     {"item", Item(block, /*closed=*/false)}});
     if (block.kind == Block::Kind::kCall) return events;
@@ -43,14 +61,17 @@ class ResponseWriter final : public BlockWriter {
 
   // Free text is a JSON string within the arguments, and can be read only once they are whole.
   std::string GrowEvents(const Block& block, const std::string& added) override {
-    return IsCustom(block) ? "" : EmitAbout(block, Topic(block) + ".delta", "delta", added);
+    if (IsCustom(block) || ComesWhole(block)) return {};
+    return EmitAbout(block, Topic(block) + ".delta", "delta", added);
   }
 
   std::string CloseEvents(const Block& block) override {
     const Json item = Item(block, /*closed=*/true);
     const std::string done = Topic(block) + ".done";
     std::string events;
-    if (IsCustom(block)) {
+    if (ComesWhole(block)) {
+      events += Emit("output_item.added", {{"output_index", block.index}, {"item", item}});
+    } else if (IsCustom(block)) {
       events += EmitAbout(block, Topic(block) + ".delta", "delta", item["input"]);
       events += EmitAbout(block, done, "input", item["input"]);
     } else if (block.kind == Block::Kind::kCall) {
@@ -109,7 +130,15 @@ class ResponseWriter final : public BlockWriter {
   }
 
   bool IsCustom(const Block& block) const {
-    return block.kind == Block::Kind::kCall && ToolOf(block).is_custom;
+    return block.kind == Block::Kind::kCall && ToolOf(block).form == CallForm::kCustom;
+  }
+
+  bool IsSummary(const Block& block) const { return compacts_ && block.kind == Block::Kind::kText; }
+
+  // Such an item has no valid form until it is whole.
+  bool ComesWhole(const Block& block) const {
+    if (block.kind != Block::Kind::kCall) return IsSummary(block);
+    return ToolOf(block).form != CallForm::kFunction && !IsCustom(block);
   }
 
   std::string Topic(const Block& block) const {
@@ -121,6 +150,8 @@ class ResponseWriter final : public BlockWriter {
   std::string ItemId(const Block& block) const {
     if (block.kind == Block::Kind::kText) return "msg_" + block.id;
     if (block.kind == Block::Kind::kReasoning) return "rs_" + block.id;
+    // A local shell's output names its call by `id`, which clients take from either member.
+    if (ToolOf(block).form == CallForm::kLocalShell) return "call_" + block.id;
     return (IsCustom(block) ? "ctc_" : "fc_") + block.id;
   }
 
@@ -129,20 +160,36 @@ class ResponseWriter final : public BlockWriter {
     return {{"type", "output_text"}, {"text", block.text}, {"annotations", Json::array()}};
   }
 
+  // A typed call that was cut off comes as a function's, so that no client runs half of it.
+  Json CallMembers(const Block& block, const Json& arguments) const {
+    const OfferedTool tool = ToolOf(block);
+    Json members = {{"call_id", "call_" + block.id}};
+    if (ComesWhole(block) && arguments.is_object()) {
+      members.update(TypedCall(tool.form, arguments));
+      return members;
+    }
+    const bool is_custom = IsCustom(block);
+    members["type"] = is_custom ? "custom_tool_call" : "function_call";
+    members["name"] = tool.name;
+    if (!tool.group.empty()) members["namespace"] = tool.group;
+    const Json& input = MemberOrNull(arguments, "input");
+    members[is_custom ? "input" : "arguments"] =
+        is_custom && input.is_string() ? input : Json(block.text);
+    return members;
+  }
+
   Json Item(const Block& block, bool closed) const {
+    if (IsSummary(block)) {
+      return {{"id", "cmp_" + block.id},
+              {"type", "compaction"},
+              {"encrypted_content", std::string(kSummaryMark) + block.text}};
+    }
     Json item = {{"id", ItemId(block)}};
     bool whole = !cut_short() || &block != &blocks_.back();
     if (block.kind == Block::Kind::kCall) {
-      const OfferedTool tool = ToolOf(block);
       const Json arguments = Json::parse(block.text, nullptr, /*allow_exceptions=*/false);
       whole = !arguments.is_discarded();
-      item["type"] = tool.is_custom ? "custom_tool_call" : "function_call";
-      item["call_id"] = "call_" + block.id;
-      item["name"] = tool.name;
-      if (!tool.group.empty()) item["namespace"] = tool.group;
-      const Json& input = MemberOrNull(arguments, "input");
-      item[tool.is_custom ? "input" : "arguments"] =
-          tool.is_custom && input.is_string() ? input : Json(block.text);
+      item.update(CallMembers(block, arguments));
     } else {
       const bool is_text = block.kind == Block::Kind::kText;
       item["type"] = is_text ? "message" : "reasoning";
@@ -155,6 +202,7 @@ class ResponseWriter final : public BlockWriter {
   }
 
   const std::map<std::string, OfferedTool> tools_;
+  const bool compacts_;
   Json response_;
   int64_t sequence_ = 0;
 };
