@@ -10,7 +10,7 @@ ggml_prefix=$root/.cache/ggml
 ggml_package='llama.cpp=9222=cpu*'
 export CULET_DEVICE=cpu # Most tests compare bits, which only the CPU promises.
 
-pip_install() { "$python" -m pip install --quiet --no-input --disable-pip-version-check -r "$1"; }
+pip_install() { "$python" -m pip install --quiet --no-input --disable-pip-version-check -r "$@"; }
 
 install_python_packages() {
   local interpreter=python3 wanted
@@ -74,6 +74,17 @@ install_browser_and_routers() {
   unpack_program haproxy usr/sbin/haproxy
   install_packages browser haproxy packaging shells
   pip_install tests/requirements-full.txt
+}
+
+# Claude Code and Codex for tests/server, as programs in their makers' wheels. The tests run them
+# only in a network namespace, which takes Linux.
+install_coding_agents() {
+  local folder=.cache/agents wanted=tests/requirements-agents.txt
+  if [ "$(uname)" != Linux ] || cmp -s "$wanted" "$folder/.installed"; then return; fi
+  say "installing Claude Code and Codex in $folder"
+  rm -rf "$folder"
+  pip_install "$wanted" --no-deps --only-binary :all: --target "$folder"
+  cp "$wanted" "$folder/.installed"
 }
 
 # configure_tests FOLDER [OPTION...]. Warnings are errors only in CI: the flag would make ./test

@@ -51,11 +51,11 @@ def serve(culet, tiny):
 
 
 @pytest.fixture
-def saying(serve, tiny, tmp_path):
-    """Starts a server whose model answers with the given tokens: markers, or any text."""
+def scripted(tiny, tmp_path):
+    """Writes a model that answers with the given tokens: markers, or any text."""
     numbers = itertools.count()
 
-    def start(*texts, options=(), hears=False):
+    def write(*texts, hears=False):
         base = tiny("e-media-f32") if hears else tiny()
         source = shutil.copytree(base, tmp_path / f"source-{next(numbers)}")
         tokenizer = json.loads((source / "tokenizer.json").read_text(encoding="utf-8"))
@@ -65,8 +65,17 @@ def saying(serve, tiny, tmp_path):
             if piece not in vocabulary:  # No merge builds on the last one.
                 vocabulary[piece] = vocabulary.pop("".join(merges.pop()))
         (source / "tokenizer.json").write_text(json.dumps(tokenizer))
-        model = write_scripted_model(source, pieces, source.with_suffix(".scripted"))
-        return serve(*options, model=model)
+        return write_scripted_model(source, pieces, source.with_suffix(".scripted"))
+
+    return write
+
+
+@pytest.fixture
+def saying(serve, scripted):
+    """Starts a server of a scripted model."""
+
+    def start(*texts, options=(), hears=False):
+        return serve(*options, model=scripted(*texts, hears=hears))
 
     return start
 
