@@ -1,7 +1,6 @@
 // Writes a conversation's messages for the protocols that give them as a flat series of items.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -29,8 +28,7 @@ class History {
   void AddReasoning(const std::string& text);
   void AddAnswer(Parts parts);
   void AddCall(ToolCall call);
-  // One that answers no call of the model's last message is told by the user. `tool` names it, if
-  // no call has its id.
+  // `tool` names it, if no call has its id.
   void AddResult(const std::string& call_id, Parts parts, const std::string& tool = {});
   // Of a tool that another server ran, which may come amid the model's calls to the client.
   void AddHostedResult(const std::string& call_id, Parts parts);
@@ -44,13 +42,10 @@ class History {
   void AddMessage(ChatMessage message);
   ChatMessage& ModelMessage();
 
-  Parts system_texts_;  // Of the system messages that open the conversation.
-  Parts system_media_;
-  std::vector<ChatMessage> messages_;          // After those.
-  std::optional<size_t> being_written_;        // The model's message that may still grow.
-  std::set<std::string> call_ids_;             // Of the model's last message.
-  std::set<std::string> unanswered_;           // Of those.
-  std::map<std::string, std::string> called_;  // The tool of every call, by its id.
+  Parts system_;                         // Of the system messages that open the conversation.
+  std::vector<ChatMessage> messages_;    // After those.
+  std::optional<size_t> being_written_;  // The model's message that may still grow.
+  std::set<std::string> unanswered_;     // The ids of calls in the model's last message.
 };
 
 }  // namespace culet

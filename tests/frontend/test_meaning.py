@@ -266,3 +266,8 @@ def test_a_message_to_be_continued_keeps_its_end(server):
     body = {"messages": ANSWER[:2], "continue_final_message": True}
     error = server.refusal(CHAT, body | {"response_format": {"type": "json_object"}})
     assert "schema" in json.dumps(error)
+
+
+def test_calls_that_wait_for_results_can_be_counted(server):
+    counted = server.post("/v1/messages/count_tokens", routes.to_messages({"messages": TWO_CALLS}))
+    assert counted["input_tokens"] == server.post("/tokenize", {"messages": TWO_CALLS})["count"]

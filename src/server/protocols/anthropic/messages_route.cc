@@ -107,9 +107,13 @@ void ServeMessages(const std::shared_ptr<ApiCall>& call) {
 }
 
 void ServeCountTokens(const std::shared_ptr<ApiCall>& call) {
-  TokenizeConversation(
-      call, ReadAnthropicBody(*call, CountTokensFields()),
-      [](const std::vector<TokenId>& ids) { return Json{{"input_tokens", ids.size()}}; });
+  Conversation conversation = ReadAnthropicBody(*call, CountTokensFields());
+  // Calls that still wait for their results can be counted, though not continued.
+  if (!conversation.chat.messages.back().tool_calls.empty())
+    conversation.chat.continue_final_message = false;
+  TokenizeConversation(call, std::move(conversation), [](const std::vector<TokenId>& ids) {
+    return Json{{"input_tokens", ids.size()}};
+  });
 }
 
 }  // namespace culet::server
