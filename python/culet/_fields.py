@@ -39,6 +39,8 @@ class Fields(TypedDict, total=False):
     fps: float
     max_frames: int
     video_audio: bool
+    pdf_pages: str
+    pdf_text_only: bool
     max_tokens: int
     stop: str | Sequence[Any]
     max_completion_tokens: int

@@ -48,8 +48,12 @@ class Audio:
 
 @dataclass(frozen=True)
 class Pdf:
+    """`pages` is as in "1-5,8,12-". It and `text_only` override the request's settings."""
+
     source: File
     detail: Detail = "auto"
+    pages: str | None = None
+    text_only: bool | None = None
 
 
 # A mapping is a part as /v1/chat/completions takes it.
@@ -130,8 +134,9 @@ class Attachments:
                 return part
             case Image(source, detail):
                 return {"type": "image", "image": self._picture(source), "detail": detail}
-            case Pdf(source, detail):
-                return {"type": "file", "file": self._file(source), "detail": detail}
+            case Pdf(source, detail, pages, text_only):
+                settings = {"detail": detail, "pages": pages, "text_only": text_only}
+                return {"type": "file", "file": self._file(source), **settings}
             case Video():
                 return self._video(part)
             case Audio():

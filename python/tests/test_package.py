@@ -4,6 +4,7 @@ import io
 import json
 import os
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -43,6 +44,19 @@ def test_deltas_add_up_to_the_reply(engine):
     assert "".join(delta.text for delta in deltas) == reply.text == ANSWER
     assert [delta.token for delta in deltas if delta.token] == reply.tokens
     assert (reply.finish_reason, reply.tokens[0].logprob, list(stream)) == ("stop", None, [])
+
+
+@pytest.mark.skipif(not shutil.which("pdftoppm"), reason="needs poppler's pdftoppm")
+def test_a_document_that_returns_needs_no_poppler(engine, monkeypatch, tmp_path):
+    red, blue = (Image.new("RGB", (60, 40), colour) for colour in ("red", "blue"))
+    red.save(tmp_path / "a.pdf", save_all=True, append_images=[blue])
+    second = culet.Pdf(tmp_path / "a.pdf", pages="2")
+    before = first_token(engine, second)
+    assert first_token(engine, culet.Pdf(tmp_path / "a.pdf"))[0] > before[0]
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert first_token(engine, second) == before
+    with pytest.raises(culet.Error, match="poppler"):
+        first_token(engine, culet.Pdf(tmp_path / "a.pdf", text_only=True))
 
 
 def test_a_video_gets_its_answer(engine):

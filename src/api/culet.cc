@@ -135,11 +135,21 @@ void Start(culet_request* request) {
   const std::shared_ptr<Channel> channel = request->channel;
   const auto is_cancelled = [channel] { return channel->cancelled.load(); };
   try {
-    const Request prepared =
-        PrepareRequest(body.Read(), model->builder,
-                       {.max_tokens = model->MaxLength(), .is_cancelled = is_cancelled});
+    // Decoded media is kept in what the engine leaves of its budget, and gives way as that grows.
+    const Footprint footprint = model->service.footprint();
+    const auto make_room = [served = model.get(), budget = footprint.budget_bytes] {
+      const size_t used = served->service.statistics().engine.memory_bytes;
+      served->media_cache.SetRoom(budget - std::min(used, budget));
+    };
+    make_room();
+    PromptOptions options = model->OptionsForPrompts();
+    options.is_cancelled = is_cancelled;
+    options.spare_bytes = SpareBytes(footprint);
+    Request prepared = PrepareRequest(body.Read(), model->builder, options);
+    prepared.on_prompt_progress = [=](int, int) { make_room(); };
     request->scored = prepared.logprobs;
-    model->service.Submit(MakeChoices({&prepared, 1}, 1, is_cancelled, [channel](ReplyEvent event) {
+    model->service.Submit(MakeChoices({&prepared, 1}, 1, is_cancelled, [=](ReplyEvent event) {
+      make_room();
       channel->mailbox.Post(std::move(event));
     }));
   } catch (const Error&) {

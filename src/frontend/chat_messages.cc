@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "frontend/field.h"
+#include "media/page_ranges.h"
 #include "text/unicode.h"
 
 namespace culet {
@@ -37,6 +38,10 @@ ContentPart ReadMediaPart(const JsonField& field, std::string_view type, Kind ki
   ContentPart part = {.kind = kind, .field = field.path()};
   const JsonField detail = settings["detail"];
   part.detail = ReadDetail(detail.value().is_null() ? field["detail"] : detail);
+  if (kind == Kind::kDocument) {
+    ReadDocumentSettings(field, part);
+    ReadDocumentSettings(settings, part);
+  }
   if (kind == Kind::kVideo && nested.value().is_array()) {
     part.frames = nested.List(ReadSource);
     if (part.frames.empty()) nested.Refuse("a list of at least one frame");
@@ -270,6 +275,20 @@ ContentPart::Detail ReadDetail(const JsonField& detail) {
   if (name == "low") return ContentPart::Detail::kLow;
   if (name == "high" || name == "original") return ContentPart::Detail::kHigh;
   detail.Refuse("auto, low or high");
+}
+
+std::string ReadPageRanges(const JsonField& pages) {
+  constexpr size_t kMaxBytes = 4096;
+  std::string text = pages.value().is_string() ? pages.String() : "";
+  if (text.empty() || text.size() > kMaxBytes || !ParsePageRanges(text)) {
+    RefuseField(pages.path(), fmt::format("a text of {}", kPageRangesForm), pages.value());
+  }
+  return text;
+}
+
+void ReadDocumentSettings(const JsonField& holder, ContentPart& part) {
+  if (!holder["pages"].value().is_null()) part.pages = ReadPageRanges(holder["pages"]);
+  if (!holder["text_only"].value().is_null()) part.text_only = holder["text_only"].BooleanOr(false);
 }
 
 std::string ReadArguments(const JsonField& arguments) {

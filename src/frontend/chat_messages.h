@@ -14,6 +14,11 @@ void ReadTemplateOptions(const JsonField& options, Conversation& conversation);
 
 // These three serve other protocols too.
 ContentPart::Detail ReadDetail(const JsonField& detail);
+
+// Text such as "1-5,8", which it checks.
+std::string ReadPageRanges(const JsonField& pages);
+// The members `pages` and `text_only` of a document's part, where it has them.
+void ReadDocumentSettings(const JsonField& holder, ContentPart& part);
 // A JSON object, or one as text.
 std::string ReadArguments(const JsonField& arguments);
 // `data` is base64, or a data URL already.

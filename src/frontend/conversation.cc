@@ -66,6 +66,7 @@ PreparedPrompt BuildPrompt(Conversation conversation, const PromptBuilder& build
   if (conversation.policy.files != FileAccess::kAllowed) {
     options.open = [&](const std::string& name) { return conversation.files.Get(name); };
   }
+  options.cache_salt = conversation.request.cache_salt;
   KeepMeaning(conversation.chat);
   if (!conversation.may_drop_old_turns) return builder.Build(conversation.chat, options);
   return BuildWithoutOldTurns(conversation.chat, builder, options,

@@ -115,10 +115,23 @@ EngineOptions WithDrafting(const ModelOptions& options, const Checkpoint& model)
   return engine;
 }
 
+size_t SpareBytes(const Footprint& footprint) {
+  const size_t fixed = footprint.weight_bytes + footprint.scratch_bytes;
+  return footprint.budget_bytes - std::min(fixed, footprint.budget_bytes);
+}
+
 ServedModel::ServedModel(const OpenedModel& model, ModelOptions options)
     : builder(model.checkpoint, model.tokenizer),
       limits(options.service),
       service(model.checkpoint, model.tokenizer,
               WithDrafting(KeepingAllPrompts(std::move(options)), *model.checkpoint), limits) {}
+
+// On a GPU it is the context that makes room for pages.
+PromptOptions ServedModel::OptionsForPrompts() {
+  const Footprint footprint = service.footprint();
+  return {.max_tokens = MaxLength(),
+          .memory_binds = footprint.context_in_budget < footprint.context && !footprint.gpu,
+          .cache = &media_cache};
+}
 
 }  // namespace culet

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/prompt/media_cache.h"
 #include "engine/prompt/prompt_builder.h"
 #include "frontend/model_options.h"
 
@@ -32,15 +33,21 @@ OpenedModel OpenModel(const ModelOptions& options, ModelExtent extent = ModelExt
 // a known one from the hub, which may download it, and else by lookup.
 EngineOptions WithDrafting(const ModelOptions& options, const Checkpoint& model);
 
+// What the weights and scratch leave of the budget.
+size_t SpareBytes(const Footprint& footprint);
+
 // A model that answers many callers at once.
 struct ServedModel {
   // Chooses the drafter, and starts to load.
   ServedModel(const OpenedModel& model, ModelOptions options);
 
   int MaxLength() const { return service.footprint().MaxLength(); }
+  // With that limit, and the cache.
+  PromptOptions OptionsForPrompts();
 
   const PromptBuilder builder;
   const ServiceOptions limits;
+  MediaCache media_cache;  // Its owner says how much room it has.
   Service service;
 };
 

@@ -66,6 +66,10 @@ void IntoMedia(const JsonField& value, Conversation& conversation) {
   AssignField(value.value(), conversation.chat.media.*kMember);
 }
 
+void ReadPdfPages(const JsonField& pages, Conversation& conversation) {
+  conversation.chat.media.pdf_pages = ReadPageRanges(pages);
+}
+
 void ReadTopK(const JsonField& count, Conversation& conversation) {
   conversation.request.sampling.top_k = std::max(count.value().get<int>(), 0);
 }
@@ -297,7 +301,11 @@ void AddMediaFields(BodyFields& table) {
                    kMaxVideoFrames),
         IntoMedia<&MediaOptions::max_frames>},
        {SwitchField("video_audio", "Add each video's sound track, if the model hears"),
-        IntoMedia<&MediaOptions::video_audio>}});
+        IntoMedia<&MediaOptions::video_audio>},
+       {NameField("pdf_pages", "PAGES", "Pages to take of each PDF, as in 1-5,8,12-. Default: all"),
+        ReadPdfPages},
+       {SwitchField("pdf_text_only", "Take each PDF's text, without pictures of its pages"),
+        IntoMedia<&MediaOptions::pdf_text_only>}});
 }
 
 void AddPromptFields(BodyFields& table, bool needs_messages) {

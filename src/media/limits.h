@@ -19,7 +19,10 @@ inline constexpr int kMaxPromptAudioMinutes = 30;  // Of one recording. A transc
 inline constexpr int kMinSampleRate = 1000;
 inline constexpr int kMaxSampleRate = 768'000;
 
-inline constexpr int kMaxDocumentPages = 100;
+inline constexpr int kMaxDrawnPages = 100;    // Taken from one document.
+inline constexpr int kMaxTextPages = 10'000;  // The same, if they are not drawn.
+inline constexpr int kMaxDocumentPages = 1'000'000;
+inline constexpr int64_t kMaxDocumentTextBytes = int64_t{16} << 20;  // Of the pages that are taken.
 inline constexpr int64_t kMaxDocumentBytes = int64_t{512} << 20;
 inline constexpr int kMaxPopplerSeconds = 60;  // For each run of one of its programs.
 

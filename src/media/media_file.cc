@@ -9,6 +9,8 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -30,7 +32,9 @@ struct MediaFile::Content {
   std::string name;
   int64_t size = 0;
   int descriptor = -1;
-  std::string bytes;  // If there is no descriptor.
+  std::string bytes;         // If there is no descriptor.
+  mutable std::mutex mutex;  // For the fingerprint.
+  mutable std::optional<Digest> fingerprint;
 };
 
 namespace {
@@ -141,6 +145,31 @@ std::string MediaFile::Read(int64_t offset, size_t count) const {
   std::string bytes(std::min<uint64_t>(count, size()), '\0');
   bytes.resize(ReadInto(offset, bytes));
   return bytes;
+}
+
+const Digest& MediaFile::Fingerprint() const {
+  constexpr int64_t kMaxHashedBytes = int64_t{128} << 20;
+  constexpr int64_t kBlockBytes = 64 << 10;
+  const std::lock_guard lock(content_->mutex);
+  if (!content_->fingerprint) {
+    Hasher hasher;
+    struct stat status = {};
+    if (size() > kMaxHashedBytes && fstat(content_->descriptor, &status) == 0) {
+#ifdef __APPLE__
+      const timespec changed = status.st_ctimespec;
+#else
+      const timespec changed = status.st_ctim;
+#endif
+      hasher.Add("inode").AddNumber(static_cast<int64_t>(status.st_dev));
+      hasher.AddNumber(static_cast<int64_t>(status.st_ino)).AddNumber(size());
+      hasher.AddNumber(changed.tv_sec).AddNumber(changed.tv_nsec);
+    } else {
+      hasher.Add("bytes");
+      for (int64_t at = 0; at < size(); at += kBlockBytes) hasher.Add(Read(at, kBlockBytes));
+    }
+    content_->fingerprint = hasher.Finish();
+  }
+  return *content_->fingerprint;
 }
 
 bool IsDataUrl(std::string_view text) { return text.starts_with("data:"); }

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/hash.h"
+
 namespace culet {
 
 // Immutable, so cheap to copy and safe to share between threads. Errors start with its name.
@@ -27,6 +29,10 @@ class MediaFile {
   // Both give fewer bytes than asked only at the end of the file.
   size_t ReadInto(int64_t offset, std::span<char> out) const;
   std::string Read(int64_t offset, size_t count) const;
+
+  // Equal only for equal content. It is worked out once. A file on disk that is too large to read
+  // for this is known by its inode and the time of its last change.
+  const Digest& Fingerprint() const;
 
  private:
   struct Content;

@@ -1,7 +1,9 @@
 #include "media/pdf.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <filesystem>
 #include <sstream>
 #include <utility>
 
@@ -40,11 +42,57 @@ std::string_view LastLine(std::string_view text) {
 
 int Hundredths(double points) { return static_cast<int>(std::clamp(100 * points + 0.5, 1.0, 1e9)); }
 
+// Given "-", poppler reads the whole document into memory.
+const char* StandardInput() {
+  std::error_code error;
+  return std::filesystem::is_directory("/dev/fd", error) ? "/dev/fd/0" : "-";
+}
+
+// From its count of pages on. The document's own title comes earlier, so whatever that spells, the
+// last "Pages:" is the true one.
+std::istringstream WordsAboutPages(const std::string& report) {
+  const size_t start = ("\n" + report).rfind("\nPages:");
+  std::istringstream words(report.substr(std::min(start, report.size())));
+  words.imbue(std::locale::classic());
+  return words;
+}
+
+// Twice the size, since poppler's thin lines and scaled scans are coarse.
+int DrawnSide(Size size) { return std::min(2 * std::max(size.width, size.height), kMaxDrawnSide); }
+
 }  // namespace
 
-Pdf::Pdf(const MediaFile& file) : name_(file.name()), runner_(*Checked(file)) {
-  ReadSizes();
-  ReadText();
+struct Pdf::Outline {
+  using Box = std::array<double, 4>;  // Left, bottom, right, top, in points and before any turn.
+
+  Box paper{};
+  Box shown{};
+  int quarter_turns = 0;  // Clockwise, from 0 to 3.
+
+  bool operator==(const Outline&) const = default;
+
+  // As a viewer shows the page: from the paper's top left corner, x, y, width and height.
+  Box Window() const {
+    const Box margins = {shown[0] - paper[0], shown[1] - paper[1], paper[2] - shown[2],
+                         paper[3] - shown[3]};
+    const int across = quarter_turns % 2;
+    return {margins[quarter_turns], margins[(quarter_turns + 3) % 4],
+            shown[2 + across] - shown[across], shown[3 - across] - shown[1 - across]};
+  }
+
+  // Pages of which nothing is cropped can be read together, whatever their sizes.
+  bool IsReadLike(const Outline& other) const {
+    return *this == other || (paper == shown && other.paper == other.shown);
+  }
+};
+
+Pdf::Pdf(const MediaFile& file, ProgramWatch watch)
+    : name_(file.name()), runner_(*Checked(file), std::move(watch)) {
+  std::string word;
+  WordsAboutPages(Run({"pdfinfo", StandardInput()})) >> word >> page_count_;
+  if (page_count_ < 1 || page_count_ > kMaxDocumentPages) {
+    Fail("{}: the document is damaged: it says that it has {} pages", name_, page_count_);
+  }
 }
 
 std::string Pdf::Run(std::vector<std::string> words) {
@@ -62,9 +110,13 @@ std::string Pdf::Run(std::vector<std::string> words) {
           "or 'brew install poppler'",
           name_, program);
     case Ending::kTooSlow:
-      Fail("{}: {} took more than the limit of {} s", name_, program, kMaxPopplerSeconds);
+      Fail("{}: {} took more than the limit of {} s; choose other pages with {}", name_, program,
+           kMaxPopplerSeconds, Spell("pdf_pages"));
     case Ending::kTooMuchOutput:
       Fail("{}: {} wrote more than the limit of {}", name_, program, HumanBytes(kMaxOutputBytes));
+    case Ending::kFileSizeLimit:
+      Fail("{}: {} needs a larger temporary file than 'ulimit -f' allows; raise that", name_,
+           program);
     case Ending::kFailed:
       break;
   }
@@ -84,51 +136,95 @@ void Pdf::WarnOnce(const std::string& errors) {
        errors.substr(start, errors.find('\n', start) - start));
 }
 
-// "Pages: 2", then "Page 1 size: 612 x 792 pts" and "Page 1 rot: 90" for each. The document's own
-// title comes earlier, so whatever that spells, the last "Pages:" is the true one.
-void Pdf::ReadSizes() {
-  const std::string report =
-      "\n" + Run({"pdfinfo", "-f", "1", "-l", std::to_string(kMaxDocumentPages), "-"});
-  std::istringstream words(report.substr(std::min(report.rfind("\nPages:"), report.size())));
-  words.imbue(std::locale::classic());
-  std::string word;
-  int count = 0;
-  words >> word >> count;
-  if (count > kMaxDocumentPages) {
-    Fail("{}: the document has {} pages, over the limit of {}; split it", name_, count,
-         kMaxDocumentPages);
-  }
-  for (std::string previous; words >> word; previous = word) {
-    double width = 0;
-    double height = 0;
-    if (word == "size:" && previous != "File" && words >> width >> word >> height) {
-      pages_.push_back({{Hundredths(width), Hundredths(height)}});
-    } else if (int turn = 0;
-               word == "rot:" && words >> turn && turn % 180 != 0 && !pages_.empty()) {
-      std::swap(pages_.back().size.width, pages_.back().size.height);
+// For each page "Page 1 rot: 90", then for each "Page 1 MediaBox: 0 0 612 792" and its CropBox.
+std::vector<Pdf::Outline> Pdf::ReadOutlines(int first, int last) {
+  std::istringstream words = WordsAboutPages(Run({"pdfinfo", "-box", "-f", std::to_string(first),
+                                                  "-l", std::to_string(last), StandardInput()}));
+  std::vector<Outline> outlines;
+  size_t boxes = 0;
+  for (std::string word; words >> word;) {
+    if (int degrees = 0; word == "rot:" && words >> degrees) {
+      outlines.push_back({.quarter_turns = degrees / 90 & 3});
+    } else if ((word == "MediaBox:" || word == "CropBox:") && boxes < outlines.size()) {
+      for (double& edge : word == "MediaBox:" ? outlines[boxes].paper : outlines[boxes++].shown) {
+        words >> edge;
+      }
     }
   }
-  if (count == 0 || std::ssize(pages_) != count) {
-    Fail("{}: the document is damaged: {} of its {} pages have a size", name_, pages_.size(),
-         count);
+  if (std::cmp_not_equal(boxes, last - first + 1)) {
+    Fail("{}: the document is damaged: {} of its pages {} to {} have a size", name_, boxes, first,
+         last);
   }
+  return outlines;
 }
 
-// A form feed ends each page.
-void Pdf::ReadText() {
+std::vector<PdfPage> Pdf::Read(std::span<const int> numbers) {
+  const std::vector<Outline> outlines = ReadOutlines(numbers.front(), numbers.back());
+  const auto outline = [&](size_t i) -> const Outline& {
+    return outlines[numbers[i] - numbers[0]];
+  };
+  std::vector<PdfPage> pages;
+  for (size_t i = 0, first = 0; i < numbers.size(); ++i) {
+    const Outline::Box window = outline(i).Window();
+    pages.push_back({numbers[i], {Hundredths(window[2]), Hundredths(window[3])}});
+    if (i + 1 == numbers.size() || numbers[i + 1] != numbers[i] + 1 ||
+        !outline(i + 1).IsReadLike(outline(i))) {
+      ReadText(std::span(pages).subspan(std::exchange(first, i + 1)), outline(i));
+    }
+  }
+  return pages;
+}
+
+// Of pages in a row. pdftotext's own -cropbox applies only to its lists of boxes, so the area is
+// given in whole points.
+void Pdf::ReadText(std::span<PdfPage> pages, const Outline& outline) {
+  std::vector<std::string> words = {"pdftotext", "-layout", "-enc", "UTF-8", "-eol", "unix"};
+  const auto add = [&](const char* option, double value) {
+    words.insert(words.end(), {option, fmt::format("{:.0f}", std::clamp(value, 0.0, 1e9))});
+  };
+  add("-f", pages.front().number);
+  add("-l", pages.back().number);
+  if (outline.shown != outline.paper) {
+    const auto [x, y, width, height] = outline.Window();
+    add("-x", std::floor(x));
+    add("-y", std::floor(y));
+    add("-W", std::ceil(x + width) - std::floor(x));
+    add("-H", std::ceil(y + height) - std::floor(y));
+  }
+  words.insert(words.end(), {StandardInput(), "-"});
+  const std::string text = Run(std::move(words));
+  if (std::cmp_greater(text_bytes_ + text.size(), kMaxDocumentTextBytes)) {
+    Fail("{}: its text is over the limit of {}; choose fewer pages with {}", name_,
+         HumanBytes(kMaxDocumentTextBytes), Spell("pdf_pages"));
+  }
+  // A form feed ends each page, but a font may spell one too.
+  const auto ends = std::ranges::count(text, '\f');
+  if (ends < std::ssize(pages) || !text.ends_with('\f')) {
+    Fail("{}: pdftotext's text ends early; the disk for temporary files may be full", name_);
+  }
+  if (ends > std::ssize(pages) && pages.size() > 1) {
+    ReadText(pages.first(pages.size() / 2), outline);
+    return ReadText(pages.subspan(pages.size() / 2), outline);
+  }
+  text_bytes_ += text.size();
   size_t page = 0;
-  for (const char c : Run({"pdftotext", "-enc", "UTF-8", "-eol", "unix", "-", "-"})) {
-    if (c != '\f') pages_[page].text += c;
-    if (c == '\f' && page + 1 < pages_.size()) ++page;
+  for (const char c : text) {
+    if (c != '\f') pages[page].text += c;
+    if (c == '\f' && page + 1 < pages.size()) ++page;
   }
 }
 
-// Drawn at twice the size, since poppler's thin lines and scaled scans are coarse.
-Image Pdf::Draw(int page, Size size) {
-  const std::string number = std::to_string(page + 1);
-  const int side = std::min(2 * std::max(size.width, size.height), kMaxDrawnSide);
-  const std::string ppm = Run(
-      {"pdftoppm", "-f", number, "-l", number, "-cropbox", "-scale-to", std::to_string(side), "-"});
+// Poppler takes about 7 bytes for each pixel that it draws, and its file 3.
+size_t Pdf::DrawingBytes(Size size) {
+  constexpr size_t kIdleBytes = 12 << 20;
+  const double scale = 1.0 * DrawnSide(size) / std::max(size.width, size.height);
+  return kIdleBytes + static_cast<size_t>(10 * scale * scale * static_cast<double>(size.pixels()));
+}
+
+Image Pdf::Draw(int number, Size size) {
+  const std::string page = std::to_string(number);
+  const std::string ppm = Run({"pdftoppm", "-f", page, "-l", page, "-cropbox", "-scale-to",
+                               std::to_string(DrawnSide(size)), StandardInput()});
   std::istringstream header(ppm.substr(0, 64));
   std::string magic;
   Size drawn;

@@ -1,6 +1,7 @@
 // The pages of a PDF as pictures and text, through poppler's programs.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,28 +12,38 @@
 
 namespace culet {
 
+// Both are of the page's crop box, which is what a viewer shows.
 struct PdfPage {
-  Size size;         // As it is shown, in hundredths of a point.
-  std::string text;  // Empty for a scan.
+  int number = 0;    // From 1.
+  Size size;         // In hundredths of a point.
+  std::string text;  // Laid out as on the page. Empty for a scan.
 };
 
 class Pdf {
  public:
-  // Reads the pages' sizes and text, but draws nothing.
-  explicit Pdf(const MediaFile& file);
+  // Only counts the pages.
+  explicit Pdf(const MediaFile& file, ProgramWatch watch = {});
 
-  const std::vector<PdfPage>& pages() const { return pages_; }
-  Image Draw(int page, Size size);  // Pages count from 0.
+  int page_count() const { return page_count_; }
+  // `numbers` ascend, and there is at least one. Draws nothing.
+  std::vector<PdfPage> Read(std::span<const int> numbers);
+  Image Draw(int number, Size size);
+
+  // What Draw() takes for an ordinary page, with poppler. The watch is told if it takes more.
+  static size_t DrawingBytes(Size size);
 
  private:
+  struct Outline;
+
   std::string Run(std::vector<std::string> words);
   void WarnOnce(const std::string& errors);
-  void ReadSizes();
-  void ReadText();
+  std::vector<Outline> ReadOutlines(int first, int last);
+  void ReadText(std::span<PdfPage> pages, const Outline& outline);
 
   std::string name_;
   Subprocesses runner_;
-  std::vector<PdfPage> pages_;
+  int page_count_ = 0;
+  size_t text_bytes_ = 0;
   bool warned_ = false;
 };
 

@@ -2,17 +2,27 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <libproc.h>
+#endif
+
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
+#include <limits>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 extern char** environ;  // macOS declares it in no header.
 
@@ -72,9 +82,60 @@ int Spawn(std::vector<std::string>& words, int input, int output, int errors, pi
   return error;
 }
 
+int64_t FileSizeLimit() {
+  rlimit limit = {};
+  constexpr auto kNone = std::numeric_limits<int64_t>::max();
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0) return kNone;
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, kNone));
+}
+
+// Ends its process, unless that has ended.
+class ChildProcess {
+ public:
+  explicit ChildProcess(pid_t id) : id_(id) {}
+  ~ChildProcess() {
+    if (ended_) return;
+    kill(id_, SIGKILL);
+    while (waitpid(id_, &status_, 0) < 0 && errno == EINTR) {
+    }
+  }
+  ChildProcess(const ChildProcess&) = delete;
+  ChildProcess& operator=(const ChildProcess&) = delete;
+
+  bool HasEnded() { return ended_ = waitpid(id_, &status_, WNOHANG) != 0; }
+  bool succeeded() const { return status_ == 0; }
+  void Signal(int number) const { kill(id_, number); }
+
+  // Resident, less the libraries that it shares. 0 where the system does not tell.
+  size_t OwnBytes() const {
+#ifdef __APPLE__
+    rusage_info_v0 usage = {};
+    proc_pid_rusage(id_, RUSAGE_INFO_V0, reinterpret_cast<rusage_info_t*>(&usage));
+    return usage.ri_phys_footprint;
+#else
+    size_t mapped = 0;
+    size_t resident = 0;
+    size_t shared = 0;
+    std::ifstream(fmt::format("/proc/{}/statm", id_)) >> mapped >> resident >> shared;
+    return (resident - std::min(shared, resident)) * sysconf(_SC_PAGESIZE);
+#endif
+  }
+
+ private:
+  pid_t id_;
+  int status_ = -1;
+  bool ended_ = false;
+};
+
 }  // namespace
 
-Subprocesses::Subprocesses(const MediaFile& input) : input_(std::make_unique<TemporaryFile>()) {
+Subprocesses::Subprocesses(const MediaFile& input, ProgramWatch watch)
+    : name_(input.name()), watch_(std::move(watch)), input_(std::make_unique<TemporaryFile>()) {
+  // A write beyond the limit raises a signal, which a library may not set aside.
+  if (input.size() > FileSizeLimit()) {
+    Fail("{}: its temporary copy would take {}, but 'ulimit -f' limits a file to {}; raise that",
+         name_, HumanBytes(input.size()), HumanBytes(FileSizeLimit()));
+  }
   constexpr int64_t kBlockBytes = 1 << 20;
   for (int64_t at = 0; at < input.size(); at += kBlockBytes) {
     input_->Append(input.Read(at, kBlockBytes));
@@ -86,29 +147,42 @@ Subprocesses::~Subprocesses() = default;
 ProgramResult Subprocesses::Run(std::vector<std::string> words,
                                 std::chrono::milliseconds time_limit, int64_t max_output_bytes) {
   using Ending = ProgramResult::Ending;
+  using Clock = std::chrono::steady_clock;
+  constexpr size_t kStepBytes = 4 << 20;
+  size_t announced = 3 * kStepBytes;
+  if (watch_.need) watch_.need(announced);
   TemporaryFile output;
   TemporaryFile errors;
   lseek(input_->descriptor(), 0, SEEK_SET);
-  pid_t child = 0;
+  pid_t id = 0;
   const int error =
-      Spawn(words, input_->descriptor(), output.descriptor(), errors.descriptor(), child);
+      Spawn(words, input_->descriptor(), output.descriptor(), errors.descriptor(), id);
   if (error == ENOENT) return {Ending::kNotInstalled};
-  if (error != 0) Fail("cannot run {}: {}", words[0], std::strerror(error));
+  if (error != 0) Fail("{}: cannot run {}: {}", name_, words[0], std::strerror(error));
 
-  const auto deadline = std::chrono::steady_clock::now() + time_limit;
-  const auto too_much = [&] { return output.size() + errors.size() > max_output_bytes; };
-  int status = -1;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    if (too_much() || std::chrono::steady_clock::now() > deadline) {
-      kill(child, SIGKILL);
-      while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-      }
-      return {too_much() ? Ending::kTooMuchOutput : Ending::kTooSlow};
+  ChildProcess child(id);
+  auto deadline = Clock::now() + time_limit;
+  const auto written = [&] { return output.size() + errors.size(); };
+  while (!child.HasEnded()) {
+    if (written() > max_output_bytes) return {Ending::kTooMuchOutput};
+    if (Clock::now() > deadline) return {Ending::kTooSlow};
+    if (watch_.poll) watch_.poll();
+    // Temporary files often lie in memory.
+    if (const size_t taken = child.OwnBytes() + written(); watch_.need && taken > announced) {
+      const auto stopped = Clock::now();
+      child.Signal(SIGSTOP);
+      watch_.need(announced = taken + kStepBytes);
+      child.Signal(SIGCONT);
+      deadline += Clock::now() - stopped;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  if (too_much()) return {Ending::kTooMuchOutput};
-  return {status == 0 ? Ending::kSucceeded : Ending::kFailed, output.ReadAll(), errors.ReadAll()};
+  if (written() > max_output_bytes) return {Ending::kTooMuchOutput};
+  // Where the signal is ignored, a program may go on without its output and still succeed.
+  if (std::max(output.size(), errors.size()) >= FileSizeLimit()) return {Ending::kFileSizeLimit};
+  if (watch_.need) watch_.need(2 * written());
+  return {child.succeeded() ? Ending::kSucceeded : Ending::kFailed, output.ReadAll(),
+          errors.ReadAll()};
 }
 
 }  // namespace culet

@@ -21,6 +21,7 @@ void ServeMetrics(const std::shared_ptr<ApiCall>& call) {
       .budget_bytes = context.model.service.footprint().budget_bytes,
       .request_bytes = context.http.memory().used(),
       .request_limit_bytes = context.http.memory().limit(),
+      .media_cache_bytes = context.model.media_cache.bytes(),
       .connections = context.http.connections(),
       .unprepared = context.text_workers.waiting() + context.media_workers.waiting()};
   call->Respond({.content_type = "text/plain; version=0.0.4; charset=utf-8",

@@ -59,6 +59,8 @@ R"json({
             "required": ["file_data"],
             "properties": {
               "file_data": {"type": "string", "description": "A PDF, as base64 or a data URL."},
+              "pages": {"type": "string", "description": "`pdf_pages`, for this file alone."},
+              "text_only": {"type": "boolean", "description": "`pdf_text_only`, for this file alone."},
               "filename": {"type": "string"}}}}}]},
   "ToolCall": {
     "type": "object",

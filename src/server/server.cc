@@ -43,12 +43,14 @@ class Server::State final : public HttpHandler {
                 .model = ServedModel(model, running)},
         access_(options.access, options.http.host) {
     WarnIfOpenToOthers(http.addresses(), options.access);
+    http.memory().Lend([this](size_t room) { context.model.media_cache.SetRoom(room); });
     http.Start(*this);
   }
 
   // With the connections closed every call is over, so the workers and the engine wind down.
   ~State() override {
     http.Stop();
+    http.memory().Lend(nullptr);
     context.text_workers.Stop();
     context.media_workers.Stop();
     context.stream_workers.Stop();

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "engine/engine.h"
+#include "engine/prompt/media_cache.h"
 #include "engine/prompt/prompt_builder.h"
 #include "engine/prompt/transcription.h"
 
@@ -77,14 +78,33 @@ TEST_F(MediaPromptTest, OptionsThatPassedNoParserAreChecked) {
   EXPECT_EQ(opened_, 0);
 }
 
-TEST_F(MediaPromptTest, AMemoSparesDecodingUntilTheBudgetChanges) {
-  options_.memo = NewMediaMemo();
+TEST_F(MediaPromptTest, ACacheSparesDecodingUntilTheBudgetChanges) {
+  MediaCache cache;
+  options_.cache = &cache;
   ChatRequest request = Showing({Kind::kImage, "picture.png"});
   const PreparedPrompt first = builder_.Build(request, options_);
   EXPECT_EQ(builder_.Build(request, options_).media.at(0).input, first.media.at(0).input);
-  EXPECT_EQ(opened_, 1);
   request.media.image_tokens = 140;
   EXPECT_EQ(builder_.Build(request, options_).media.at(0).input->tokens, 120);
+}
+
+TEST_F(MediaPromptTest, ACacheDropsWhatWasUsedLongestAgo) {
+  MediaCache cache;
+  options_.cache = &cache;
+  const auto decoded = [&](const char* salt) {
+    options_.cache_salt = salt;
+    return builder_.Build(Showing({Kind::kImage, "picture.png"}), options_).media.at(0).input;
+  };
+  const auto first = decoded("a");
+  const auto second = decoded("b");
+  EXPECT_NE(first, second);
+  EXPECT_EQ(decoded("a"), first);
+  cache.SetRoom(cache.bytes() - 1);
+  EXPECT_EQ(decoded("a"), first);
+  EXPECT_NE(decoded("b"), second);
+  cache.SetRoom(first->image.pixels.size() - 1);
+  EXPECT_NE(decoded("a"), decoded("a"));
+  EXPECT_EQ(cache.bytes(), 0);
 }
 
 TEST_F(MediaPromptTest, WhatDecodingKeepsIsReservedFirst) {

@@ -173,12 +173,12 @@ def test_every_route_refuses_the_same(route, name):
 def test_advice_is_in_the_words_of_the_route(route, request):
     with pytest.raises(Refused) as refusal:
         route.reads_as({"messages": [says("user", PICTURE)] * 9}, {})
-    library = "lower `image_tokens` or `max_frames`, or raise `context`"
+    library = "lower `image_tokens`, give fewer files, or raise `context`"
     advice = {
-        "command line": "lower --image-tokens or --max-frames, or raise --context",
+        "command line": "lower --image-tokens, give fewer files, or raise --context",
         "c": library,
         "python": library,
-    }.get(request.node.callspec.params["route"], "`max_frames`, or raise the server's --context")
+    }.get(request.node.callspec.params["route"], "fewer files, or raise the server's --context")
     assert advice in str(refusal.value)
 
 

@@ -39,9 +39,31 @@ def test_what_poppler_leaves_out_gets_one_warning(media, tmp_path):
     assert answer.notices.count("parts of it may be missing") == 1
 
 
-def test_limits_on_pages_and_bytes(media, tmp_path):
-    path = write_pdf(tmp_path / "long.pdf", [("a", "")] * 101)
-    assert "101 pages, over the limit of 100" in media.refusal("pdf", path)
+def test_a_table_is_read_row_by_row(media, tmp_path):
+    rows = [["Item", "Count", "Price"], ["Bolt", "", "17"], ["Nut", "40", "3"]]
+    cells = "".join(
+        f") Tj 1 0 0 1 {20 + 150 * x} {700 - 30 * y} Tm ({rows[y][x]}"
+        for x in range(3)
+        for y in range(3)
+    )
+    text = media.ask("pdf", write_pdf(tmp_path / "a.pdf", [(cells, "")])).texts[0]
+    lines = [line for line in text.splitlines() if line]
+    assert [line.split() for line in lines] == [[cell for cell in row if cell] for row in rows]
+    assert lines[1].index("17") == lines[0].index("Price")
+
+
+def test_text_outside_the_crop_box_is_left_out_at_every_turn(media, tmp_path):
+    places = {"in": (110, 210), "side": (260, 440), "W": (80, 300), "E": (310, 300)}
+    places |= {"S": (200, 180), "N": (200, 470)}
+    words = "".join(f") Tj 1 0 0 1 {x} {y} Tm ({word}" for word, (x, y) in places.items())
+    boxes = "/MediaBox [-20 10 595 842] /CropBox [100 200 300 460]"
+    pages = [(words, f"{boxes} /Rotate {turn}") for turn in (0, 0, 90, 180, 270)] + [(words, "")]
+    texts = media.ask("pdf", write_pdf(tmp_path / "a.pdf", pages)).texts
+    assert [set(text.split()) for text in texts] == [{"in", "side"}] * 5 + [set(places)]
+
+
+def test_the_limit_on_bytes(media, tmp_path):
+    path = write_pdf(tmp_path / "long.pdf", [("a", "")])
     os.truncate(path, (512 << 20) + 1)
     assert "over the limit of 512" in media.refusal("pdf", path)
 

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import http.server
 import json
+import select
 import shutil
 import threading
 
@@ -295,14 +296,19 @@ def test_decoded_media_counts_until_its_reply_ends(serve, tiny):
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(server.stream(COMPLETIONS, ENDLESS))
         next(first.events())  # A step of one token holds one request, so the others wait.
-        statuses = []
-        while 429 not in statuses and len(statuses) < 10:
-            statuses.append(
-                stack.enter_context(Stream(server.begin("POST", CHAT, body))).response.status
-            )
-        assert statuses[:2] == [200, 200] and statuses[-1] == 429
         pixels = 64 * 48 * 48 * 3  # Of a square picture, at that budget.
-        assert (len(statuses) - 1) * pixels <= server.metrics()[REQUEST_MEMORY] <= 4 << 20
+        count = (4 << 20) // pixels + 1
+        others = [server.begin("POST", CHAT, body) for _ in range(count)]
+        for other in others:
+            stack.callback(other.close)
+        wait_until(lambda: server.metrics()["vllm:num_requests_waiting"] >= 2)
+        metrics = server.metrics()
+        assert 2 * pixels <= metrics[REQUEST_MEMORY] <= 4 << 20
+        assert len(select.select([other.sock for other in others], [], [], 0)[0]) < count
+        first.close()
+        for other in others:
+            with Stream(other) as stream:
+                assert list(stream.events())[-1]["choices"][0]["finish_reason"]
     server.wait_for_metric(REQUEST_MEMORY, 0)
 
 

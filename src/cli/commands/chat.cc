@@ -99,7 +99,8 @@ class Chat {
     PromptOptions options = OptionsToRun(model_, arguments_.model.engine);
 
     options.is_cancelled = Interrupted;
-    options.memo = memo_;
+    options.cache = &media_cache_;
+    options.spare_bytes = SpareBytes(engine_.footprint());
     Request request = PrepareRequest(next, builder_, options);
     FitOutputLimit(engine_.footprint().MaxLength(), request);
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);
@@ -119,7 +120,7 @@ class Chat {
       history_ = CheckedStart(history_.chat.enable_thinking);
       pending_.clear();
 
-      memo_ = NewMediaMemo();
+      media_cache_.Clear();
       Notice("the conversation is cleared");
     } else if (command == "/think" || command == "/think on" || command == "/think off") {
       const bool think =
@@ -164,7 +165,7 @@ class Chat {
   const Conversation start_;
   Conversation history_;
   std::vector<ContentPart> pending_;  // For the next message.
-  std::shared_ptr<MediaMemo> memo_ = NewMediaMemo();
+  MediaCache media_cache_;
   Engine engine_;
 };
 

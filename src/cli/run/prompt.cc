@@ -42,6 +42,9 @@ void WarnOfIdleOptions(const PromptArguments& arguments) {
   if (given("image_tokens") && !has(Part::kImage) && !has(Part::kDocument)) {
     Warn("--image-tokens does nothing without --image or --pdf");
   }
+  if ((given("pdf_pages") || given("pdf_text_only")) && !has(Part::kDocument)) {
+    Warn("--pdf-pages and --pdf-text-only do nothing without --pdf");
+  }
   if ((given("fps") || given("max_frames") || given("video_audio")) && !has(Part::kVideo)) {
     Warn("--fps, --max-frames and --video-audio do nothing without --video");
   }
@@ -181,8 +184,10 @@ ChatMessage UserMessage(const std::vector<ContentPart>& media, const std::string
 }
 
 PromptOptions OptionsToRun(const OpenedModel& model, const EngineOptions& engine) {
-  return {.max_tokens =
-              engine.context > 0 ? engine.context : model.checkpoint->config.max_positions};
+  // The weights are loaded later, so poppler may have the whole budget.
+  return {
+      .max_tokens = engine.context > 0 ? engine.context : model.checkpoint->config.max_positions,
+      .spare_bytes = DescribeMachine(engine).budget_bytes};
 }
 
 Request PrepareRequest(Prompt prompt, const OpenedModel& model, const PromptOptions& options) {

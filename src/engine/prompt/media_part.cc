@@ -12,17 +12,12 @@
 #include "checkpoint/encoders/media.h"
 #include "media/audio_cutter.h"
 #include "media/limits.h"
-#include "media/pdf.h"
 #include "media/picture.h"
 #include "media/resize.h"
 #include "media/video_reader.h"
-#include "text/unicode.h"
 
 namespace culet {
 namespace {
-
-// At a decoder's peak, for a page that poppler has drawn.
-constexpr size_t kPictureDecoderBytesPerPixel = 11;
 
 void CountBlock(size_t decoder_bytes, Size fitted, MediaPart& part) {
   part.decoded_bytes += 3 * fitted.pixels();
@@ -128,25 +123,6 @@ MediaPart MediaMeasurer::Picture(const MediaFile& file, ContentPart::Detail deta
     Fill(block, DecodePicture(file, header, fit.size), fit.size);
   };
   CountBlock(PictureDecoderBytes(file, header, fit.size), fit.size, part);
-  return part;
-}
-
-MediaPart MediaMeasurer::Document(const MediaFile& file, ContentPart::Detail detail) const {
-  const auto pdf = std::make_shared<Pdf>(file);
-  MediaPart part;
-  std::vector<Size> sizes;
-  for (const PdfPage& page : pdf->pages()) {
-    const Fit fit = FitPicture(file, page.size, detail, MediaKind::kImage);
-    sizes.push_back(fit.size);
-    CountBlock(kPictureDecoderBytesPerPixel * fit.size.pixels(), fit.size, part);
-    part.blocks.push_back(
-        {fmt::format("{}Page {}:\n", part.after, sizes.size()), MediaKind::kImage, fit.tokens});
-    const std::string_view text = TrimSpace(page.text);
-    part.after = fmt::format("{}{}\n\n", text.empty() ? "" : "\n", text);
-  }
-  part.decode = [pdf, sizes](size_t index, MediaBlock& block) {
-    Fill(block, pdf->Draw(static_cast<int>(index), sizes[index]), sizes[index]);
-  };
   return part;
 }
 

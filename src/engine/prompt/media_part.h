@@ -11,6 +11,7 @@
 #include "media/media_file.h"
 #include "media/media_input.h"
 #include "media/sizes.h"
+#include "media/subprocess.h"
 #include "text/chat/chat.h"
 
 namespace culet {
@@ -31,6 +32,9 @@ struct MediaPart {
   std::function<void(size_t index, MediaBlock& block)> decode;
   size_t decoded_bytes = 0;  // What that adds, for all the blocks.
   size_t decoder_bytes = 0;  // What it takes besides, until it is let go.
+  // Of a document.
+  int pages = 0;
+  bool has_text = false;
 };
 
 class MediaMeasurer {
@@ -39,7 +43,7 @@ class MediaMeasurer {
   MediaMeasurer(const Checkpoint& checkpoint, const MediaOptions& options, bool check_encoder);
 
   MediaPart Picture(const MediaFile& file, ContentPart::Detail detail) const;
-  MediaPart Document(const MediaFile& file, ContentPart::Detail detail) const;
+  MediaPart Document(const MediaFile& file, const ContentPart& given, ProgramWatch watch) const;
   MediaPart Video(const MediaFile& file, ContentPart::Detail detail) const;
   MediaPart Frames(const std::vector<MediaFile>& files, const ContentPart& given) const;
   // Only decoding tells the exact length of sound, so these leave nothing to decode. `reserve`,

@@ -6,38 +6,42 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "checkpoint/encoders/media.h"
+#include "engine/prompt/length_advice.h"
+#include "engine/prompt/media_cache.h"
 #include "engine/prompt/media_part.h"
 #include "engine/request/refusal.h"
 #include "media/limits.h"
 
 namespace culet {
 
-// One for each media part of the latest prompt.
-class MediaMemo {
- public:
-  struct Entry {
-    ContentPart source;
-    MediaPart part;
-    MediaPart sound_track;  // Has no blocks unless one is heard.
-  };
-
-  MediaOptions options;
-  std::vector<Entry> entries;
-};
-
-std::shared_ptr<MediaMemo> NewMediaMemo() { return std::make_shared<MediaMemo>(); }
-
 namespace {
 
 using Kind = ContentPart::Kind;
 
-struct Attachment {
+struct Attachment : DecodedMedia {
   const ContentPart* source = nullptr;
   size_t message = 0;
-  MediaPart part;
-  MediaPart sound_track;
+  std::optional<Digest> key;  // Under which it is still to be cached.
 };
+
+// What `work` logs is kept in `media` too.
+void KeepingNotices(DecodedMedia& media, const std::function<void()>& work) {
+  const size_t first = media.notices.size();
+  const auto pass_on = [&] {
+    for (const auto& [level, text] : std::span(media.notices).subspan(first)) Log(level, text);
+  };
+  try {
+    const LogCapture capture(
+        [&](LogLevel level, std::string_view text) { media.notices.emplace_back(level, text); });
+    work();
+  } catch (...) {
+    pass_on();
+    throw;
+  }
+  pass_on();
+}
 
 // Writes the ids. Text is tokenized only up to the next control token, as the reference does.
 class PromptEncoder {
@@ -96,15 +100,16 @@ class PromptEncoder {
 // The media parts of one request, from their sources to their pixels and samples.
 class Attachments {
  public:
-  Attachments(const Checkpoint& checkpoint, const ChatRequest& request,
+  Attachments(const Checkpoint& checkpoint, const Tokenizer& tokenizer, const ChatRequest& request,
               const PromptOptions& options)
       : checkpoint_(checkpoint),
+        tokenizer_(tokenizer),
         request_(request),
         options_(options),
         measurer_(checkpoint, request.media, options.check_encoder) {
     for (size_t i = 0; i < request.messages.size(); ++i) {
       for (const ContentPart& part : request.messages[i].parts) {
-        if (part.kind != Kind::kText) all_.push_back({&part, i});
+        if (part.kind != Kind::kText) all_.push_back({{}, &part, i});
       }
     }
     if (std::ssize(all_) > kMaxMediaParts) {
@@ -112,43 +117,76 @@ class Attachments {
     }
   }
 
+  // A caller may try again with fewer messages, so a failure leaves nothing reserved.
+  ~Attachments() {
+    if (options_.release) options_.release(scratch_bytes_ + (decoded_ ? 0 : kept_bytes_));
+  }
+  Attachments(const Attachments&) = delete;
+  Attachments& operator=(const Attachments&) = delete;
+
   bool empty() const { return all_.empty(); }
 
   void Measure() {
-    for (size_t i = 0; i < all_.size(); ++i) {
-      Attachment& attachment = all_[i];
-      const ContentPart& source = *attachment.source;
+    for (Attachment& attachment : all_) {
       // Measuring sound decodes it, which must end once the prompt cannot fit.
-      if (source.kind == Kind::kAudio || request_.media.video_audio)
+      if (attachment.source->kind == Kind::kAudio || request_.media.video_audio) {
         CheckLength(Slots(), "at least ");
-      if (!Recall(i)) Naming(source, [&] { Measure(source, attachment); });
+      }
+      Naming(*attachment.source, [&] { Measure(attachment); });
     }
+    NeedScratch(TokenizingBytes());
   }
 
   void CheckLength(int64_t tokens, const char* bound = "") const {
     if (!options_.max_tokens || tokens <= *options_.max_tokens) return;
-    throw Refusal({.needed_tokens = tokens, .limit_tokens = *options_.max_tokens},
-                  fmt::format("the prompt has {}{} tokens, {}{} of them for media, but the context "
-                              "is {} tokens; give less media, lower {} or {}, or raise {}",
-                              bound, tokens, bound, Slots(), *options_.max_tokens,
-                              Spell("image_tokens"), Spell("max_frames"), Spell("context")));
+    const int limit = *options_.max_tokens;
+    const bool is_models = limit >= checkpoint_.config.max_positions;
+    const int64_t for_media = std::min(Slots() + DocumentTextTokens(), tokens);
+    const int64_t for_text = tokens - for_media - FramingTokens();
+    std::vector<std::string> remedies;
+    // Otherwise the text alone is too long.
+    if (for_text < limit) {
+      for (const Attachment& one : all_)
+        AddRemedies(*one.source, one, PictureBudget(one), remedies);
+      if (all_.size() > 1) remedies.emplace_back("give fewer files");
+    }
+    if (tokens - for_text < limit || for_text >= limit) remedies.emplace_back("shorten the text");
+    if (!is_models)
+      remedies.push_back("raise " + Spell(options_.memory_binds ? "memory" : "context"));
+    if (remedies.empty()) remedies.emplace_back("use a model with a longer context");
+    const char* holder = is_models               ? "the model's context is"
+                         : options_.memory_binds ? "the memory budget holds"
+                                                 : "the context is";
+    throw Refusal(
+        {.needed_tokens = tokens, .limit_tokens = limit},
+        fmt::format("the prompt has {}{} tokens, {}{} of them for media, but {} {} tokens; {}",
+                    bound, tokens, bound, for_media, holder, limit, AsAlternatives(remedies)));
   }
 
+  // Reserves every result and the largest decoder in one go, and gives back the scratch first: a
+  // request that waits for memory should hold little.
   void Decode() {
-    if (options_.reserve) options_.reserve(BytesToDecode());
+    size_t results = 0;
+    size_t scratch = TokenizingBytes();
+    for (const Attachment& attachment : all_) {
+      if (!attachment.part.decode) continue;
+      results += attachment.part.decoded_bytes;
+      scratch = std::max(scratch, attachment.part.decoder_bytes);
+    }
+    if (options_.release) options_.release(std::exchange(scratch_bytes_, 0));
+    NeedScratch(scratch, results);
     for (Attachment& attachment : all_) {
       MediaPart& part = attachment.part;
       for (size_t i = 0; part.decode && i < part.blocks.size(); ++i) {
-        Naming(*attachment.source, [&] { part.decode(i, part.blocks[i]); });
+        if (options_.before_piece) options_.before_piece();
+        Naming(*attachment.source,
+               [&] { KeepingNotices(attachment, [&] { part.decode(i, part.blocks[i]); }); });
       }
       part.decode = nullptr;  // Closes its files and decoders.
+      if (attachment.key)
+        options_.cache->Insert(*attachment.key, static_cast<const DecodedMedia&>(attachment));
     }
-    if (!options_.memo) return;
-    *options_.memo = {.options = request_.media};
-    for (const Attachment& attachment : all_) {
-      options_.memo->entries.push_back(
-          {*attachment.source, attachment.part, attachment.sound_track});
-    }
+    decoded_ = true;
   }
 
   // A sound track goes at the end of its message, since the models hear best after the text.
@@ -185,31 +223,116 @@ class Attachments {
     return slots;
   }
 
-  // Every result, and the decoder that takes the most.
-  size_t BytesToDecode() const {
-    size_t results = 0;
-    size_t decoder = 0;
+  // Calls `visit` with each text that documents add.
+  void ForDocumentTexts(const std::function<void(const std::string&)>& visit) const {
     for (const Attachment& attachment : all_) {
-      if (!attachment.part.decode) continue;
-      results += attachment.part.decoded_bytes;
-      decoder = std::max(decoder, attachment.part.decoder_bytes);
+      if (attachment.source->kind != Kind::kDocument) continue;
+      for (const MediaBlock& block : attachment.part.blocks) visit(block.before);
+      visit(attachment.part.after);
     }
-    return results + decoder;
   }
 
-  bool Recall(size_t index) {
-    const MediaMemo* memo = options_.memo.get();
-    if (memo == nullptr || memo->options != request_.media || index >= memo->entries.size() ||
-        memo->entries[index].source != *all_[index].source) {
+  int64_t DocumentTextTokens() const {
+    int64_t tokens = 0;
+    ForDocumentTexts(
+        [&](const std::string& text) { tokens += std::ssize(tokenizer_.Encode(text)); });
+    return tokens;
+  }
+
+  // The markers around each block, and the stamps of frames.
+  int64_t FramingTokens() const {
+    int64_t tokens = 0;
+    for (const MediaPart* part : Parts()) {
+      for (const MediaBlock& block : part->blocks) {
+        const bool is_frame = block.kind == MediaKind::kVideoFrame;
+        tokens += 2 + (is_frame ? std::ssize(tokenizer_.Encode(block.before)) : 0);
+      }
+    }
+    return tokens;
+  }
+
+  size_t TokenizingBytes() const {
+    constexpr size_t kBytesPerTextByte = 64;  // At worst: for text that has no breaks.
+    size_t bytes = 0;
+    ForDocumentTexts([&](const std::string& text) { bytes += kBytesPerTextByte * text.size(); });
+    return bytes;
+  }
+
+  int PictureBudget(const Attachment& attachment) const {
+    if (attachment.part.blocks.empty()) return 0;  // The model may have no such config.
+    return request_.media.image_tokens.value_or(MediaConfigOf(checkpoint_).image_budget);
+  }
+
+  // Decoders, poppler and the tokenizer run one after another, so only the largest counts.
+  void NeedScratch(size_t bytes, size_t kept_bytes = 0) {
+    const size_t more = bytes - std::min(bytes, scratch_bytes_);
+    if (options_.reserve && more + kept_bytes > 0) options_.reserve(more + kept_bytes);
+    scratch_bytes_ += more;
+    kept_bytes_ += kept_bytes;
+  }
+
+  void Keep(size_t bytes) { NeedScratch(0, bytes); }
+
+  MediaPart Sound(const MediaFile& file) {
+    return measurer_.Sound(file, [this](size_t bytes) { Keep(bytes); });
+  }
+
+  ProgramWatch WatchPoppler(const std::string& name) {
+    const auto need = [this, name](size_t bytes) {
+      if (options_.spare_bytes && bytes > *options_.spare_bytes) {
+        Fail(
+            "{}: poppler needs at least {} for it, but the memory budget has {} to spare; raise {}",
+            name, HumanBytes(bytes), HumanBytes(*options_.spare_bytes), Spell("memory"));
+      }
+      NeedScratch(bytes);
+    };
+    return {.poll = [this] { CheckCancelled(); }, .need = need};
+  }
+
+  // Of the salt, and of every setting that bears on a part of this kind. Its content follows.
+  Hasher StartKey(const ContentPart& source) const {
+    const MediaOptions& media = request_.media;
+    std::string settings = fmt::format("{} {} {} ", static_cast<int>(source.kind),
+                                       static_cast<int>(source.detail), options_.check_encoder);
+    if (source.kind == Kind::kVideo) {
+      settings +=
+          fmt::format("{} {} {} {} {}", media.fps.value_or(0), media.max_frames.value_or(0),
+                      media.video_audio, source.frames.size(), source.frame_rate.value_or(0));
+    } else if (source.kind != Kind::kAudio) {
+      settings += std::to_string(media.image_tokens.value_or(0));
+    }
+    if (source.kind == Kind::kDocument) {
+      settings += fmt::format(" {} {}", source.text_only.value_or(media.pdf_text_only),
+                              source.pages.value_or(media.pdf_pages));
+    }
+    Hasher key;
+    key.Add(Hasher().Add(options_.cache_salt).Finish()).Add(Hasher().Add(settings).Finish());
+    return key;
+  }
+
+  // Takes it from the cache, with its notices; or leaves it the key under which to be cached.
+  bool Recall(const Digest& key, Attachment& attachment) {
+    const std::shared_ptr<const DecodedMedia> known = options_.cache->Find(key);
+    if (!known) {
+      attachment.key = key;
       return false;
     }
-    all_[index].part = memo->entries[index].part;
-    all_[index].sound_track = memo->entries[index].sound_track;
+    Keep(known->Bytes());  // The cache may let go of it.
+    attachment.part = known->part;
+    attachment.sound_track = known->sound_track;
+    for (const auto& [level, text] : known->notices) {
+      Log(level,
+          text.starts_with(known->name) ? attachment.name + text.substr(known->name.size()) : text);
+    }
     return true;
   }
 
-  void Naming(const ContentPart& source, const std::function<void()>& work) const {
+  void CheckCancelled() const {
     if (options_.is_cancelled && options_.is_cancelled()) Fail("interrupted");
+  }
+
+  void Naming(const ContentPart& source, const std::function<void()>& work) const {
+    CheckCancelled();
     try {
       work();
     } catch (const Error& error) {
@@ -218,35 +341,60 @@ class Attachments {
     }
   }
 
-  MediaFile Open(const std::string& source, const std::string& field) const {
-    if (IsDataUrl(source))
-      return MediaFile::FromDataUrl(source, field.empty() ? "a data URL" : field);
+  MediaFile Open(const std::string& source) const {
     if (source.empty()) Fail("expected a URL or data for the media, found none");
     if (!options_.open) Fail("expected a data URL, found '{:.80}'", source);
     return options_.open(source);
   }
 
-  void Measure(const ContentPart& source, Attachment& attachment) const {
-    if (!source.frames.empty()) {
-      std::vector<MediaFile> files;
-      files.reserve(source.frames.size());
-      for (const std::string& frame : source.frames) {
-        files.push_back(Open(frame, fmt::format("{}.video[{}]", source.field, files.size())));
+  // A data URL is known by its text, and is not even decoded if the cache has it.
+  void Measure(Attachment& attachment) {
+    const ContentPart& source = *attachment.source;
+    const std::span<const std::string> places =
+        source.frames.empty() ? std::span(&source.text, 1) : std::span(source.frames);
+    const auto name_of_data = [&](size_t i) {
+      if (!source.frames.empty()) return fmt::format("{}.video[{}]", source.field, i);
+      return source.field.empty() ? "a data URL" : source.field;
+    };
+    std::vector<std::optional<MediaFile>> opened(places.size());
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (!IsDataUrl(places[i])) opened[i] = Open(places[i]);
+    }
+    attachment.name = opened[0] ? opened[0]->name() : name_of_data(0);
+    if (options_.cache != nullptr) {
+      Hasher key = StartKey(source);
+      for (size_t i = 0; i < places.size(); ++i) {
+        key.Add(opened[i] ? opened[i]->Fingerprint() : Hasher().Add(places[i]).Finish());
       }
+      if (Recall(key.Finish(), attachment)) return;
+    }
+    std::vector<MediaFile> files;
+    files.reserve(places.size());
+    for (size_t i = 0; i < places.size(); ++i) {
+      files.push_back(opened[i] ? *opened[i] : MediaFile::FromDataUrl(places[i], name_of_data(i)));
+    }
+    KeepingNotices(attachment, [&] { MeasureFiles(files, attachment); });
+  }
+
+  void MeasureFiles(const std::vector<MediaFile>& files, Attachment& attachment) {
+    const ContentPart& source = *attachment.source;
+    if (!source.frames.empty()) {
       attachment.part = measurer_.Frames(files, source);
       return;
     }
-    const MediaFile file = Open(source.text, source.field);
+    const MediaFile& file = files[0];
     if (source.kind == Kind::kImage) attachment.part = measurer_.Picture(file, source.detail);
-    if (source.kind == Kind::kDocument) attachment.part = measurer_.Document(file, source.detail);
-    if (source.kind == Kind::kAudio) attachment.part = measurer_.Sound(file, options_.reserve);
+    if (source.kind == Kind::kDocument) {
+      attachment.part = measurer_.Document(file, source, WatchPoppler(file.name()));
+    }
+    if (source.kind == Kind::kAudio) attachment.part = Sound(file);
     if (source.kind == Kind::kVideo) {
       attachment.part = measurer_.Video(file, source.detail);
       attachment.sound_track = SoundTrack(file, attachment.part.has_sound_track);
     }
   }
 
-  MediaPart SoundTrack(const MediaFile& file, bool exists) const {
+  MediaPart SoundTrack(const MediaFile& file, bool exists) {
     const bool wanted = request_.media.video_audio;
     if (!exists) {
       if (wanted) Notice("{}: it has no sound track to add", file.name());
@@ -255,16 +403,21 @@ class Attachments {
     } else if (!wanted) {
       Notice("{}: its sound track was left out; {} adds it", file.name(), Spell("video_audio"));
     } else {
-      return measurer_.Sound(file, options_.reserve);
+      return Sound(file);
     }
     return {};
   }
 
   const Checkpoint& checkpoint_;
+  const Tokenizer& tokenizer_;
   const ChatRequest& request_;
   const PromptOptions& options_;
   MediaMeasurer measurer_;
   std::vector<Attachment> all_;
+  // What is reserved: for a while, and for the prompt's media.
+  size_t scratch_bytes_ = 0;
+  size_t kept_bytes_ = 0;
+  bool decoded_ = false;
 };
 
 ChatFormat FormatOf(const ModelConfig& config) {
@@ -290,7 +443,7 @@ PromptBuilder::PromptBuilder(std::shared_ptr<const Checkpoint> checkpoint,
 
 PreparedPrompt PromptBuilder::Build(const ChatRequest& request,
                                     const PromptOptions& options) const {
-  Attachments attachments(*checkpoint_, request, options);
+  Attachments attachments(*checkpoint_, *tokenizer_, request, options);
   if (attachments.empty()) return {EncodeChat(*tokenizer_, request, format_)};
   attachments.Measure();
   const std::vector<PromptPiece> pieces = attachments.Render(format_);

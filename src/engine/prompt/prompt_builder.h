@@ -22,9 +22,7 @@ struct PreparedPrompt {
   std::vector<PlacedMedia> media;  // By position.
 };
 
-// Keeps a conversation's decoded media from one turn to the next. Not thread-safe.
-class MediaMemo;
-std::shared_ptr<MediaMemo> NewMediaMemo();
+class MediaCache;
 
 struct PromptOptions {
   // Opens a part's source, unless that is a data URL; throws to refuse it. If unset, paths and
@@ -32,10 +30,15 @@ struct PromptOptions {
   std::function<MediaFile(const std::string& source)> open;
   // A prompt with media that is longer than this is refused before any picture is decoded.
   std::optional<int> max_tokens;
+  bool memory_binds = false;  // It is the memory budget that sets that, and not the context.
   std::function<bool()> is_cancelled;  // Polled between pictures; true makes Build() throw.
-  // Told of the memory that decoding is about to add, at its peak; throws to refuse it.
+  std::function<void()> before_piece;  // Called before each picture, page or frame; it may wait.
+  // Told of the memory that decoding is about to add, at its peak; it may wait, or throw to refuse.
   std::function<void(size_t bytes)> reserve;
-  std::shared_ptr<MediaMemo> memo;
+  std::function<void(size_t bytes)> release;  // Gives some of that back.
+  std::optional<size_t> spare_bytes;  // Of the memory budget. Poppler is ended if it takes more.
+  MediaCache* cache = nullptr;
+  std::string cache_salt;  // Only prompts with the same one share what is in `cache`.
   // False for ids alone: pictures are then counted without looking for a projector.
   bool check_encoder = true;
 };

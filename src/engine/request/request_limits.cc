@@ -7,12 +7,21 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "engine/request/refusal.h"
+#include "text/chat/chat.h"
 
 namespace culet {
 namespace {
 
 [[noreturn]] void RefuseLength(int64_t needed, int64_t limit, const std::string& message) {
   throw Refusal({.needed_tokens = needed, .limit_tokens = limit}, message);
+}
+
+// A frame's budget and sound's rate are fixed, and a picture's has a least.
+bool HasLargePicture(const Request& request) {
+  return std::ranges::any_of(request.media, [](const PlacedMedia& item) {
+    return item.input->kind == MediaKind::kImage &&
+           item.input->tokens > std::ranges::min(kImageBudgets);
+  });
 }
 
 }  // namespace
@@ -68,9 +77,10 @@ int Limits::Admit(const Request& request, const MediaNeeds& media) const {
   if (!on_gpu.Holds(PeakPages(static_cast<int>(prompt), media))) {
     RefuseLength(
         prompt, LongestInBudget(media),
-        fmt::format(
-            "the KV cache on the GPU has no room for a picture of {} tokens; lower {} or {}",
-            media.longest_block, Spell("image_tokens"), Spell("gpu_layers")));
+        fmt::format("the KV cache on the GPU has no room for a picture of {} tokens; lower {}{}",
+                    media.longest_block,
+                    HasLargePicture(request) ? Spell("image_tokens") + " or " : "",
+                    Spell("gpu_layers")));
   }
   if (total > longest) {
     RefuseLength(
@@ -84,9 +94,10 @@ int Limits::Admit(const Request& request, const MediaNeeds& media) const {
     RefuseLength(prompt, beside_media,
                  fmt::format("the prompt has {} tokens, but the memory budget holds {} beside the "
                              "{} that its media need, with {} left after weights and scratch; "
-                             "raise {}, lower {} or shorten the request",
+                             "raise {}{} or shorten the request",
                              prompt, beside_media, HumanBytes(media.bytes),
-                             HumanBytes(budget.bytes), Spell("memory"), Spell("image_tokens")));
+                             HumanBytes(budget.bytes), Spell("memory"),
+                             HasLargePicture(request) ? ", lower " + Spell("image_tokens") : ""));
   }
   return request.max_tokens.value_or(static_cast<int>(longest - prompt));
 }

@@ -56,21 +56,42 @@ size_t TextBytes(const ChatRequest& chat) {
   throw std::move(error);
 }
 
+size_t DataUrlBytes(const ChatRequest& chat) {
+  size_t bytes = 0;
+  for (const ChatMessage& message : chat.messages) {
+    for (const ContentPart& part : message.parts) {
+      if (part.kind != ContentPart::Kind::kText && IsDataUrl(part.text)) bytes += part.text.size();
+    }
+  }
+  return bytes;
+}
+
 // Runs `work` in this task, or with media in one on the threads for that.
 void WithPromptOptions(const std::shared_ptr<ApiCall>& call, Conversation conversation,
                        const char* field,
                        std::function<void(Conversation, const PromptOptions&)> work) {
   const bool has_media = HasMedia(conversation.chat);
-  auto prepare = [call, field, asked = std::move(conversation), work = std::move(work)]() mutable {
-    ReserveForTokenizing(*call, TextBytes(asked.chat));
-    const auto reserve = [&](size_t bytes) { call->memory->Add(bytes); };
-    const auto is_cancelled = [&] { return call->over(); };
-    MediaSources sources(call->context.options, is_cancelled, reserve);
+  auto prepare = [=, asked = std::move(conversation), work = std::move(work)]() mutable {
+    TurnTaker turn(call->context.media_turns);
+    PromptOptions options = call->context.model.OptionsForPrompts();
+    options.is_cancelled = [&] { return call->over(); };
+    options.before_piece = [&] { turn.Take(); };
+    options.release = [&](size_t bytes) { call->memory->Release(bytes); };
+    // A thread for text must not wait, and one that waits must not keep others from their turns.
+    options.reserve = [&](size_t bytes) {
+      if (!has_media) return call->memory->Add(bytes);
+      call->memory->AddOrWait(bytes, [&] {
+        turn.Leave();
+        if (call->over()) Fail("interrupted");
+      });
+    };
+    MediaSources sources(call->context.options, options.is_cancelled, options.reserve);
+    options.open = [&](const std::string& name) { return sources.Open(name); };
+    // Of the copies that the body counts for, only the text and its decoded bytes are left.
+    options.release((kMemoryPerBodyByte - 2) * DataUrlBytes(asked.chat));
+    options.reserve(MemoryForTokenizing(TextBytes(asked.chat)));
     try {
-      work(std::move(asked), {.open = [&](const std::string& name) { return sources.Open(name); },
-                              .max_tokens = call->context.model.MaxLength(),
-                              .is_cancelled = is_cancelled,
-                              .reserve = reserve});
+      work(std::move(asked), options);
     } catch (const Error& error) {
       RethrowAbout(*call, error, field);
     }

@@ -12,6 +12,7 @@
 #include "frontend/open_model.h"
 #include "frontend/request_fields.h"
 #include "server/core/metrics.h"
+#include "server/core/turns.h"
 #include "server/core/workers.h"
 #include "server/http/api_error.h"
 #include "server/http/http_server.h"
@@ -27,7 +28,8 @@ struct ServerContext {
   std::atomic<bool> draining = false;
   // Media has threads of its own, so that no text waits for a film or a download.
   Workers text_workers{4};
-  Workers media_workers{2};
+  Turns media_turns{2};  // So that long decoding leaves the engine its cores.
+  Workers media_workers{2, /*most=*/64};
   // These only write out streams, so that none waits for a long text to be tokenized.
   Workers stream_workers{2};
   ServedModel model;

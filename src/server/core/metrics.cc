@@ -125,6 +125,8 @@ std::string Metrics::Render(const Snapshot& now) const {
       .Value(now.request_bytes);
   page.Metric("culet_request_memory_limit_bytes", "The limit on that.")
       .Value(now.request_limit_bytes);
+  page.Metric("culet_media_cache_bytes", "Decoded media that is kept in what requests leave of it.")
+      .Value(now.media_cache_bytes);
   page.Metric("culet_http_connections", "Open connections.").Value(now.connections);
 
   const std::lock_guard lock(mutex_);

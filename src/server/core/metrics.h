@@ -21,6 +21,7 @@ struct Snapshot {
   size_t budget_bytes = 0;
   size_t request_bytes = 0;
   size_t request_limit_bytes = 0;
+  size_t media_cache_bytes = 0;
   int connections = 0;
   int unprepared = 0;  // Requests that wait for a worker.
 };

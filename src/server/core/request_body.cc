@@ -87,7 +87,9 @@ TakenBody TakeBody(ApiCall& call, const BodyFields& fields) {
   if (values > kMaxJsonValues) {
     throw ApiError(413, fmt::format("the body holds more than {} JSON values", kMaxJsonValues));
   }
-  call.memory->Add(kMemoryPerJsonValue * values);
+  // The few values around a large picture are within what its bytes count for.
+  if (kMemoryPerJsonValue * values > kSmallBodyBytes)
+    call.memory->Add(kMemoryPerJsonValue * values);
   TakenBody body = {ParseJson(text, "the body"),
                     {{.files = FileAccess::kAllowed, .max_choices = kMaxChoices}}};
   call.text_bytes = is_small ? 0 : CountText(body.json);
@@ -97,9 +99,13 @@ TakenBody TakeBody(ApiCall& call, const BodyFields& fields) {
   return body;
 }
 
-void ReserveForTokenizing(ApiCall& call, size_t text_bytes) {
+size_t MemoryForTokenizing(size_t text_bytes) {
   CheckTextSize(text_bytes);
-  if (text_bytes > kSmallBodyBytes) call.memory->Add(kMemoryPerTextByte * text_bytes);
+  return text_bytes > kSmallBodyBytes ? kMemoryPerTextByte * text_bytes : 0;
+}
+
+void ReserveForTokenizing(ApiCall& call, size_t text_bytes) {
+  call.memory->Add(MemoryForTokenizing(text_bytes));
 }
 
 void RespondWithNotices(ApiCall& call, Json answer) {

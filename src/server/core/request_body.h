@@ -26,6 +26,7 @@ TakenBody TakeBody(ApiCall& call, const BodyFields& fields);
 
 // Throws if the text is over its limit, or there is no memory for the work.
 void ReserveForTokenizing(ApiCall& call, size_t text_bytes);
+size_t MemoryForTokenizing(size_t text_bytes);  // The same check, and what that would reserve.
 
 void RespondWithNotices(ApiCall& call, Json answer);
 

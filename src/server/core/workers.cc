@@ -1,8 +1,10 @@
 #include "server/core/workers.h"
 
+#include <system_error>
+
 namespace culet::server {
 
-Workers::Workers(int threads) {
+Workers::Workers(int threads, int most) : most_(most) {
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { Work(); });
 }
 
@@ -11,6 +13,11 @@ void Workers::Post(std::function<void()> task) {
   if (stopped_) return;
   tasks_.push_back(std::move(task));
   changed_.notify_one();
+  if (busy_ + tasks_.size() <= threads_.size() || threads_.size() >= most_) return;
+  try {
+    threads_.emplace_back([this] { Work(); });
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): it waits for another.
+  }
 }
 
 void Workers::Stop() {
@@ -31,14 +38,18 @@ int Workers::waiting() const {
 }
 
 void Workers::Work() {
+  std::unique_lock lock(mutex_);
   while (true) {
-    std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return stopped_ || !tasks_.empty(); });
     if (stopped_) return;
-    const std::function<void()> task = std::move(tasks_.front());
+    std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
+    ++busy_;
     lock.unlock();
     task();
+    task = nullptr;  // What it owns may post as it goes.
+    lock.lock();
+    --busy_;
   }
 }
 

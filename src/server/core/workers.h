@@ -12,7 +12,8 @@ namespace culet::server {
 
 class Workers {
  public:
-  explicit Workers(int threads);
+  // Starts more than `threads`, up to `most`, when a task finds them all busy.
+  explicit Workers(int threads, int most = 0);
   ~Workers() { Stop(); }
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
@@ -27,9 +28,11 @@ class Workers {
  private:
   void Work();
 
+  const size_t most_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::function<void()>> tasks_;
+  size_t busy_ = 0;
   bool stopped_ = false;
   std::vector<std::thread> threads_;
 };

@@ -149,7 +149,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void Read() {
     // Requests that are sent ahead of their turn wait in the socket.
-    if (closed_ || reading_ || (!receiving() && unparsed_.size() > kMaxHeaderBytes)) return;
+    if (closed_ || reading_ || paused_ || (!receiving() && unparsed_.size() > kMaxHeaderBytes))
+      return;
     reading_ = true;
     socket_.async_read_some(asio::buffer(input_),
                             [self = shared_from_this()](ErrorCode error, size_t count) {
@@ -166,7 +167,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   void Parse() {
-    while (receiving() && !unparsed_.empty()) {
+    while (receiving() && !paused_ && !unparsed_.empty()) {
       if (phase_ == Phase::kIdle) {
         unparsed_.erase(0, unparsed_.find_first_not_of("\r\n"));  // RFC 9112, section 2.2.
         if (unparsed_.empty()) return;
@@ -239,7 +240,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void OnBody() {
     std::string& body = parser_->get().body();
-    body_charge_->Set(kMemoryPerBodyByte * body.size());
+    paused_ = !body_charge_->SetOrPause(kMemoryPerBodyByte * body.size());
+    if (paused_) {
+      constexpr std::chrono::milliseconds kPause{20};
+      body_started_ += kPause;  // It is not the client that is slow.
+      return WakeAt(Clock::now() + kPause);
+    }
     if (!parser_->is_done()) {
       const auto earned = std::chrono::milliseconds(body.size() * 1000 / kMinUploadBytesPerSecond);
       return WakeAt(std::min(Clock::now(), body_started_ + earned) +
@@ -342,7 +348,19 @@ class Connection : public std::enable_shared_from_this<Connection> {
     });
   }
 
+  void ResumeBody() {
+    paused_ = false;
+    try {
+      OnBody();
+    } catch (const ApiError& no_memory) {
+      Refuse(no_memory);
+    }
+    Parse();
+    Read();
+  }
+
   void OnTimeout() {
+    if (paused_) return ResumeBody();
     if (phase_ == Phase::kWaiting) return;
     if (receiving() && is_spare()) return RefuseAsFull();
     if (phase_ == Phase::kStreaming && !writing_) return Send(ping_);
@@ -369,6 +387,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<char, 16 << 10> input_;
   std::string unparsed_;
   bool reading_ = false;
+  bool paused_ = false;  // The body waits for memory.
   std::optional<http::request_parser<http::string_body>> parser_;
   HttpRequest request_;
   std::shared_ptr<MemoryCharge> body_charge_;

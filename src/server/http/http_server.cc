@@ -152,7 +152,7 @@ std::string HttpServer::url() const {
 
 const std::vector<std::string>& HttpServer::addresses() const { return state_->addresses; }
 
-const RequestMemory& HttpServer::memory() const { return state_->shared.memory; }
+RequestMemory& HttpServer::memory() const { return state_->shared.memory; }
 
 int HttpServer::connections() const { return state_->shared.count; }
 

@@ -28,7 +28,7 @@ class HttpServer {
 
   std::string url() const;  // With the port that was bound.
   const std::vector<std::string>& addresses() const;
-  const RequestMemory& memory() const;
+  RequestMemory& memory() const;
   int connections() const;
   int unanswered() const;  // Requests whose headers have arrived, until their answers are sent.
 

@@ -35,8 +35,27 @@ void RequestMemory::CheckSize(size_t bytes) const {
                  "request_too_large");
 }
 
+void RequestMemory::Lend(std::function<void(size_t)> set_room) {
+  const std::lock_guard lock(mutex_);
+  set_room_ = std::move(set_room);
+  SetUsed(used_);
+}
+
+void RequestMemory::SetUsed(size_t bytes) {
+  if (bytes < used_) freed_.notify_all();
+  used_ = bytes;
+  if (set_room_) set_room_(limit_ - std::min(used_, limit_));
+}
+
+MemoryCharge::~MemoryCharge() {
+  const std::lock_guard lock(memory_.mutex_);
+  std::erase(memory_.line_, this);
+  memory_.SetUsed(memory_.used_ - bytes_);
+}
+
 void MemoryCharge::Set(size_t bytes) {
   const std::lock_guard lock(memory_.mutex_);
+  decoding_ = false;
   Change(bytes);
 }
 
@@ -47,21 +66,132 @@ void MemoryCharge::Add(size_t bytes) {
 
 void MemoryCharge::Force(size_t bytes) {
   const std::lock_guard lock(memory_.mutex_);
-  memory_.used_ += bytes - std::exchange(bytes_, bytes);
+  decoding_ = false;
+  memory_.SetUsed(memory_.used_ + bytes - std::exchange(bytes_, bytes));
+}
+
+void MemoryCharge::Release(size_t bytes) {
+  const std::lock_guard lock(memory_.mutex_);
+  Change(bytes_ - std::min(bytes, bytes_));
+}
+
+void MemoryCharge::AddOrWait(size_t bytes, const std::function<void()>& poll) {
+  constexpr std::chrono::milliseconds kPollPeriod{50};
+  std::unique_lock lock(memory_.mutex_);
+  memory_.CheckSize(bytes_ + bytes);
+  JoinLine();
+  decoding_ = true;
+  awaited_ = bytes;
+  try {
+    while (!Fits(bytes_ + bytes) || MustLetAnOlderOnePass()) {
+      if (MustGiveUp()) RefuseForNow(bytes_ + bytes);
+      lock.unlock();
+      poll();
+      lock.lock();
+      if (!Fits(bytes_ + bytes) || MustLetAnOlderOnePass())
+        memory_.freed_.wait_for(lock, kPollPeriod);
+    }
+  } catch (...) {
+    if (!lock.owns_lock()) lock.lock();
+    awaited_ = 0;
+    throw;
+  }
+  awaited_ = 0;
+  Change(bytes_ + bytes);
+}
+
+// Bodies that filled the memory would leave none of them room to be decoded. So beyond half of it
+// they come in one by one, unless that takes long while there is room.
+bool MemoryCharge::SetOrPause(size_t bytes) {
+  constexpr std::chrono::seconds kStalled{1};
+  constexpr std::chrono::seconds kLongestCourtesy{30};
+  const std::lock_guard lock(memory_.mutex_);
+  memory_.CheckSize(bytes);
+  if (bytes > std::max(bytes_, kSmallRequestBytes)) {
+    JoinLine();
+    const Clock::time_point now = Clock::now();
+    size_t bodies = bytes;
+    for (const MemoryCharge* other : memory_.line_) {
+      if (other != this && (!other->decoding_ || other->awaited_ > 0)) bodies += other->bytes_;
+    }
+    const bool is_tight =
+        !Fits(bytes) || (bodies > memory_.limit_ / 2 && now - joined_ < kLongestCourtesy);
+    const auto is_under_way = [&](const MemoryCharge* other) {
+      return other->decoding_ || (other->bytes_ > 0 && now - other->grown_ < kStalled);
+    };
+    if (is_tight &&
+        std::any_of(memory_.line_.begin(), std::ranges::find(memory_.line_, this), is_under_way)) {
+      awaited_ = bytes - bytes_;
+      if (MustGiveUp()) RefuseForNow(bytes);
+      return false;
+    }
+    grown_ = now;
+  }
+  awaited_ = 0;
+  Change(bytes);
+  return true;
+}
+
+void MemoryCharge::JoinLine() {
+  if (joined_ != Clock::time_point()) return;
+  memory_.line_.push_back(this);
+  joined_ = Clock::now();
+}
+
+bool MemoryCharge::Fits(size_t bytes) const {
+  return bytes <= std::max(bytes_, kSmallRequestBytes) ||
+         memory_.used_ - bytes_ + bytes <= memory_.limit_;
+}
+
+// Once all those that do not wait have finished.
+bool MemoryCharge::CanBeServed() const {
+  size_t held = 0;
+  for (const MemoryCharge* one : memory_.line_) held += one->awaited_ > 0 ? one->bytes_ : 0;
+  return held + awaited_ <= memory_.limit_;
+}
+
+// Paused uploads wait for decoders, so only a decoder can end a standstill.
+bool MemoryCharge::MustGiveUp() const {
+  const MemoryCharge* youngest = nullptr;
+  bool is_stuck = false;
+  for (const MemoryCharge* one : memory_.line_) {
+    if (one->awaited_ == 0) continue;
+    if (one->decoding_ && one->CanBeServed()) return false;
+    is_stuck |= one->decoding_;
+    if (one->bytes_ > 0) youngest = one;
+  }
+  return is_stuck && youngest == this;
+}
+
+// Small requests may pass a large one, but not for ever.
+bool MemoryCharge::MustLetAnOlderOnePass() const {
+  constexpr std::chrono::seconds kOverdue{10};
+  if (awaited_ == 0) return false;
+  for (const MemoryCharge* one : memory_.line_) {
+    if (one == this) break;
+    if (one->decoding_ && one->awaited_ > 0 && Clock::now() - one->joined_ > kOverdue &&
+        one->CanBeServed()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void MemoryCharge::RefuseForNow(size_t bytes) const {
+  throw ApiError(429,
+                 fmt::format("this request takes at least {}, but others hold {} of the {} that "
+                             "--request-memory sets; try again shortly",
+                             HumanBytes(bytes), HumanBytes(memory_.used_ - bytes_),
+                             HumanBytes(memory_.limit_)),
+                 "memory_full");
 }
 
 void MemoryCharge::Change(size_t bytes) {
-  const size_t others = memory_.used_ - bytes_;
-  if (bytes > std::max(bytes_, kSmallRequestBytes) && others + bytes > memory_.limit_) {
+  if (!Fits(bytes)) {
     memory_.CheckSize(bytes);
-    throw ApiError(429,
-                   fmt::format("this request takes at least {}, but others hold {} of the {} that "
-                               "--request-memory sets; try again shortly",
-                               HumanBytes(bytes), HumanBytes(others), HumanBytes(memory_.limit_)),
-                   "memory_full");
+    RefuseForNow(bytes);
   }
-  memory_.used_ = others + bytes;
-  bytes_ = bytes;
+  memory_.SetUsed(memory_.used_ + bytes - std::exchange(bytes_, bytes));
 }
 
 }  // namespace culet::server

@@ -29,6 +29,9 @@ struct ContentPart {
   std::vector<std::string> frames;   // In place of `text`, a video as the sources of its pictures.
   std::optional<double> frame_rate;  // Of `frames`. Unset: the rate at which videos are sampled.
   std::string field;                 // "messages[0].content[1]", if it was read from a body.
+  // Of a document, in place of those in MediaOptions.
+  std::optional<std::string> pages;
+  std::optional<bool> text_only;
 
   bool operator==(const ContentPart&) const = default;
 };
@@ -45,7 +48,9 @@ struct MediaOptions {
   std::optional<int> image_tokens;  // One of kImageBudgets, for pictures and pages.
   std::optional<double> fps;
   std::optional<int> max_frames;
-  bool video_audio = false;  // Adds each video's sound track at the end of its message.
+  bool video_audio = false;    // Adds each video's sound track at the end of its message.
+  std::string pdf_pages;       // Of each document, as in "1-5,8,12-". Empty: all.
+  bool pdf_text_only = false;  // No pictures of its pages.
 
   bool operator==(const MediaOptions&) const = default;
 };

@@ -12,6 +12,7 @@
 #include "base/spelling.h"
 #include "media/audio_cutter.h"
 #include "media/mel.h"
+#include "media/page_ranges.h"
 #include "media/pdf.h"
 #include "media/picture.h"
 #include "media/sizes.h"
@@ -85,9 +86,9 @@ Json Document(const MediaFile& file, int budget, std::string& bytes) {
   Pdf pdf(file);
   Json pictures = Json::array();
   std::vector<std::string> texts;
-  for (const PdfPage& page : pdf.pages()) {
+  for (const PdfPage& page : pdf.Read(PagesIn(std::vector<PageRange>(1), pdf.page_count()))) {
     const Size size = FitToBudget(page.size, budget).size;
-    pictures.push_back(Describe(pdf.Draw(static_cast<int>(texts.size()), size), bytes));
+    pictures.push_back(Describe(pdf.Draw(page.number, size), bytes));
     texts.push_back(page.text);
   }
   return {{"pictures", pictures}, {"texts", texts}};
