@@ -184,15 +184,16 @@ def test_of_two_that_wait_for_each_other_the_younger_is_refused(serve, drawer, t
         assert [answer.result().status for answer in answers] == [200, 200, 429]
 
 
-def test_large_pictures_queue_and_one_that_can_never_fit_is_refused(serve, tmp_path):
-    server = serve("--request-memory", "32M", model="sample")
+@pytest.mark.parametrize("memory", ["32M", "20M"])  # Of the second, a decoder takes over half.
+def test_large_pictures_queue_and_one_that_can_never_fit_is_refused(serve, tmp_path, memory):
+    server = serve("--request-memory", memory, model="sample")
     bodies = []
     for number in range(12):  # The bodies alone count for more than there is.
         Image.effect_noise((1000, 900), 60).save(tmp_path / "a.png", compress_level=0)
         bodies.append(showing(picture(tmp_path / "a.png"), image_tokens=70 << number % 2))
     with ThreadPoolExecutor(len(bodies)) as pool:
         answers = pool.map(lambda body: server.request("POST", "/tokenize", body), bodies)
-        assert [answer.status for answer in answers] == [200] * len(bodies)
+        assert [answer.body for answer in answers if answer.status != 200] == []
     Image.new("RGB", (4000, 4000)).save(tmp_path / "a.png")
     server.refusal("/tokenize", showing(picture(tmp_path / "a.png")), 413)
     server.wait_for_metric(REQUESTS, 0)

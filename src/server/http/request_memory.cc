@@ -56,6 +56,7 @@ MemoryCharge::~MemoryCharge() {
 void MemoryCharge::Set(size_t bytes) {
   const std::lock_guard lock(memory_.mutex_);
   decoding_ = false;
+  grown_ = {};  // Its body is gone.
   Change(bytes);
 }
 
@@ -82,6 +83,7 @@ void MemoryCharge::AddOrWait(size_t bytes, const std::function<void()>& poll) {
   JoinLine();
   decoding_ = true;
   awaited_ = bytes;
+  largest_step_ = std::max(largest_step_, bytes);
   try {
     while (!Fits(bytes_ + bytes) || MustLetAnOlderOnePass()) {
       if (MustGiveUp()) RefuseForNow(bytes_ + bytes);
@@ -100,8 +102,9 @@ void MemoryCharge::AddOrWait(size_t bytes, const std::function<void()>& poll) {
   Change(bytes_ + bytes);
 }
 
-// Bodies that filled the memory would leave none of them room to be decoded. So beyond half of it
-// they come in one by one, unless that takes long while there is room.
+// Bodies that filled the memory would leave none of them room to be decoded. So beyond a quarter of
+// it, or what a larger decoder leaves, they come in one by one, unless that takes long while there
+// is room.
 bool MemoryCharge::SetOrPause(size_t bytes) {
   constexpr std::chrono::seconds kStalled{1};
   constexpr std::chrono::seconds kLongestCourtesy{30};
@@ -110,17 +113,22 @@ bool MemoryCharge::SetOrPause(size_t bytes) {
   if (bytes > std::max(bytes_, kSmallRequestBytes)) {
     JoinLine();
     const Clock::time_point now = Clock::now();
-    size_t bodies = bytes;
+    size_t bodies = 0;  // Of the others.
+    size_t to_decode = 0;
     for (const MemoryCharge* other : memory_.line_) {
-      if (other != this && (!other->decoding_ || other->awaited_ > 0)) bodies += other->bytes_;
+      const bool is_read = other->decoding_ || other->grown_ == Clock::time_point();
+      if (other != this && (!is_read || other->awaited_ > 0)) bodies += other->bytes_;
+      if (other->decoding_) to_decode = std::max(to_decode, other->largest_step_);
     }
-    const bool is_tight =
-        !Fits(bytes) || (bodies > memory_.limit_ / 2 && now - joined_ < kLongestCourtesy);
+    const bool crowds = bodies > memory_.limit_ / 4 || bodies + bytes + to_decode > memory_.limit_;
+    const bool is_tight = !Fits(bytes) || (crowds && now - joined_ < kLongestCourtesy);
     const auto is_under_way = [&](const MemoryCharge* other) {
-      return other->decoding_ || (other->bytes_ > 0 && now - other->grown_ < kStalled);
+      return other != this &&
+             (other->decoding_ || (other->bytes_ > 0 && now - other->grown_ < kStalled));
     };
-    if (is_tight &&
-        std::any_of(memory_.line_.begin(), std::ranges::find(memory_.line_, this), is_under_way)) {
+    // With no room at all, a younger one will free some too.
+    const auto end = Fits(bytes) ? std::ranges::find(memory_.line_, this) : memory_.line_.end();
+    if (is_tight && std::any_of(memory_.line_.begin(), end, is_under_way)) {
       awaited_ = bytes - bytes_;
       if (MustGiveUp()) RefuseForNow(bytes);
       return false;

@@ -87,7 +87,8 @@ class MemoryCharge {
 
   RequestMemory& memory_;
   size_t bytes_ = 0;
-  size_t awaited_ = 0;  // What it waits to add.
+  size_t awaited_ = 0;       // What it waits to add.
+  size_t largest_step_ = 0;  // That its decoding has asked for.
   bool decoding_ = false;
   Clock::time_point joined_;  // The line.
   Clock::time_point grown_;
