@@ -225,7 +225,7 @@ class AnthropicReader {
   }
 
   void AppendDocument(const JsonField& block, Parts& parts) {
-    omissions_.NoteOtherMembers(block, {"title", "context", "source"});
+    omissions_.NoteOtherMembers(block, {"title", "context", "source", "pages", "text_only"});
     for (const char* name : {"title", "context"}) {
       if (!block[name].value().is_null()) parts.push_back(TextPart(block[name].String()));
     }
@@ -241,9 +241,12 @@ class AnthropicReader {
     const std::string type = source["type"].String();
     if (type == "file") return omissions_.StoredFile(source["file_id"]);
     if (type != "base64" && type != "url") source["type"].Refuse("base64 or url");
-    return {.kind = kind,
-            .text = type == "url" ? source["url"].String() : AsDataUrl(source["data"].String()),
-            .field = block.path()};
+    ContentPart part = {
+        .kind = kind,
+        .text = type == "url" ? source["url"].String() : AsDataUrl(source["data"].String()),
+        .field = block.path()};
+    if (kind == ContentPart::Kind::kDocument) ReadDocumentSettings(block, part);
+    return part;
   }
 
   History history_;

@@ -70,7 +70,8 @@ ContentPart ReadInputMedia(const JsonField& part, ContentPart::Kind kind, Omissi
   } else {
     const bool has_data = has("file_data") || !has("file_url");
     const char* source = has_data ? "file_data" : "file_url";
-    omissions.NoteOtherMembers(part, {source, "filename", "detail"});
+    omissions.NoteOtherMembers(part, {source, "filename", "detail", "pages", "text_only"});
+    ReadDocumentSettings(part, media);
     media.text = has_data ? AsDataUrl(part[source].String()) : part[source].String();
   }
   return media;
