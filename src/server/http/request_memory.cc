@@ -120,7 +120,8 @@ bool MemoryCharge::SetOrPause(size_t bytes) {
       if (other != this && (!is_read || other->awaited_ > 0)) bodies += other->bytes_;
       if (other->decoding_) to_decode = std::max(to_decode, other->largest_step_);
     }
-    const bool crowds = bodies > memory_.limit_ / 4 || bodies + bytes + to_decode > memory_.limit_;
+    const bool crowds = (bodies > 0 && bodies + bytes > memory_.limit_ / 4) ||
+                        bodies + bytes + to_decode > memory_.limit_;
     const bool is_tight = !Fits(bytes) || (crowds && now - joined_ < kLongestCourtesy);
     const auto is_under_way = [&](const MemoryCharge* other) {
       return other != this &&
