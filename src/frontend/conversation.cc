@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/log.h"
-#include "engine/request/refusal.h"
 #include "frontend/field.h"
 #include "frontend/keep_meaning.h"
 #include "frontend/old_turns.h"
@@ -27,33 +25,6 @@ void CheckBiases(std::span<const TokenBias> biases, int vocabulary_size) {
   }
 }
 
-// Once turns have to go, enough go to leave room for a reply.
-PreparedPrompt BuildWithoutOldTurns(ChatRequest& chat, const PromptBuilder& builder,
-                                    const PromptOptions& options, int reply_tokens) {
-  const int limit = options.max_tokens.value_or(kMaxInt);
-  PromptOptions trial = options;
-  std::optional<PreparedPrompt> fitting;
-  size_t dropped = DropOldTurns(chat, 0, builder.tokenizer());
-  while (!fitting) {
-    const int target = limit - (dropped == 0 ? 1 : std::clamp(reply_tokens, 1, limit / 4 + 1));
-    trial.max_tokens = target;
-    int64_t length = 0;
-    try {
-      fitting = builder.Build(chat, trial);
-      length = std::ssize(fitting->ids);
-    } catch (const Refusal& refusal) {
-      length = refusal.details().needed_tokens;
-    }
-    if (fitting && length <= target) break;
-    fitting.reset();
-    const size_t more = DropOldTurns(chat, length - target, builder.tokenizer());
-    if (more == 0) fitting = builder.Build(chat, options);
-    dropped += more;
-  }
-  if (dropped > 0) Warn("the oldest {} messages were left out, to fit {} tokens", dropped, limit);
-  return std::move(*fitting);
-}
-
 }  // namespace
 
 void Conversation::AddTool(Tool tool, bool strict, std::string source) {
@@ -68,9 +39,12 @@ PreparedPrompt BuildPrompt(Conversation conversation, const PromptBuilder& build
   }
   options.cache_salt = conversation.request.cache_salt;
   KeepMeaning(conversation.chat);
-  if (!conversation.may_drop_old_turns) return builder.Build(conversation.chat, options);
-  return BuildWithoutOldTurns(conversation.chat, builder, options,
-                              conversation.request.max_tokens.value_or(kMaxInt));
+  if (conversation.may_drop_old_turns && options.max_tokens) {
+    return BuildWithoutOldTurns(std::move(conversation.chat), builder, std::move(options),
+                                conversation.request.max_tokens.value_or(kMaxInt));
+  }
+  MoveSystemMedia(conversation.chat.messages);
+  return builder.Build(conversation.chat, options);
 }
 
 Request CompileRequest(const Conversation& conversation, const Tokenizer& tokenizer) {

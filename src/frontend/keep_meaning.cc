@@ -103,20 +103,6 @@ void JoinAcrossResults(Messages& messages) {
   }
 }
 
-// The system turn holds only text, so its media open the user's.
-void MoveSystemMedia(Messages& messages) {
-  if (!IsSystemMessage(messages[0]) || std::ranges::all_of(messages[0].parts, IsText)) return;
-  if (messages.size() == 1 || messages[1].role != "user") {
-    messages.insert(messages.begin() + 1, {.role = "user"});
-  }
-  std::vector<ContentPart> media;
-  for (ContentPart& part : std::exchange(messages[0].parts, {})) {
-    (IsText(part) ? messages[0].parts : media).push_back(std::move(part));
-  }
-  std::ranges::move(messages[1].parts, std::back_inserter(media));
-  messages[1].parts = std::move(media);
-}
-
 void PrepareToContinue(ChatRequest& chat) {
   ChatMessage& last = chat.messages.back();
   if (last.role != "assistant" || !last.tool_calls.empty() || !last.tool_responses.empty() ||
@@ -148,9 +134,24 @@ void KeepMeaning(ChatRequest& chat) {
   JoinAnswers(messages);
   PairResults(messages);
   JoinAcrossResults(messages);
-  MoveSystemMedia(messages);
   for (ChatMessage& message : messages) JoinTexts(message);
   if (chat.continue_final_message) PrepareToContinue(chat);
+}
+
+void MoveSystemMedia(std::vector<ChatMessage>& messages) {
+  if (messages.empty() || !IsSystemMessage(messages[0]) ||
+      std::ranges::all_of(messages[0].parts, IsText))
+    return;
+  if (messages.size() == 1 || messages[1].role != "user") {
+    messages.insert(messages.begin() + 1, {.role = "user"});
+  }
+  std::vector<ContentPart> media;
+  for (ContentPart& part : std::exchange(messages[0].parts, {})) {
+    (IsText(part) ? messages[0].parts : media).push_back(std::move(part));
+  }
+  std::ranges::move(messages[1].parts, std::back_inserter(media));
+  messages[1].parts = std::move(media);
+  JoinTexts(messages[0]);
 }
 
 }  // namespace culet

@@ -2,21 +2,50 @@
 
 #include <algorithm>
 #include <iterator>
-#include <limits>
+#include <map>
+#include <optional>
 #include <span>
 #include <utility>
 
+#include "base/log.h"
+#include "engine/request/refusal.h"
+#include "frontend/keep_meaning.h"
 #include "media/limits.h"
 #include "text/chat/chat_formats.h"
 
 namespace culet {
 namespace {
 
-// A little more than the message takes in a prompt. Other media than pictures would have to be
-// opened, and so count as enough.
-int64_t AmpleTokens(const ChatMessage& message, const Tokenizer& tokenizer) {
+using Notices = std::vector<std::pair<LogLevel, std::string>>;
+
+struct Trial {
+  std::optional<PreparedPrompt> prompt;  // Unset if it is longer than `options.max_tokens`.
+  int64_t length = 0;
+  Notices notices;
+};
+
+// Pictures of a prompt that is too long are measured, but not decoded.
+Trial TryToBuild(const ChatRequest& chat, const PromptBuilder& builder, PromptOptions options,
+                 int max_tokens) {
+  Trial trial;
+  const LogCapture capture(
+      [&](LogLevel level, std::string_view text) { trial.notices.emplace_back(level, text); });
+  options.max_tokens = max_tokens;
+  try {
+    PreparedPrompt prompt = builder.Build(chat, options);
+    trial.length = std::ssize(prompt.ids);
+    if (trial.length <= max_tokens) trial.prompt = std::move(prompt);
+  } catch (const Refusal& refusal) {
+    trial.length = refusal.details().needed_tokens;
+  }
+  return trial;
+}
+
+// A little more than the message takes in a prompt.
+int64_t AmpleTokens(const ChatMessage& message, const MediaOptions& media,
+                    const PromptBuilder& builder, const PromptOptions& options) {
   constexpr int64_t kMarkerTokens = 16;
-  int64_t others = kMarkerTokens * (1 + std::ssize(message.tool_calls));
+  int64_t tokens = kMarkerTokens * (1 + std::ssize(message.tool_calls));
   std::string text = message.reasoning + message.json_content;
   for (const ToolCall& call : message.tool_calls) text += call.name + call.name + call.arguments;
   for (const ToolResponse& response : message.tool_responses) text += response.value;
@@ -24,12 +53,11 @@ int64_t AmpleTokens(const ChatMessage& message, const Tokenizer& tokenizer) {
     if (part.kind == ContentPart::Kind::kText) {
       text += part.text;
     } else {
-      others += part.kind == ContentPart::Kind::kImage
-                    ? std::ranges::max(kImageBudgets) + kMarkerTokens
-                    : std::numeric_limits<int>::max();
+      const ChatRequest alone = {.messages = {{.role = "user", .parts = {part}}}, .media = media};
+      tokens += TryToBuild(alone, builder, options, 0).length;
     }
   }
-  return std::ssize(tokenizer.Encode(text)) + others;
+  return tokens + std::ssize(builder.tokenizer().Encode(text));
 }
 
 int64_t CountMedia(const ChatMessage& message) {
@@ -37,9 +65,11 @@ int64_t CountMedia(const ChatMessage& message) {
          std::ranges::count(message.parts, ContentPart::Kind::kText, &ContentPart::kind);
 }
 
-}  // namespace
-
-size_t DropOldTurns(ChatRequest& chat, int64_t tokens, const Tokenizer& tokenizer) {
+// Takes out the oldest turns whole, and then the oldest rounds of calls of the last turn, until
+// about `tokens` are saved and no more media are left than a prompt may have. It errs towards too
+// few. System messages, the last question and the last round stay. Returns how many messages went.
+size_t DropOldTurns(ChatRequest& chat, int64_t tokens, const PromptBuilder& builder,
+                    const PromptOptions& options) {
   std::vector<ChatMessage>& messages = chat.messages;
   size_t question = 0;
   size_t last_round = 0;
@@ -58,7 +88,7 @@ size_t DropOldTurns(ChatRequest& chat, int64_t tokens, const Tokenizer& tokenize
     if (IsSystemMessage(message) || (next == question && message.role == "user")) {
       kept.push_back(std::move(message));
     } else {
-      saved += AmpleTokens(message, tokenizer);
+      if (saved < tokens) saved += AmpleTokens(message, chat.media, builder, options);
       media -= CountMedia(message);
     }
   }
@@ -66,6 +96,35 @@ size_t DropOldTurns(ChatRequest& chat, int64_t tokens, const Tokenizer& tokenize
   std::ranges::move(std::span(messages).subspan(next), std::back_inserter(kept));
   messages = std::move(kept);
   return dropped;
+}
+
+}  // namespace
+
+PreparedPrompt BuildWithoutOldTurns(ChatRequest chat, const PromptBuilder& builder,
+                                    PromptOptions options, int reply_tokens) {
+  std::map<std::string, MediaFile> opened;  // So that nothing is downloaded twice.
+  options.open = [&opened, open = options.open](const std::string& source) {
+    if (!opened.contains(source)) opened.emplace(source, open(source));
+    return opened.at(source);
+  };
+  // In the first user's message, the system's media would be dropped with it.
+  const auto as_rendered = [&] {
+    ChatRequest copy = chat;
+    MoveSystemMedia(copy.messages);
+    return copy;
+  };
+  const int limit = options.max_tokens.value();
+  size_t dropped = DropOldTurns(chat, 0, builder, options);
+  Trial trial;
+  for (size_t more = 1; more > 0 && !trial.prompt; dropped += more) {
+    const int target = limit - (dropped == 0 ? 1 : std::clamp(reply_tokens, 1, limit / 4 + 1));
+    trial = TryToBuild(as_rendered(), builder, options, target);
+    more = trial.prompt ? 0 : DropOldTurns(chat, trial.length - target, builder, options);
+  }
+  if (dropped > 0) Warn("the oldest {} messages were left out, to fit {} tokens", dropped, limit);
+  if (!trial.prompt) return builder.Build(as_rendered(), options);
+  for (const auto& [level, text] : trial.notices) Log(level, text);
+  return std::move(*trial.prompt);
 }
 
 }  // namespace culet

@@ -21,11 +21,12 @@ constexpr int64_t kMaxOutputBytes = int64_t{128} << 20;
 constexpr int kMaxDrawnSide = 4096;
 
 // Readers allow junk before the first mark and after the last.
+constexpr int64_t kMarginBytes = 4096;
+
 const MediaFile* Checked(const MediaFile& file) {
-  constexpr int64_t kMarginBytes = 4096;
-  if (file.Read(0, kMarginBytes).find("%PDF-") == std::string::npos) {
-    Fail("{}: expected a PDF, found something else", file.name());
-  }
+  if (!IsPdf(file))
+    Fail("{}: expected a PDF, found something else; save it as a PDF, or as plain text",
+         file.name());
   if (file.size() > kMaxDocumentBytes) {
     Fail("{}: the document takes {}, over the limit of {}; split it", file.name(),
          HumanBytes(file.size()), HumanBytes(kMaxDocumentBytes));
@@ -57,10 +58,35 @@ std::istringstream WordsAboutPages(const std::string& report) {
   return words;
 }
 
+// Whether a page's layout sets sentences side by side. A table's cells are shorter.
+bool HasColumnsOfProse(const std::string& text) {
+  constexpr int kWordsOfProse = 6;
+  constexpr int kFewestLines = 8;
+  int lines = 0;
+  int split_lines = 0;
+  std::istringstream all(text);
+  for (std::string line; std::getline(all, line);) {
+    int runs = 0;  // Of that many words with single spaces between them.
+    int words = 0;
+    for (size_t end = 0, start = 0; (start = line.find_first_not_of(' ', end)) < line.size();) {
+      words = start > end + 1 ? 1 : words + 1;
+      runs += words == kWordsOfProse ? 1 : 0;
+      end = std::min(line.find(' ', start), line.size());
+    }
+    lines += words > 0 ? 1 : 0;
+    split_lines += runs > 1 ? 1 : 0;
+  }
+  return split_lines >= kFewestLines && 3 * split_lines >= lines;
+}
+
 // Twice the size, since poppler's thin lines and scaled scans are coarse.
 int DrawnSide(Size size) { return std::min(2 * std::max(size.width, size.height), kMaxDrawnSide); }
 
 }  // namespace
+
+bool IsPdf(const MediaFile& file) {
+  return file.Read(0, kMarginBytes).find("%PDF-") != std::string::npos;
+}
 
 struct Pdf::Outline {
   using Box = std::array<double, 4>;  // Left, bottom, right, top, in points and before any turn.
@@ -169,16 +195,30 @@ std::vector<PdfPage> Pdf::Read(std::span<const int> numbers) {
     pages.push_back({numbers[i], {Hundredths(window[2]), Hundredths(window[3])}});
     if (i + 1 == numbers.size() || numbers[i + 1] != numbers[i] + 1 ||
         !outline(i + 1).IsReadLike(outline(i))) {
-      ReadText(std::span(pages).subspan(std::exchange(first, i + 1)), outline(i));
+      const std::span<PdfPage> run = std::span(pages).subspan(std::exchange(first, i + 1));
+      ReadText(run, outline(i), /*with_layout=*/true);
+      ReadColumnsInOrder(run, outline(i));
     }
   }
   return pages;
 }
 
+// The layout keeps a table's rows, but would interleave the lines of two columns.
+void Pdf::ReadColumnsInOrder(std::span<PdfPage> pages, const Outline& outline) {
+  const auto has_columns = [](const PdfPage& page) { return HasColumnsOfProse(page.text); };
+  for (auto end = pages.begin(); end != pages.end();) {
+    const auto start = std::find_if(end, pages.end(), has_columns);
+    end = std::find_if_not(start, pages.end(), has_columns);
+    for (PdfPage& page : std::span(start, end)) text_bytes_ -= std::exchange(page.text, {}).size();
+    if (start != end) ReadText({start, end}, outline, /*with_layout=*/false);
+  }
+}
+
 // Of pages in a row. pdftotext's own -cropbox applies only to its lists of boxes, so the area is
 // given in whole points.
-void Pdf::ReadText(std::span<PdfPage> pages, const Outline& outline) {
-  std::vector<std::string> words = {"pdftotext", "-layout", "-enc", "UTF-8", "-eol", "unix"};
+void Pdf::ReadText(std::span<PdfPage> pages, const Outline& outline, bool with_layout) {
+  std::vector<std::string> words = {"pdftotext", "-enc", "UTF-8", "-eol", "unix"};
+  if (with_layout) words.emplace_back("-layout");
   const auto add = [&](const char* option, double value) {
     words.insert(words.end(), {option, fmt::format("{:.0f}", std::clamp(value, 0.0, 1e9))});
   };
@@ -203,8 +243,8 @@ void Pdf::ReadText(std::span<PdfPage> pages, const Outline& outline) {
     Fail("{}: pdftotext's text ends early; the disk for temporary files may be full", name_);
   }
   if (ends > std::ssize(pages) && pages.size() > 1) {
-    ReadText(pages.first(pages.size() / 2), outline);
-    return ReadText(pages.subspan(pages.size() / 2), outline);
+    ReadText(pages.first(pages.size() / 2), outline, with_layout);
+    return ReadText(pages.subspan(pages.size() / 2), outline, with_layout);
   }
   text_bytes_ += text.size();
   size_t page = 0;

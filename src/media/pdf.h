@@ -12,6 +12,8 @@
 
 namespace culet {
 
+bool IsPdf(const MediaFile& file);
+
 // Both are of the page's crop box, which is what a viewer shows.
 struct PdfPage {
   int number = 0;    // From 1.
@@ -38,7 +40,8 @@ class Pdf {
   std::string Run(std::vector<std::string> words);
   void WarnOnce(const std::string& errors);
   std::vector<Outline> ReadOutlines(int first, int last);
-  void ReadText(std::span<PdfPage> pages, const Outline& outline);
+  void ReadText(std::span<PdfPage> pages, const Outline& outline, bool with_layout);
+  void ReadColumnsInOrder(std::span<PdfPage> pages, const Outline& outline);
 
   std::string name_;
   Subprocesses runner_;

@@ -62,6 +62,16 @@ def test_a_model_that_cannot_see_reads_the_text(culet, tiny):
     culet.run(*call, "--pdf-text-only")
 
 
+def test_prose_in_two_columns_is_read_a_column_at_a_time(turn, tmp_path):
+    lines = [f"{side} line {n} goes on with words" for side in ("left", "right") for n in range(10)]
+    down = ") Tj 0 -14 Td ("
+    write_pdf(
+        tmp_path / "a.pdf",
+        [(down.join(lines[:10]) + ") Tj 280 126 Td (" + down.join(lines[10:]), "")],
+    )
+    assert turn("--pdf", "a.pdf", "--pdf-text-only").split()[2:-1] == " ".join(lines).split()
+
+
 def test_a_table_that_starts_with_an_empty_cell_keeps_its_columns(turn, tmp_path):
     cells = ") Tj 100 0 Td (2024) Tj -100 -14 Td (Oslo) Tj 100 0 Td (1234"
     write_pdf(tmp_path / "a.pdf", [(cells, "")])

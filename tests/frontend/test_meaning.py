@@ -247,6 +247,28 @@ def test_truncation_gets_past_more_pictures_than_a_prompt_may_have(server):
     assert reply["usage"]["input_tokens"] > routes.CONTEXT - 200
 
 
+def test_truncation_keeps_the_system_prompts_picture(server):
+    def length(*shown):
+        messages = [says("system", "s", *shown), *(m for n in range(40) for m in turn(n)), *HELLO]
+        body = routes.to_responses({"messages": messages, "max_tokens": 1, "image_tokens": 70})
+        return server.post("/v1/responses", body | {"truncation": "auto"})["usage"]["input_tokens"]
+
+    assert length(PICTURE) != length()
+
+
+def test_a_file_of_plain_text_is_read(server):
+    table = base64.b64encode("city,°C\r\nOslo,2".encode("utf-8-sig")).decode()
+    file = {"type": "file", "file": {"file_data": "data:text/csv;base64," + table}}
+    assert "Sum up.\n\ncity,°C\nOslo,2\n\n" in prompt(server, says("user", "Sum up.", file))
+
+
+def test_a_turn_that_another_server_paused_goes_on(server):
+    search = {"type": "server_tool_use", "id": "a", "name": "w", "input": {}}
+    body = {"messages": [*HELLO, says("assistant", search)], "max_tokens": 1}
+    same = [*calling("{}")[:-1], result("a", "(no result)")]
+    assert routes.OverHttp(server, "/v1/messages", dict).reads_as(body, {"messages": same})
+
+
 def test_truncation_never_cuts_the_question(server):
     error = server.refusal("/v1/responses", {"input": "q" * 2000, "truncation": "auto"})
     assert error["code"] == "context_length_exceeded"

@@ -301,7 +301,7 @@ def test_decoded_media_counts_until_its_reply_ends(serve, tiny):
         others = [server.begin("POST", CHAT, body) for _ in range(count)]
         for other in others:
             stack.callback(other.close)
-        wait_until(lambda: server.metrics()["vllm:num_requests_waiting"] >= 2)
+        wait_until(lambda: server.metrics()[REQUEST_MEMORY] >= 2 * pixels)
         metrics = server.metrics()
         assert 2 * pixels <= metrics[REQUEST_MEMORY] <= 4 << 20
         assert len(select.select([other.sock for other in others], [], [], 0)[0]) < count

@@ -101,6 +101,7 @@ class Chat {
     options.is_cancelled = Interrupted;
     options.cache = &media_cache_;
     options.spare_bytes = SpareBytes(engine_.footprint());
+    media_cache_.SetRoom(*options.spare_bytes / 4);
     Request request = PrepareRequest(next, builder_, options);
     FitOutputLimit(engine_.footprint().MaxLength(), request);
     const Reply reply = RunAndShow(engine_, std::move(request), ReplyDisplay::kStreamed);

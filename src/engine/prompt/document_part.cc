@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text_file.h"
 #include "engine/prompt/media_part.h"
 #include "media/limits.h"
 #include "media/page_ranges.h"
@@ -65,10 +66,21 @@ MediaPart TextOfPages(const std::string& name, std::span<const PdfPage> pages) {
   return part;
 }
 
+// Clients attach notes, tables and source code as they do PDFs.
+std::optional<std::string> PlainText(const MediaFile& file) {
+  if (IsPdf(file) || file.size() > kMaxDocumentTextBytes) return std::nullopt;
+  const std::string bytes = file.Read(0, file.size());
+  const bool is_wide = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  if (!is_wide && bytes.find('\0') != std::string::npos) return std::nullopt;
+  return DecodeText(bytes, file.name());
+}
+
 }  // namespace
 
 MediaPart MediaMeasurer::Document(const MediaFile& file, const ContentPart& given,
                                   ProgramWatch watch) const {
+  if (const std::optional<std::string> text = PlainText(file))
+    return {.after = "\n\n" + *text + "\n\n"};
   const bool text_only = given.text_only.value_or(options_.pdf_text_only);
   const auto pdf = std::make_shared<Pdf>(file, std::move(watch));
   std::vector<int> numbers =

@@ -383,6 +383,7 @@ class Attachments {
       return;
     }
     const MediaFile& file = files[0];
+    if (source.kind != Kind::kImage && options_.before_piece) options_.before_piece();
     if (source.kind == Kind::kImage) attachment.part = measurer_.Picture(file, source.detail);
     if (source.kind == Kind::kDocument) {
       attachment.part = measurer_.Document(file, source, WatchPoppler(file.name()));

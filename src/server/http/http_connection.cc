@@ -240,7 +240,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void OnBody() {
     std::string& body = parser_->get().body();
-    paused_ = !body_charge_->SetOrPause(kMemoryPerBodyByte * body.size());
+    const size_t whole = parser_->content_length().value_or(shared_.options.max_body_bytes);
+    paused_ =
+        !body_charge_->SetOrPause(kMemoryPerBodyByte * body.size(), kMemoryPerBodyByte * whole);
     if (paused_) {
       constexpr std::chrono::milliseconds kPause{20};
       body_started_ += kPause;  // It is not the client that is slow.

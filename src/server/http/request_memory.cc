@@ -85,13 +85,12 @@ void MemoryCharge::AddOrWait(size_t bytes, const std::function<void()>& poll) {
   awaited_ = bytes;
   largest_step_ = std::max(largest_step_, bytes);
   try {
-    while (!Fits(bytes_ + bytes) || MustLetAnOlderOnePass()) {
+    while (MustWait()) {
       if (MustGiveUp()) RefuseForNow(bytes_ + bytes);
       lock.unlock();
       poll();
       lock.lock();
-      if (!Fits(bytes_ + bytes) || MustLetAnOlderOnePass())
-        memory_.freed_.wait_for(lock, kPollPeriod);
+      if (MustWait()) memory_.freed_.wait_for(lock, kPollPeriod);
     }
   } catch (...) {
     if (!lock.owns_lock()) lock.lock();
@@ -105,7 +104,7 @@ void MemoryCharge::AddOrWait(size_t bytes, const std::function<void()>& poll) {
 // Bodies that filled the memory would leave none of them room to be decoded. So beyond a quarter of
 // it, or what a larger decoder leaves, they come in one by one, unless that takes long while there
 // is room.
-bool MemoryCharge::SetOrPause(size_t bytes) {
+bool MemoryCharge::SetOrPause(size_t bytes, size_t final_bytes) {
   constexpr std::chrono::seconds kStalled{1};
   constexpr std::chrono::seconds kLongestCourtesy{30};
   const std::lock_guard lock(memory_.mutex_);
@@ -122,7 +121,8 @@ bool MemoryCharge::SetOrPause(size_t bytes) {
     }
     const bool crowds = (bodies > 0 && bodies + bytes > memory_.limit_ / 4) ||
                         bodies + bytes + to_decode > memory_.limit_;
-    const bool is_tight = !Fits(bytes) || (crowds && now - joined_ < kLongestCourtesy);
+    const bool may_pass = IsModest(final_bytes) && bodies + final_bytes <= memory_.limit_ / 2;
+    const bool is_tight = !Fits(bytes) || (crowds && !may_pass && now - joined_ < kLongestCourtesy);
     const auto is_under_way = [&](const MemoryCharge* other) {
       return other != this &&
              (other->decoding_ || (other->bytes_ > 0 && now - other->grown_ < kStalled));
@@ -152,6 +152,19 @@ bool MemoryCharge::Fits(size_t bytes) const {
          memory_.used_ - bytes_ + bytes <= memory_.limit_;
 }
 
+// Such as a text chat, or a small picture. Large requests leave room for these.
+bool MemoryCharge::IsModest(size_t bytes) const { return bytes <= memory_.limit_ / 16; }
+
+bool MemoryCharge::MustWait() const {
+  const size_t wanted = bytes_ + awaited_;
+  if (!Fits(wanted)) return true;
+  if (IsModest(wanted)) return false;
+  // Text cannot wait, so decoders that can go one after another leave it an eighth.
+  const bool has_company = std::ranges::any_of(
+      memory_.line_, [](const MemoryCharge* one) { return one->decoding_ && one->awaited_ == 0; });
+  return (has_company && !Fits(wanted + memory_.limit_ / 8)) || MustLetAnOlderOnePass();
+}
+
 // Once all those that do not wait have finished.
 bool MemoryCharge::CanBeServed() const {
   size_t held = 0;
@@ -161,15 +174,15 @@ bool MemoryCharge::CanBeServed() const {
 
 // Paused uploads wait for decoders, so only a decoder can end a standstill.
 bool MemoryCharge::MustGiveUp() const {
-  const MemoryCharge* youngest = nullptr;
+  const MemoryCharge* largest = nullptr;  // Refusing a smaller one might not be enough.
   bool is_stuck = false;
   for (const MemoryCharge* one : memory_.line_) {
     if (one->awaited_ == 0) continue;
     if (one->decoding_ && one->CanBeServed()) return false;
     is_stuck |= one->decoding_;
-    if (one->bytes_ > 0) youngest = one;
+    if (largest == nullptr || one->bytes_ >= largest->bytes_) largest = one;
   }
-  return is_stuck && youngest == this;
+  return is_stuck && largest == this;
 }
 
 // Small requests may pass a large one, but not for ever.

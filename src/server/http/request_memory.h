@@ -1,6 +1,6 @@
 // The memory that requests take outside the engine: bodies, decoded media, prompts that wait, and
 // answers that are not yet sent. Uploads and decoding wait for it. They hold some too, so if none
-// of them could ever go on, the youngest is refused.
+// of them could ever go on, the largest is refused.
 #pragma once
 
 #include <chrono>
@@ -71,7 +71,7 @@ class MemoryCharge {
   void AddOrWait(size_t bytes, const std::function<void()>& poll);
   // For an upload. As Set(), but false means to ask again soon: older requests are under way, and
   // need the room.
-  bool SetOrPause(size_t bytes);
+  bool SetOrPause(size_t bytes, size_t final_bytes);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -81,6 +81,8 @@ class MemoryCharge {
   [[noreturn]] void RefuseForNow(size_t bytes) const;
   void JoinLine();
   bool Fits(size_t bytes) const;
+  bool IsModest(size_t bytes) const;
+  bool MustWait() const;
   bool CanBeServed() const;
   bool MustGiveUp() const;
   bool MustLetAnOlderOnePass() const;

@@ -39,6 +39,14 @@ class AnthropicReader {
       if (messages[i]["role"].value() == "user") last_by_user = i;
     }
     for (size_t i = 0; i < messages.size(); ++i) ReadMessage(messages[i], i < last_by_user);
+    const JsonField end = messages.back()["content"];
+    // A turn that another server paused ends in a call that the client cannot answer.
+    if (end.value().is_array() && !end.value().empty()) {
+      const JsonField block = end.Items().back();
+      if (block["type"].value() == "server_tool_use" || block["type"].value() == "mcp_tool_use") {
+        history_.AddHostedResult(block["id"].String(), {TextPart("(no result)")});
+      }
+    }
     conversation.chat.messages = history_.TakeMessages(body["messages"]);
     // After a hosted tool's result or a summary, the model goes on as after any other.
     conversation.chat.continue_final_message =
