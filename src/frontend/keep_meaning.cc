@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <optional>
 #include <set>
 #include <utility>
 
@@ -31,15 +30,16 @@ void JoinText(std::string& text, const std::string& more) {
 // The template trims each text and runs it into the next. In a result it does so across media too.
 void JoinTexts(ChatMessage& message) {
   std::vector<ContentPart> joined;
-  std::optional<size_t> open;
+  joined.reserve(message.parts.size());  // So that `open` stays valid.
+  std::string* open = nullptr;
   for (ContentPart& part : message.parts) {
-    if (IsText(part) && open) {
-      JoinText(joined[*open].text, part.text);
+    if (IsText(part) && open != nullptr) {
+      JoinText(*open, part.text);
       continue;
     }
-    if (IsText(part)) open = joined.size();
-    if (!IsText(part) && message.role != "tool") open.reset();
-    joined.push_back(std::move(part));
+    ContentPart& kept = joined.emplace_back(std::move(part));
+    if (IsText(kept)) open = &kept.text;
+    if (!IsText(kept) && message.role != "tool") open = nullptr;
   }
   message.parts = std::move(joined);
 }

@@ -15,8 +15,8 @@ std::string_view WithoutBlanks(std::string_view text) {
 int ReadPageNumber(std::string_view text) {
   text = WithoutBlanks(text);
   int number = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, number).ptr == end ? std::max(number, 0) : 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  return end == text.data() + text.size() ? std::max(number, 0) : 0;
 }
 
 }  // namespace

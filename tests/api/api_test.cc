@@ -189,8 +189,10 @@ TEST(Api, RequestsOutliveTheirEngineAndAnEngineItsRequests) {
 TEST(Api, WhatCannotFitHasAStatusOfItsOwn) {
   const Engine engine("sample", R"({"threads": 1, "context": 64, "precision": "exact"})");
   EXPECT_EQ(engine.max_tokens(), 64);
-  ExpectError(CULET_TOO_LONG, "64", [&] { Question("{}", engine).AddText(std::string(500, 'q')).Start(); });
-EXPECT_EQ(Question(R"({"max_tokens": 43, "ignore_eos": true})", engine).Start().Wait().token_count, 42);
+  ExpectError(CULET_TOO_LONG, "64",
+              [&] { Question("{}", engine).AddText(std::string(500, 'q')).Start(); });
+  EXPECT_EQ(
+      Question(R"({"max_tokens": 43, "ignore_eos": true})", engine).Start().Wait().token_count, 42);
   ExpectError(CULET_TOO_LONG, "64", [&] {
     Request(engine).AddMessage("user").AddMedia(CULET_MEDIA_IMAGE, kPicture).Start();
   });
