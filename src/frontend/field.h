@@ -83,7 +83,7 @@ FieldSpec UnsupportedField(std::string_view name, std::string neutral = "null");
 [[noreturn]] void RefuseField(std::string_view path, std::string_view expected, const Json& found);
 
 // Throws FieldError unless the value has the field's type and is within its bounds.
-void CheckField(const FieldSpec& field, const JsonField& value);
+void CheckField(const FieldSpec& field, const JsonField& given);
 
 // JSON Schema 2020-12, as OpenAPI 3.1 takes it. It allows null unless the field is required.
 Json FieldSchema(const FieldSpec& field);

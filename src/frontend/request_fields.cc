@@ -113,7 +113,8 @@ void NoteNoEffect(const JsonField& field, Conversation& /*conversation*/) {
 void ReadStops(const JsonField& given, Conversation& conversation) {
   const Json& value = given.value();
   std::vector<std::string>& stops = conversation.request.stop = {};
-  if (value == "" || value == Json::array({""})) return;  // A form's field that was left blank.
+  // A form's field that was left blank.
+  if ((value.is_string() && HoldsNothing(value)) || value == Json::array({""})) return;
   size_t bytes = 0;
   for (const Json& stop : value.is_array() ? value : Json::array({value})) {
     const size_t length =
