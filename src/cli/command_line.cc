@@ -40,7 +40,8 @@ class HelpAsWritten : public CLI::Formatter {
     std::istringstream words(option->get_description());
     size_t column = indent.size();
     for (std::string word; words >> word; column += word.size()) {
-      if (column > indent.size() && ++column + word.size() > kHelpColumns) {
+      if (column > indent.size()) ++column;  // For a space.
+      if (column > indent.size() && column + word.size() > kHelpColumns) {
         text += '\n' + indent;
         column = indent.size();
       }
