@@ -32,13 +32,13 @@ struct OursFor<T> { using Type = int; };
 template <class R, class... P> struct OursFor<R(P...)> { using Type = Ours<R>(Ours<P>...); };
 
 #define STANDS_FOR(ours, theirs) template <> struct OursFor<theirs> { using Type = ours; };
-STANDS_FOR(Context, CUcontext)
-STANDS_FOR(Module, CUmodule)
-STANDS_FOR(Function, CUfunction)
-STANDS_FOR(Stream, CUstream)
-STANDS_FOR(Event, CUevent)
-STANDS_FOR(Graph, CUgraph)
-STANDS_FOR(GraphExec, CUgraphExec)
+STANDS_FOR(CuContext, CUcontext)
+STANDS_FOR(CuModule, CUmodule)
+STANDS_FOR(CuFunction, CUfunction)
+STANDS_FOR(CuStream, CUstream)
+STANDS_FOR(CuEvent, CUevent)
+STANDS_FOR(CuGraph, CUgraph)
+STANDS_FOR(CuGraphExec, CUgraphExec)
 STANDS_FOR(LaunchAttribute, CUlaunchAttribute)
 STANDS_FOR(LaunchConfig, CUlaunchConfig)
 
@@ -99,7 +99,11 @@ def test_every_declaration_agrees_with_cuda_h(toolkit):
     [
         ("MULTIPROCESSOR_COUNT, 16", "MULTIPROCESSOR_COUNT, 17", "kProcessorCount"),
         ("cuMemAlloc_v2, (Address*, size_t)", "cuMemAlloc_v2, (Address*, int)", "cuMemAlloc_v2"),
-        ("cuEventRecord, (Event, Stream)", "cuEventRecord, (Stream, Event)", "cuEventRecord"),
+        (
+            "cuEventRecord, (CuEvent, CuStream)",
+            "cuEventRecord, (CuStream, CuEvent)",
+            "cuEventRecord",
+        ),
         ("cuMemFree_v2,", "cuMemFree,", "cuMemFree"),
         ("alignas(8) int value", "int value", "value[0]"),
         ("unsigned shared_bytes", "size_t shared_bytes", "shared_bytes"),
