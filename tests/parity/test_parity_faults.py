@@ -8,6 +8,8 @@ from tests.parity.harness import differences, expected, fixtures, mean_kl
 from tools.fixtures import FIXTURES, write_fixture
 from tools.fixtures.gguf_file import Gguf
 
+pytestmark = pytest.mark.heavy  # The other parity tests take the sanitizers through the same code.
+
 
 def is_folder(name, fixture):
     return not isinstance(fixture.container, Gguf) and not fixture.container.text_only

@@ -14,6 +14,8 @@ from tests.media.media_files import require, write_pdf
 from tests.server.sdk_examples import Word, examples, with_each_word_longer
 from tests.server.serving import HELLO
 
+pytestmark = pytest.mark.heavy  # The tests of histories take the sanitizers through the readers.
+
 DROPPED = {"id", "call_id", "tool_use_id", "approval_request_id", "caller", "signature"}
 DROPPED |= {"fingerprint", "logprobs", "encrypted_index", "container_id"}
 CALL_ID = "word"  # As every id in the examples is.

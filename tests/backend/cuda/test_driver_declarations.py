@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.heavy  # Sanitizers do not reach it.
+
 SOURCES = Path(__file__).resolve().parents[3] / "src"
 DECLARATIONS = "backend/cuda/driver_api.h"
 
