@@ -217,7 +217,7 @@ def test_notices_go_to_the_logger(engine, caplog):
 
 def test_every_typed_keyword_is_one_that_the_library_knows(engine):
     for name in culet.EngineOptions.__annotations__:
-        with pytest.raises(culet.WrongCallError, match=f"^{name}: expected"):
+        with pytest.raises(culet.WrongCallError, match=f"^{name} must be"):
             culet.Engine("sample", **{name: [[]]})
     for name in culet.Fields.__annotations__:
         with pytest.raises(culet.Error, match=f"^{name}"):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.page.chat_page import ChatPage
-from tests.server.conftest import noise, sample, saying, serve, tiny  # noqa: F401
+from tests.server.conftest import noise, sample, saying, scripted, serve, tiny  # noqa: F401
 from tests.server.serving import PATIENCE
 
 OFFLINE = [

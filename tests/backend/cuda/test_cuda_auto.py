@@ -132,7 +132,8 @@ def with_the_library(build_dir, env, script):
 @faults("wrong", "full", "filled meanwhile", "no launch")
 def test_the_library_takes_the_cpu_and_keeps_nothing_of_the_card(build_dir, verdicts, env, cause):
     log = with_the_library(build_dir, verdicts | env, "load(); assert held() == 0, held()")
-    assert "running on the CPU: cuda:0" in log and cause in log
+    assert "running on the CPU: cuda:0" in log
+    assert cause.replace("--gpu-memory", "`gpu_memory`") in log
 
 
 UNLOAD = """

@@ -138,11 +138,10 @@ def test_guesses_chained_on_the_gpu_are_the_cpus(
     np.testing.assert_array_equal(guesses("cuda", "exact"), exact)
 
     # A random drafter's best logits are close, so on any device rounding turns many of its
-    # chains. Over these 48, two shares differ by about 0.06 from chance alone.
+    # chains. Over these 95, two shares differ by about 0.04 from chance alone.
     def share_right(device):
-        return np.mean(
-            [guesses(device, "fast", at) == guesses("cpu", "exact", at) for at in (1, 2, 3)]
-        )
+        same = [guesses(device, "fast", at) == guesses("cpu", "exact", at) for at in range(1, 7)]
+        return np.concatenate(same).mean()
 
     on_gpu, on_cpu = share_right("cuda"), share_right("cpu")
     record_property("share_right", f"{on_gpu:.2f}, and on the CPU {on_cpu:.2f}")
