@@ -18,7 +18,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/Targets.cmake)
 
 # Only fmt's own headers: the rest of /usr/include is for x86-64.
 file(COPY /usr/include/fmt DESTINATION include)
-add_library(culet_base STATIC ${src}/base/log.cc ${src}/base/mapped_copy.cc ${src}/base/mapped_file.cc
+add_library(culet_base STATIC ${src}/base/file_size_limit.cc ${src}/base/log.cc
+            ${src}/base/mapped_copy.cc ${src}/base/mapped_file.cc ${src}/base/spelling.cc
             ${src}/base/memory.cc ${src}/base/output_file.cc ${src}/base/thread_pool.cc)
 target_include_directories(culet_base PUBLIC ${src})
 target_include_directories(culet_base SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/include)
