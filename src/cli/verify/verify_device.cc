@@ -1,6 +1,7 @@
 #include "cli/verify/verify_device.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
