@@ -11,7 +11,7 @@ namespace culet::cpu {
 namespace {
 
 // Raise it with any change to a page's layout, or to the bits of a kernel's results.
-constexpr int kArithmeticVersion = 1;
+constexpr int kArithmeticVersion = 2;
 
 Workshop MakeWorkshop(const Program& program, const BackendOptions& options) {
   const KernelTable& kernels = KernelsFor(options.isa);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 namespace culet::cpu {
@@ -67,6 +66,24 @@ void ExpertRunner::AssignSlots(const ExpertSet& set) {
   for (Choice& choice : choices_) choice.slot = slot_ends_[choice.expert]++;
 }
 
+// Puts a row in the slot of each of its experts.
+void ExpertRunner::Distribute(const Call& call, const Activations& slots, int row) const {
+  const int width = call.set.experts.front().gate->cols;
+  const float* x = RowAt(call.x, row);
+  const ActivationBlock* made = nullptr;
+  for (const Choice& choice : ChoicesOf(call.set, row)) {
+    if (slots.floats.data != nullptr) std::copy_n(x, width, RowAt(slots.floats, choice.slot));
+    if (slots.blocks.data == nullptr) continue;
+    auto* blocks = RowAt<ActivationBlock>(slots.blocks, choice.slot);
+    if (made == nullptr) {
+      kernels_.quantize(x, width, blocks);
+      made = blocks;
+    } else {
+      std::copy_n(made, width / kBlock, blocks);
+    }
+  }
+}
+
 void ExpertRunner::MultiplyAll(const Call& call, const Buffers& buffers, bool down,
                                ThreadPool& pool) {
   batch_.clear();
@@ -109,19 +126,13 @@ void ExpertRunner::Run(const Call& call, ThreadPool& pool) {
   adapters_.resize(choices_.size());
   for (size_t i = 0; i < choices_.size(); ++i)
     adapters_[choices_[i].slot] = call.adapters[i / active];
-  pool.Run(call.rows * active, [&](int choice, int) {
-    const float* x = RowAt(call.x, choice / active);
-    const Activations in = RowsFrom(buffers.in, choices_[choice].slot);
-    if (in.floats.data != nullptr) std::memcpy(in.floats.data, x, width * sizeof(float));
-    if (in.blocks.data != nullptr)
-      kernels_.quantize(x, width, RowAt<ActivationBlock>(in.blocks, 0));
-  });
+  pool.Run(call.rows, [&](int row, int) { Distribute(call, buffers.in, row); });
   MultiplyAll(call, buffers, /*down=*/false, pool);
   MultiplyAll(call, buffers, /*down=*/true, pool);
   pool.Run(call.rows, [&](int row, int) {
     float* out = RowAt(call.out, row);
     std::fill_n(out, RoundUp(width, kBlock), 0.0F);
-    for (const Choice& choice : std::span(choices_).subspan(row * active, active)) {
+    for (const Choice& choice : ChoicesOf(call.set, row)) {
       kernels_.accumulate(RowAt(buffers.out, choice.slot), choice.weight, width, out);
     }
   });

@@ -1,6 +1,7 @@
 // Routed experts, batched by expert so that each one's weights are read once in a step.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "backend/cpu/products.h"
@@ -65,6 +66,10 @@ class ExpertRunner {
   Buffers LayOut(const ExpertSet& set, int slots, std::byte* memory) const;
   static void Route(const ExpertSet& set, const float* scores, Choice* choices);
   void AssignSlots(const ExpertSet& set);
+  std::span<const Choice> ChoicesOf(const ExpertSet& set, int row) const {
+    return std::span(choices_).subspan(row * set.active, set.active);
+  }
+  void Distribute(const Call& call, const Activations& slots, int row) const;
   void MultiplyAll(const Call& call, const Buffers& buffers, bool down, ThreadPool& pool);
 
   const KernelTable& kernels_;

@@ -33,12 +33,19 @@ struct AttentionKernels {
 struct KernelTable {
   const char* name;
   int strip_rows;
+  bool fetch_across_pages;  // See WeightStream.
 
   // out[t][0, 32) = rows [32 unit, 32 unit + 32) of the matrix . in[t], for t < tokens.
   // `in` holds ActivationBlocks.
   void (*multiply_quantized)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
                              RowSpan out);
-  // The same with floats in `in`. A quantised matrix needs strip_rows * cols floats of scratch.
+  // The same for the two strips from that unit on, so for `2 * strip_rows` rows. Null where it is
+  // no faster, and slower with fewer than `min_panel_tokens`.
+  void (*multiply_by_panels)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
+                             RowSpan out);
+  int min_panel_tokens;
+  // As multiply_quantized, with floats in `in`. A quantised matrix needs strip_rows * cols floats
+  // of scratch.
   void (*multiply_float)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,
                          float* scratch);
 
@@ -74,10 +81,10 @@ struct KernelTable {
   void (*clamp)(const float* x, float min, float max, int width, float* out);
   // sum += x . matrix, which is [count][width]; touches exactly `width` floats.
   void (*accumulate_product)(const float* x, int count, const float* matrix, int width, float* sum);
-  // gelu(gate) * up for [tokens][32] values, written to whichever of `floats` and `blocks` is not
-  // null. Overwrites `gate`. `bounds` may be null.
-  void (*finish_gated_unit)(float* gate, const float* up, const GateBounds* bounds, int tokens,
-                            RowSpan floats, RowSpan blocks);
+  // gelu(gate) * up, written to whichever of `floats` and `blocks` is not null. `sums` is
+  // [tokens][gate, up][32], and is overwritten. `bounds` may be null.
+  void (*finish_gated_unit)(float* sums, const GateBounds* bounds, int tokens, RowSpan floats,
+                            RowSpan blocks);
   // One head; touches exactly `head_dim` floats.
   void (*rotate)(const float* x, const float* angles, int pairs, int head_dim, float* out);
 
@@ -92,11 +99,14 @@ struct KernelTable {
   void (*divide)(const PartialSum* total, int head_dim, float* out);
 };
 
+// Whose cores a table is tuned for. It changes no result.
+enum class CoreMaker : uint8_t { kIntel, kOther };
+
 // Call one only on a CPU that runs its instruction set.
 const KernelTable& PortableKernels();
-const KernelTable& Avx2Kernels();
+const KernelTable& Avx2Kernels(CoreMaker maker);
 const KernelTable& AvxVnniKernels();
-const KernelTable& Avx512Kernels();
+const KernelTable& Avx512Kernels(CoreMaker maker);
 const KernelTable& NeonKernels();
 const KernelTable& NeonI8mmKernels();
 

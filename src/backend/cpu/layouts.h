@@ -13,12 +13,17 @@ namespace culet::cpu {
 // They are equal so that a gated product can quantise what it has just made.
 inline constexpr int kBlock = 32;
 
+// A product's integer sums start at these bits, which are those of the float kSumBase. Adding an
+// integer under 2^22 in size to the bits adds it to the float, so a sum needs no conversion.
+inline constexpr int32_t kSumBaseBits = 0x4B400000;
+inline constexpr float kSumBase = 12582912.0F;
+
 // 32 activations as scale * codes, with the sums that zero points and offsets need.
 struct alignas(16) ActivationBlock {
   int8_t codes[kBlock];  // -127 to 127.
   float scale;           // NaN if any activation is not finite.
-  int32_t bias;          // -8 * the sum of the codes.
-  int32_t half_bias;     // The same, of the first 16.
+  int32_t start;         // kSumBaseBits - the instruction set's kBlockZero * the sum of the codes.
+  int32_t half_start;    // The same, of the first 16.
   float sum;             // scale * the sum of the codes.
 };
 
@@ -61,6 +66,7 @@ struct PackedMatrix {
   Coding coding = Coding::kFloat;
   Format format = Format::kF32;
   bool has_multipliers = false;
+  bool fetch_across_pages = false;  // See WeightStream.
   int span_blocks = 1;
   int scale_bytes = 0;   // Of one span's scales.
   int header_bytes = 0;  // Of all that comes before a span's planes.

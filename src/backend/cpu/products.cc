@@ -6,20 +6,43 @@ namespace culet::cpu {
 namespace {
 
 constexpr size_t kBlockCacheBytes = size_t{384} << 10;  // Of activations; fits any L2 with room.
-constexpr int kTokenMultiple = 12;                      // Whole tiles of 2, 4 or 6 tokens.
+constexpr int kTokenMultiple = 12;                      // Whole tiles of 2, 3, 4 or 6 tokens.
 constexpr int kMinBlockTokens = 24;
+// Each block unpacks the panels again, which costs more than reading activations from a farther
+// cache.
+constexpr int kMinPanelBlockTokens = 96;
 constexpr int kMaxBlockTokens = 192;
 constexpr size_t kUnitRowBytes = kBlock * sizeof(float);
 constexpr size_t kUnitBytes = kMaxBlockTokens * kUnitRowBytes;
 
+bool HaveOneLayout(const PackedMatrix& a, const PackedMatrix& b) {
+  return a.coding == b.coding && a.format == b.format && a.has_multipliers == b.has_multipliers &&
+         a.span_blocks == b.span_blocks && std::ranges::equal(a.levels, b.levels);
+}
+
+RowSpan UnitOf(RowSpan rows, int unit, size_t unit_bytes = kUnitRowBytes) {
+  return {rows.data != nullptr ? rows.data + unit * unit_bytes : nullptr, rows.stride};
+}
+
 }  // namespace
+
+bool ProductRunner::UsesPanels(const PackedMatrix& matrix, int tokens) const {
+  return kernels_.multiply_by_panels != nullptr && tokens >= kernels_.min_panel_tokens &&
+         ReadsBlocks(matrix, precision_) && matrix.coding != Coding::kBounded;
+}
+
+// Where a strip is a whole unit, a panel takes two: neighbours, or a gate's and the up's after it.
+bool ProductRunner::UsesPairs(const Product& product, int tokens) const {
+  return kernels_.strip_rows == kBlock && UsesPanels(*product.matrix, tokens) &&
+         (product.up == nullptr || HaveOneLayout(*product.matrix, *product.up));
+}
 
 bool ProductRunner::RoundsToBf16(const PackedMatrix& matrix) const {
   return precision_ == Precision::kFast && kernels_.multiply_bf16 != nullptr &&
          matrix.coding == Coding::kFloat && matrix.format == Format::kBf16;
 }
 
-// A gate's unit, an up's, and then a block of rewritten activations or a dequantised strip.
+// A gate's unit and an up's, and then a block of rewritten activations or a dequantised strip.
 size_t ProductRunner::ThreadScratchBytes(const PackedMatrix& matrix) const {
   const size_t cols = RoundUp(matrix.cols, kBlock);
   if (RoundsToBf16(matrix)) {
@@ -38,8 +61,8 @@ int ProductRunner::BlockTokens(const Product& product) const {
                                ? BlockStride(matrix.cols)
                                : FloatStride(matrix.cols) / (RoundsToBf16(matrix) ? 2 : 1);
   const int fitting = static_cast<int>(kBlockCacheBytes / row_bytes);
-  const int most =
-      std::clamp(fitting / kTokenMultiple * kTokenMultiple, kMinBlockTokens, kMaxBlockTokens);
+  const int least = UsesPairs(product, product.tokens) ? kMinPanelBlockTokens : kMinBlockTokens;
+  const int most = std::clamp(fitting / kTokenMultiple * kTokenMultiple, least, kMaxBlockTokens);
   const int blocks = std::max(DivideUp(product.tokens, most), 1);
   return RoundUp(std::max(DivideUp(product.tokens, blocks), 1), kTokenMultiple);
 }
@@ -56,6 +79,8 @@ void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activat
   if (matrix.coding == Coding::kBounded) {
     kernels_.multiply_bounded(matrix, unit, rewritten(in.blocks, kernels_.lift_blocks), tokens,
                               out);
+  } else if (kernels_.strip_rows < kBlock && UsesPanels(matrix, tokens)) {
+    kernels_.multiply_by_panels(matrix, unit, in.blocks, tokens, out);
   } else if (ReadsBlocks(matrix, precision_)) {
     kernels_.multiply_quantized(matrix, unit, in.blocks, tokens, out);
   } else if (RoundsToBf16(matrix)) {
@@ -66,24 +91,44 @@ void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activat
   }
 }
 
-void ProductRunner::RunTask(const Product& product, int unit, int first, int tokens,
-                            std::byte* scratch, Rounded& rounded) {
+void ProductRunner::RunTask(const Product& product, Task task, std::byte* scratch,
+                            Rounded& rounded) {
+  const auto [unit, units, first, tokens] = task;
   const Activations in = RowsFrom(product.in, first);
-  Activations out = RowsFrom(product.out, first);
-  if (out.floats.data != nullptr) out.floats.data += unit * kUnitRowBytes;
-  if (out.blocks.data != nullptr) out.blocks.data += unit * sizeof(ActivationBlock);
-  const auto multiply = [&](const PackedMatrix& matrix, const UpdatedRows& updated, RowSpan sums) {
-    if (updated.set != nullptr) updates_.Begin(updated, unit, first, tokens);
-    Multiply(matrix, unit, in, tokens, sums, scratch, rounded);
-    if (updated.set != nullptr) updates_.Add(updated, unit, first, tokens, sums);
-  };
-  if (product.up == nullptr) return multiply(*product.matrix, product.updates, out.floats);
+  const Activations out = RowsFrom(product.out, first);
+  const bool is_gated = product.up != nullptr;
+  const RowSpan sums = is_gated ? RowSpan{scratch, 2 * kUnitRowBytes} : UnitOf(out.floats, unit);
 
-  multiply(*product.matrix, product.updates, {scratch, kUnitRowBytes});
-  multiply(*product.up, product.up_updates, {scratch + kUnitBytes, kUnitRowBytes});
-  kernels_.finish_gated_unit(reinterpret_cast<float*>(scratch),
-                             reinterpret_cast<const float*>(scratch + kUnitBytes), product.bounds,
-                             tokens, out.floats, out.blocks);
+  struct Part {
+    const PackedMatrix* matrix;
+    const UpdatedRows* updated;
+    int unit;
+    RowSpan sums;
+  };
+  const Part both[2] = {{product.matrix, &product.updates, unit, sums},
+                        is_gated
+                            ? Part{product.up, &product.up_updates, unit, UnitOf(sums, 1)}
+                            : Part{product.matrix, &product.updates, unit + 1, UnitOf(sums, 1)}};
+  const std::span parts(both, is_gated ? 2 : units);
+
+  for (const Part& part : parts) {
+    if (part.updated->set != nullptr) updates_.Begin(*part.updated, part.unit, first, tokens);
+  }
+  if (parts.size() == 2 && UsesPairs(product, tokens)) {
+    kernels_.multiply_by_panels(*product.matrix, unit, in.blocks, tokens, sums);
+  } else {
+    for (const Part& part : parts) {
+      Multiply(*part.matrix, part.unit, in, tokens, part.sums, scratch, rounded);
+    }
+  }
+  for (const Part& part : parts) {
+    if (part.updated->set != nullptr)
+      updates_.Add(*part.updated, part.unit, first, tokens, part.sums);
+  }
+  if (!is_gated) return;
+  kernels_.finish_gated_unit(reinterpret_cast<float*>(scratch), product.bounds, tokens,
+                             UnitOf(out.floats, unit),
+                             UnitOf(out.blocks, unit, sizeof(ActivationBlock)));
 }
 
 void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch) {
@@ -94,17 +139,21 @@ void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, Row
   for (const Product& product : products) {
     updates_.Expect(product.updates, product.in, product.tokens);
     updates_.Expect(product.up_updates, product.in, product.tokens);
-    const Tasks& tasks = tasks_.emplace_back(
-        Tasks{total, DivideUp(product.matrix->rows, kBlock), BlockTokens(product)});
-    total += tasks.units * DivideUp(product.tokens, tasks.block_tokens);
+    const int run_units = product.up == nullptr && UsesPairs(product, product.tokens) ? 2 : 1;
+    const Tasks& tasks =
+        tasks_.emplace_back(Tasks{total, DivideUp(product.matrix->rows, run_units * kBlock),
+                                  run_units, BlockTokens(product)});
+    total += tasks.runs * DivideUp(product.tokens, tasks.block_tokens);
   }
   pool.Run(total, [&](int task, int thread) {
     const auto tasks = std::ranges::upper_bound(tasks_, task, {}, &Tasks::first) - 1;
     const Product& product = products[tasks - tasks_.begin()];
     const int index = task - tasks->first;
-    const int first = index / tasks->units * tasks->block_tokens;
-    RunTask(product, index % tasks->units, first,
-            std::min(tasks->block_tokens, product.tokens - first),
+    const int unit = index % tasks->runs * tasks->run_units;
+    const int first = index / tasks->runs * tasks->block_tokens;
+    RunTask(product,
+            {unit, std::min(tasks->run_units, DivideUp(product.matrix->rows, kBlock) - unit), first,
+             std::min(tasks->block_tokens, product.tokens - first)},
             RowAt<std::byte>(scratch, thread), rounded_[thread]);
   });
 }

@@ -41,12 +41,21 @@ class ProductRunner {
   void Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch);
 
  private:
-  // A product's tasks are its blocks of tokens times its units of 32 rows, units fastest: a thread
+  // A product's tasks are its blocks of tokens times its runs of units, runs fastest: a thread
   // keeps one block of activations in its cache while the weights stream past.
   struct Tasks {
     int first = 0;
-    int units = 0;
+    int runs = 0;
+    int run_units = 1;
     int block_tokens = 0;
+  };
+
+  // Some units of a product, for some tokens.
+  struct Task {
+    int unit;
+    int units;
+    int first;
+    int tokens;
   };
 
   // Which activations a thread's scratch holds, rounded to BF16 or lifted. Its next tasks mostly
@@ -57,11 +66,12 @@ class ProductRunner {
   };
 
   bool RoundsToBf16(const PackedMatrix& matrix) const;
+  bool UsesPanels(const PackedMatrix& matrix, int tokens) const;
+  bool UsesPairs(const Product& product, int tokens) const;
   int BlockTokens(const Product& product) const;
   void Multiply(const PackedMatrix& matrix, int unit, const Activations& in, int tokens,
                 RowSpan out, std::byte* scratch, Rounded& rounded) const;
-  void RunTask(const Product& product, int unit, int first, int tokens, std::byte* scratch,
-               Rounded& rounded);
+  void RunTask(const Product& product, Task task, std::byte* scratch, Rounded& rounded);
 
   const KernelTable& kernels_;
   Precision precision_;

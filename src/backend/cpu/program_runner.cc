@@ -24,7 +24,7 @@ constexpr std::chrono::milliseconds kTimeForWholePhases{400};
 
 PlannedProgram::PlannedProgram(Program source, const Workshop& workshop)
     : program(std::move(source)),
-      weights(workshop.kernels.strip_rows),
+      weights(workshop.kernels.strip_rows, workshop.kernels.fetch_across_pages),
       plan(MakePlan(program, workshop.options.precision, workshop.kernels, weights)) {
   for (const Operation& operation : program.operations) {
     if (const auto* angles = std::get_if<op::Angles>(&operation)) {

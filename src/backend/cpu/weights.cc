@@ -74,6 +74,7 @@ void PackRounded(const Tensor& source, PackedMatrix matrix, int first_row, int s
 PackedMatrix& Weights::Place(const Tensor& source, Rounding rounding, size_t offset) {
   if (!IsFloat(source.format)) rounding = Rounding::kNone;
   entries_.push_back({source, DescribeRounded(source, rounding, strip_rows_), offset, rounding});
+  entries_.back().packed.fetch_across_pages = fetch_across_pages_;
   return entries_.back().packed;
 }
 

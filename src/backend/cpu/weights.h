@@ -29,7 +29,8 @@ enum class Rounding : uint8_t { kNone, kToEightBits, kToBounded };
 // All of a model's matrices, one after another in the order they are read.
 class Weights {
  public:
-  explicit Weights(int strip_rows) : strip_rows_(strip_rows) {}
+  explicit Weights(int strip_rows, bool fetch_across_pages = false)
+      : strip_rows_(strip_rows), fetch_across_pages_(fetch_across_pages) {}
 
   // The matrix stays where it is, and gets its data from Load().
   const PackedMatrix* Add(const Tensor& source, Rounding rounding = Rounding::kNone);
@@ -62,6 +63,7 @@ class Weights {
   std::string Describe(const std::string& source_identity) const;
 
   int strip_rows_;
+  bool fetch_across_pages_;
   std::deque<Entry> entries_;
   size_t bytes_ = 0;
   Region memory_;

@@ -16,4 +16,4 @@ def test_an_instruction_sets_code_cannot_be_linked_into_another(build_dir, isa):
     symbols = subprocess.check_output(["nm", "-gC", "--defined-only", kernels], text=True)
     functions = [line for line in symbols.splitlines() if line.split()[1] in "TW"]
     assert len(functions) == 1
-    assert functions[0].lower().endswith(f"culet::cpu::{isa}kernels()")
+    assert f" culet::cpu::{isa}kernels(" in functions[0].lower()

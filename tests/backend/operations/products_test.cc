@@ -31,19 +31,33 @@ TEST_P(Products, EveryFormatIsMultipliedWithoutLoss) {
 }
 
 TEST_P(Products, TheLargestCodesAndActivationsDoNotSaturate) {
-  Inputs x(22, 256, 1);
+  Inputs x(26, 256, 1);
   for (int token = 0; token < x.rows; ++token) std::fill_n(x[token], 256, token % 2 * 2 - 1);
-  const std::vector<float> ones(32 * 8, 1.0F);
+  const std::vector<float> ones(64 * 8, 1.0F);
   const auto* factors = reinterpret_cast<const std::byte*>(ones.data());
   for (const std::byte fill : {std::byte{0xFF}, std::byte{0}}) {
-    const std::vector<std::byte> codes(32 * 256, fill);
+    const std::vector<std::byte> codes(64 * 256, fill);
     for (const int bits : {4, 5, 6, 8}) {
       const Tensor weight{
-          Format::kMlxAffine, 32, 256, codes.data(), {bits, 32, Format::kF32, factors, factors}};
+          Format::kMlxAffine, 64, 256, codes.data(), {bits, 32, Format::kF32, factors, factors}};
       const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
-      for (const int chunk : {2, 22})
+      for (const int chunk : {2, 26})
         ExpectProducts(Run(linear, x.rows, {.chunk = chunk}), weight, x);
     }
+  }
+}
+
+// A sum of codes that centre on zero starts from the activations' own sum.
+TEST_P(Products, NeitherDoTheLargestCodesAroundAZeroPoint) {
+  Inputs x(26, 256, 1);
+  for (int token = 0; token < x.rows; ++token) std::fill_n(x[token], 256, token % 2 * 2 - 1);
+  Inputs flat(64, 256, 2);
+  for (int row = 0; row < flat.rows; ++row) std::fill_n(flat[row], 256, row % 2 * 2 - 1);
+  for (const Format format : {Format::kQ4_0, Format::kQ6_K, Format::kQ8_0}) {
+    const Tensor weight = QuantisedView(flat.View(), format);
+    const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
+    for (const int chunk : {2, 26})
+      ExpectProducts(Run(linear, x.rows, {.chunk = chunk}), weight, x);
   }
 }
 

@@ -8,6 +8,9 @@ namespace {
 
 struct Avx2 : Avx2Vectors {
   static constexpr int kProductTokens = 4;
+  static constexpr bool kMultipliersAlsoAdd = true;
+  static constexpr int kPanelTokens = 2;
+  static constexpr int kPanelBlocks = 16;
   static constexpr int kAttentionRows = 4;
   static constexpr ByteDot kByteDot = ByteDot::kPairs;
 
@@ -32,15 +35,23 @@ struct Avx2 : Avx2Vectors {
   }
 };
 
-constexpr KernelTable kTable = [] {
+constexpr KernelTable MakeTable(CoreMaker maker) {
   KernelTable table = MakeKernelTable<Avx2>("avx2");
+  table.fetch_across_pages = maker == CoreMaker::kIntel;
+  table.multiply_by_panels = MultiplyByPanels<Avx2>;
+  table.min_panel_tokens = 20;
   table.lift_blocks = BoundedProduct<Avx2>::Lift;
   table.multiply_bounded = BoundedProduct<Avx2>::Multiply;
   return table;
-}();
+}
+
+constexpr KernelTable kIntelTable = MakeTable(CoreMaker::kIntel);
+constexpr KernelTable kOtherTable = MakeTable(CoreMaker::kOther);
 
 }  // namespace
 
-const KernelTable& Avx2Kernels() { return kTable; }
+const KernelTable& Avx2Kernels(CoreMaker maker) {
+  return maker == CoreMaker::kIntel ? kIntelTable : kOtherTable;
+}
 
 }  // namespace culet::cpu

@@ -7,7 +7,7 @@
 namespace culet::cpu {
 namespace {
 
-struct Avx512 {
+struct Avx512Vectors {
   using F = float __attribute__((vector_size(64)));
   using I = int32_t __attribute__((vector_size(64)));
   using Words = int16_t __attribute__((vector_size(64)));
@@ -49,8 +49,21 @@ struct Avx512 {
     return Ints(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(Load16Bytes(table)), Raw(indices)));
   }
 
-  // In assembly because, given the intrinsics, GCC copies the sums around each one and Clang splits
-  // the second into two instructions.
+  // The dot products are in assembly because, given the intrinsics, GCC copies the sums around each
+  // one and Clang splits this one into two instructions.
+  static CULET_INLINE I DotWords(I sums, I a, I b) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+  }
+
+  static CULET_INLINE float Sum(F value) { return _mm512_reduce_add_ps(value); }
+  static CULET_INLINE int32_t Sum(I value) { return _mm512_reduce_add_epi32(Raw(value)); }
+  static CULET_INLINE float Max(F value) { return _mm512_reduce_max_ps(value); }
+  static CULET_INLINE int32_t Max(I value) { return _mm512_reduce_max_epi32(Raw(value)); }
+};
+
+// Zen has spare vector units for unpacking, but needs one of them to broadcast.
+struct Avx512 : Avx512Vectors {
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(x));
     return sums;
@@ -61,15 +74,23 @@ struct Avx512 {
         : "v"(codes), "m"(*static_cast<const Word*>(x)));
     return sums;
   }
-  static CULET_INLINE I DotWords(I sums, I a, I b) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+};
+
+// Intel's cores do all vector work on the two units that multiply, and load too slowly for a
+// broadcast in every product. A panel's tile of 64 rows by 3 tokens needs the least of both.
+struct Avx512Intel : Avx512Vectors {
+  static constexpr bool kMultipliersAlsoAdd = true;
+  static constexpr int kPanelTokens = 3;
+  static constexpr int kPanelBlocks = 12;
+
+  // Has the value computed by here.
+  static CULET_INLINE void Pin(F& value) { asm volatile("" : "+v"(value)); }
+
+  // Volatile keeps them in order. Else the compiler hoists loads until it runs out of registers.
+  static CULET_INLINE I DotBytes(I sums, I codes, I x) {
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(x));
     return sums;
   }
-
-  static CULET_INLINE float Sum(F value) { return _mm512_reduce_add_ps(value); }
-  static CULET_INLINE int32_t Sum(I value) { return _mm512_reduce_add_epi32(Raw(value)); }
-  static CULET_INLINE float Max(F value) { return _mm512_reduce_max_ps(value); }
-  static CULET_INLINE int32_t Max(I value) { return _mm512_reduce_max_epi32(Raw(value)); }
 };
 
 // In assembly, so that the compiler is never told that it may use these elsewhere.
@@ -85,18 +106,30 @@ struct Avx512Bf16 : Avx512 {
   }
 };
 
-constexpr KernelTable kTable = MakeKernelTable<Avx512>("avx512");
-constexpr KernelTable kTableWithBf16 = [] {
-  KernelTable table = kTable;
-  table.round_to_bf16 = Bf16Product<Avx512Bf16>::Round;
-  table.multiply_bf16 = Bf16Product<Avx512Bf16>::Multiply;
+constexpr KernelTable MakeTable(CoreMaker maker, bool has_bf16) {
+  KernelTable table = MakeKernelTable<Avx512>("avx512");
+  if (maker == CoreMaker::kIntel) {
+    table.fetch_across_pages = true;
+    table.multiply_quantized = MultiplyQuantized<Avx512Intel>;
+    table.multiply_by_panels = MultiplyByPanels<Avx512Intel>;
+    table.min_panel_tokens = 24;
+  }
+  if (has_bf16) {
+    table.round_to_bf16 = Bf16Product<Avx512Bf16>::Round;
+    table.multiply_bf16 = Bf16Product<Avx512Bf16>::Multiply;
+  }
   return table;
-}();
+}
+
+template <CoreMaker kMaker>
+constexpr KernelTable kTables[2] = {MakeTable(kMaker, false), MakeTable(kMaker, true)};
 
 }  // namespace
 
-const KernelTable& Avx512Kernels() {
-  return __builtin_cpu_supports("avx512bf16") ? kTableWithBf16 : kTable;
+const KernelTable& Avx512Kernels(CoreMaker maker) {
+  const auto& tables =
+      maker == CoreMaker::kIntel ? kTables<CoreMaker::kIntel> : kTables<CoreMaker::kOther>;
+  return tables[__builtin_cpu_supports("avx512bf16") ? 1 : 0];
 }
 
 }  // namespace culet::cpu

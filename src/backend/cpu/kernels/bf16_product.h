@@ -28,17 +28,13 @@ struct Bf16Product {
   }
 
   template <int kTokens>
-  __attribute__((noinline)) static void Tile(const std::byte* strip, const std::byte* fetch,
+  __attribute__((noinline)) static void Tile(const std::byte* strip, WeightStream<B> stream,
                                              int cols, const std::byte* in, size_t block_stride,
                                              RowSpan out) {
     F totals[kTokens][2] = {};
     for (int left = (cols + 1) / 2; left > 0; left -= B::kLanes, in += block_stride) {
+      stream.Advance();
       for (int pair = 0; pair < B::kLanes && pair < left; ++pair, strip += 2 * V::kBytes) {
-        if (fetch != nullptr) {
-          V::Prefetch(fetch);
-          V::Prefetch(fetch + V::kBytes);
-          fetch += 2 * V::kBytes;
-        }
         const I weights[2] = {V::LoadInts(strip), V::LoadInts(strip + V::kBytes)};
         CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
           const I x = V::SplatInt(V::template LoadAs<int32_t>(in + t * V::kBytes + 4 * pair));
@@ -57,9 +53,9 @@ struct Bf16Product {
                        RowSpan out) {
     const std::byte* strip = matrix.data + unit * matrix.unit_stride;
     ForEachTokenTile<B, kMaxTokens>(
-        strip, matrix.strip_bytes, RowSpan{rounded, V::kBytes}, tokens, out,
-        [&]<int kTokens>(const std::byte* fetch, RowSpan from, RowSpan to) {
-          Tile<kTokens>(strip, fetch, matrix.cols, from.data, tokens * from.stride, to);
+        matrix, strip, (matrix.cols + kBlock - 1) / kBlock, RowSpan{rounded, V::kBytes}, tokens,
+        out, [&]<int kTokens>(const WeightStream<B>& stream, RowSpan from, RowSpan to) {
+          Tile<kTokens>(strip, stream, matrix.cols, from.data, tokens * from.stride, to);
         });
   }
 };

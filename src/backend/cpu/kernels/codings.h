@@ -24,19 +24,25 @@ struct StripReader {
   // Of one group.
   static constexpr int kMultiplierBytes = (kWithOffsets || kF16Multipliers ? 4 : 2) * S::kLanes;
 
-  // Four unsigned codes in each lane.
+  // Four bytes of `kWidth` bits each, moved from bit `from` of their byte to bit `to`.
+  template <int kWidth>
+  static CULET_INLINE I MoveBits(I bytes, int from, int to) {
+    const auto mask = static_cast<int32_t>(0x01010101U * (((1U << kWidth) - 1) << to));
+    return (to >= from ? bytes << (to - from) : bytes >> (from - to)) & mask;
+  }
+
+  // Four unsigned codes in each lane, shifted left by kShift.
+  template <int kShift = 0>
   static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* group, int step,
                               int half) {
     const std::byte* planes = group + half * V::kBytes;
     if constexpr (kStoredBits == 8) return V::LoadInts(planes + step * kPlaneBytes);
-    const I low = (V::LoadInts(planes + step / 2 * kPlaneBytes) >> (step % 2 * 4)) & 0x0F0F0F0F;
+    const I low = MoveBits<4>(V::LoadInts(planes + step / 2 * kPlaneBytes), step % 2 * 4, kShift);
     if constexpr (kWithTable) return S::LookUpBytes(matrix.levels, low);
     if constexpr (kStoredBits == 4) return low;
     const int first_bit = step * (kStoredBits - 4);
     const I high = V::LoadInts(planes + (kSteps / 2 + first_bit / 8) * kPlaneBytes);
-    const int shift = 4 - first_bit % 8;
-    constexpr int32_t kMask = kStoredBits == 5 ? 0x10101010 : 0x30303030;
-    return low | ((shift >= 0 ? high << shift : high >> -shift) & kMask);
+    return low | MoveBits<kStoredBits - 4>(high, first_bit % 8, 4 + kShift);
   }
 
   // A group's scales (`which` 0) or offsets (1).

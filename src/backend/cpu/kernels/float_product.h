@@ -5,8 +5,11 @@
 
 namespace culet::cpu {
 
+// A float tile advances its stream once in so many columns.
+inline constexpr int kFloatRunCols = 8;
+
 template <class S, Format kFormat, int kTokens>
-__attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte* fetch, int cols,
+__attribute__((noinline)) void FloatTile(const std::byte* strip, WeightStream<S> stream, int cols,
                                          RowSpan in, RowSpan out) {
   using V = Vectors<S>;
   using F = typename S::F;
@@ -31,15 +34,14 @@ __attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte
       totals[t][1] = S::Fma(weights[1], x, totals[t][1]);
     }
   };
-  for (; cols >= kStepCols;
-       cols -= kStepCols, strip += 2 * kVectorBytes, in.data += 4 * kStepCols) {
-    if (fetch != nullptr) {
-      CULET_UNROLL for (int line = 0; line < 2 * kVectorBytes; line += 64) {
-        V::Prefetch(fetch + line);
-      }
-      fetch += 2 * kVectorBytes;
+  while (cols >= kStepCols) {
+    stream.Advance();
+    for (int left = kFloatRunCols; left > 0 && cols >= kStepCols; left -= kStepCols) {
+      CULET_UNROLL for (int second = 0; second < kStepCols; ++second) add_column(second);
+      cols -= kStepCols;
+      strip += 2 * kVectorBytes;
+      in.data += 4 * kStepCols;
     }
-    CULET_UNROLL for (int second = 0; second < kStepCols; ++second) add_column(second);
   }
   if (cols > 0) add_column(0);
   CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
@@ -49,11 +51,12 @@ __attribute__((noinline)) void FloatTile(const std::byte* strip, const std::byte
 }
 
 template <class S, Format kFormat>
-void FloatStrip(const std::byte* strip, size_t strip_bytes, int cols, RowSpan in, int tokens,
+void FloatStrip(const PackedMatrix& matrix, const std::byte* strip, RowSpan in, int tokens,
                 RowSpan out) {
-  ForEachTokenTile<S>(strip, strip_bytes, in, tokens, out,
-                      [&]<int kTokens>(const std::byte* fetch, RowSpan from, RowSpan to) {
-                        FloatTile<S, kFormat, kTokens>(strip, fetch, cols, from, to);
+  ForEachTokenTile<S>(matrix, strip, (matrix.cols + kFloatRunCols - 1) / kFloatRunCols, in, tokens,
+                      out,
+                      [&]<int kTokens>(const WeightStream<S>& stream, RowSpan from, RowSpan to) {
+                        FloatTile<S, kFormat, kTokens>(strip, stream, matrix.cols, from, to);
                       });
 }
 
@@ -97,14 +100,14 @@ void MultiplyFloat(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
     if (matrix.coding != Coding::kFloat) {
       WithReader<S>(matrix.coding,
                     [&]<class Reader>() { DequantizeStrip<S, Reader>(matrix, strip, scratch); });
-      FloatStrip<S, Format::kF32>(reinterpret_cast<const std::byte*>(scratch), 0, matrix.cols, in,
-                                  tokens, out);
+      FloatStrip<S, Format::kF32>({.cols = matrix.cols},
+                                  reinterpret_cast<const std::byte*>(scratch), in, tokens, out);
     } else if (matrix.format == Format::kF32) {
-      FloatStrip<S, Format::kF32>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+      FloatStrip<S, Format::kF32>(matrix, strip, in, tokens, out);
     } else if (matrix.format == Format::kF16) {
-      FloatStrip<S, Format::kF16>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+      FloatStrip<S, Format::kF16>(matrix, strip, in, tokens, out);
     } else {
-      FloatStrip<S, Format::kBf16>(strip, matrix.strip_bytes, matrix.cols, in, tokens, out);
+      FloatStrip<S, Format::kBf16>(matrix, strip, in, tokens, out);
     }
   }
 }

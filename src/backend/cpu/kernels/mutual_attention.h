@@ -62,7 +62,18 @@ struct MutualAttentionKernel {
     return __builtin_sqrtf(RowKernels<S>::SumOfSquares(x, count));
   }
 
+  // A head's rows lie too far apart for the processor to fetch by itself.
+  static CULET_INLINE void FetchRows(RowSpan rows, int count, int head_dim) {
+    for (int row = 0; row < count; ++row) {
+      for (int line = 0; line < 4 * head_dim; line += 64) {
+        V::Prefetch(rows.data + row * rows.stride + line);
+      }
+    }
+  }
+
   static void Pack(RowSpan k, RowSpan v, int count, int head_dim, KeyBlock* block) {
+    FetchRows(k, count, head_dim);
+    FetchRows(v, count, head_dim);
     I longest = {};
     I largest = {};
     for (int key = 0; key < count; ++key) {
@@ -129,11 +140,13 @@ struct MutualAttentionKernel {
                                                const std::byte* queries, F (*scores)[kVectors],
                                                F* highest) {
     typename Tiles::Fetcher nothing = {};
+    F here[kVectors];  // Apart from `highest`, which any store might change.
     Tiles::template Tile<kRows>(keys, 4 * words, queries, kTileBytes, words, nothing,
                                 [&](int row, int vector, F sums) __attribute__((always_inline)) {
                                   scores[row][vector] = sums;
-                                  highest[vector] = V::Larger(sums, highest[vector]);
+                                  here[vector] = row == 0 ? sums : V::Larger(sums, here[vector]);
                                 });
+    CULET_UNROLL for (int i = 0; i < kVectors; ++i) highest[i] = V::Larger(here[i], highest[i]);
   }
 
   // kWeightPeak * 2^x for x <= 0, rounded. The cubic's error, 1e-4, is that of the rounding.
@@ -189,7 +202,8 @@ struct MutualAttentionKernel {
 
   template <int kRows>
   __attribute__((noinline)) static void AddValues(const std::byte* values, int words,
-                                                  const Weights& weights, std::byte* numerators) {
+                                                  const Weights& __restrict weights,
+                                                  std::byte* __restrict numerators) {
     typename Tiles::Fetcher nothing = {};
     Tiles::template Tile<kRows>(
         values, kBlockKeys * kNumberBytes, reinterpret_cast<const std::byte*>(weights.scores),
@@ -240,6 +254,8 @@ struct MutualAttentionKernel {
         tile += sizeof(Queries) + 2 * head_dim * kTileBytes;
       }
     };
+    FetchRows(q, count, head_dim);
+    FetchRows(out, count, head_dim);
     for_each_tile([&](int first, int queries, Queries& tile) {
       Prepare({q.data + first * q.stride, q.stride}, queries, head_dim, tile);
     });

@@ -1,5 +1,5 @@
-// Quantised weights times many tokens, on an instruction set with no byte dot product. There the
-// vector units bind, so a panel of columns is unpacked once and then read by every token from the
+// Quantised weights times many tokens, on a processor whose multipliers would also have to unpack
+// the weights. A panel of columns is unpacked once, and then read by every token from the
 // first-level cache. The arithmetic is QuantizedTile's, in its order, and so gives its bits.
 #pragma once
 
@@ -7,115 +7,162 @@
 
 namespace culet::cpu {
 
+// Multiplies two strips that follow one another in memory.
 template <class S, class Reader>
 struct PanelProduct {
   using V = Vectors<S>;
   using F = typename S::F;
   using I = typename S::I;
   using Tile = QuantizedTile<S, Reader, 1>;
-  static constexpr int kVectors = kBlock / S::kLanes;  // Of a unit's rows.
-  static constexpr int kPanelBlocks = 16;
-  static constexpr int kTileTokens = 2;
+  static constexpr int kVectors = 4;
+  static constexpr int kPanelBlocks = S::kPanelBlocks;
+  static constexpr int kTileTokens = S::kPanelTokens;
 
-  // One group of columns of a unit.
+  // One group of columns of both strips.
   struct Group {
     I codes[Reader::kSteps][kVectors];
-    F factors[Reader::kHasOffsets ? 2 : 1][kVectors];  // Scales, then offsets.
+    F scales[kVectors];
+    F excess[kVectors];  // -kSumBase * scales
+    F offsets[Reader::kHasOffsets ? kVectors : 1];
   };
 
-  static void Unpack(const PackedMatrix& matrix, int unit, int first_block, int blocks,
-                     Group* panel) {
-    const size_t span_bytes =
-        matrix.header_bytes + matrix.span_blocks * Tile::kGroups * Reader::kGroupBytes;
-    for (int vector = 0; vector < kVectors; vector += 2) {
-      const std::byte* header = matrix.data + unit * matrix.unit_stride +
-                                vector / 2 * matrix.strip_bytes +
-                                first_block / matrix.span_blocks * span_bytes;
-      int in_span = first_block % matrix.span_blocks * Tile::kGroups;
-      for (Group* group = panel; group < panel + blocks * Tile::kGroups; ++group, ++in_span) {
-        if (in_span == matrix.span_blocks * Tile::kGroups) {
-          in_span = 0;
-          header += span_bytes;
+  struct Panel {
+    Group groups[kPanelBlocks * Tile::kGroups];
+    int blocks;
+    bool is_first;
+    float finish;  // What the totals are stored times.
+  };
+
+  static CULET_INLINE size_t SpanBytes(const PackedMatrix& matrix) {
+    return matrix.header_bytes + matrix.span_blocks * Tile::kGroups * Reader::kGroupBytes;
+  }
+
+  // Fills vectors `vector` and `vector + 1` of the panel.
+  __attribute__((noinline)) static void Unpack(const PackedMatrix& shared, const std::byte* strip,
+                                               int first_block, int vector, Panel& panel) {
+    const PackedMatrix matrix = shared;
+    const std::byte* header = strip + first_block / matrix.span_blocks * SpanBytes(matrix);
+    int in_span = first_block % matrix.span_blocks * Tile::kGroups;
+    const Group* end = panel.groups + panel.blocks * Tile::kGroups;
+    for (Group* group = panel.groups; group < end; ++group, ++in_span) {
+      if (in_span == matrix.span_blocks * Tile::kGroups) {
+        in_span = 0;
+        header += SpanBytes(matrix);
+      }
+      const std::byte* planes = header + matrix.header_bytes + in_span * Reader::kGroupBytes;
+      const std::byte* multipliers =
+          Reader::Multipliers(matrix, header) + in_span * Reader::kMultiplierBytes;
+      CULET_UNROLL for (int half = 0; half < 2; ++half) {
+        I codes[Reader::kSteps];  // All before any store, so that steps share their loads.
+        CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+          codes[step] = Tile::Codes(matrix, planes, step, half);
         }
-        const std::byte* planes = header + matrix.header_bytes + in_span * Reader::kGroupBytes;
-        const std::byte* multipliers =
-            Reader::Multipliers(matrix, header) + in_span * Reader::kMultiplierBytes;
-        CULET_UNROLL for (int half = 0; half < 2; ++half) {
-          CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
-            group->codes[step][vector + half] = Tile::Codes(matrix, planes, step, half);
-          }
-          for (int which = 0; which <= Reader::kHasOffsets; ++which) {
-            group->factors[which][vector + half] =
-                Reader::Factor(matrix, header, multipliers, which, half);
-          }
+        CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+          group->codes[step][vector + half] = codes[step];
+        }
+        const F scale = Tile::Scale(matrix, header, multipliers, half);
+        group->scales[vector + half] = scale;
+        group->excess[vector + half] = scale * -kSumBase;
+        if constexpr (Reader::kHasOffsets) {
+          group->offsets[vector + half] = Reader::Factor(matrix, header, multipliers, 1, half);
         }
       }
     }
   }
 
-  // The totals stay in memory, which leaves the registers to the sums.
   template <int kTokens>
-  static CULET_INLINE void AddGroup(const Group& weights, int group, RowSpan in, RowSpan out) {
-    const auto block = [&](int t) __attribute__((always_inline)) -> const ActivationBlock& {
-      return *reinterpret_cast<const ActivationBlock*>(in.data + t * in.stride);
-    };
+  static CULET_INLINE void SumGroup(const Group& weights,
+                                    const ActivationBlock* const (&blocks)[kTokens], int group,
+                                    I (&sums)[kTokens][kVectors]) {
     I pairs[kTokens][kVectors];
-    I sums[kTokens][kVectors];
-    CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
-      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-        CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-          const I x = Tile::Activations(block(t), group, step);
-          if (step == 0) sums[t][i] = Tile::Bias(block(t), group) * (Tile::kZero / 8);
-          Tile::AddPairProducts(weights.codes[step][i], x, step, pairs[t][i], sums[t][i]);
-        }
-      }
-    }
     CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-      const F scale = V::Splat(block(t).scale);
-      const F sum = Reader::kHasOffsets ? Tile::ActivationSum(block(t), group) : F{};
-      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-        std::byte* at = out.data + t * out.stride + i * V::kBytes;
-        F total = S::Fma(V::ToFloat(sums[t][i]), weights.factors[0][i] * scale, V::Load(at));
-        if constexpr (Reader::kHasOffsets) total = S::Fma(weights.factors[1][i], sum, total);
-        V::Store(at, total);
+      const I start = Tile::Start(*blocks[t], group);
+      CULET_UNROLL for (int i = 0; i < kVectors; ++i) sums[t][i] = start;
+    }
+    CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+      I codes[kVectors];
+      CULET_UNROLL for (int i = 0; i < kVectors; ++i) codes[i] = weights.codes[step][i];
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        Tile::AddStep(codes, *blocks[t], group, step, t, pairs[t], sums[t]);
       }
     }
   }
 
   template <int kTokens>
-  __attribute__((noinline)) static void AddPanel(const Group* panel, int blocks, RowSpan in,
-                                                 RowSpan out) {
-    for (; blocks > 0; --blocks, in.data += sizeof(ActivationBlock)) {
+  static CULET_INLINE void AddGroup(const Group& weights,
+                                    const ActivationBlock* const (&blocks)[kTokens], int group,
+                                    F (&totals)[kTokens][kVectors]) {
+    I sums[kTokens][kVectors];
+    SumGroup(weights, blocks, group, sums);
+    CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
       CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        const F scaled = S::Fma(V::FromBits(sums[t][i]), weights.scales[i], weights.excess[i]);
+        totals[t][i] = S::Fma(scaled, V::Splat(blocks[t]->scale), totals[t][i]);
+        if constexpr (Reader::kHasOffsets) {
+          totals[t][i] =
+              S::Fma(weights.offsets[i], Tile::ActivationSum(*blocks[t], group), totals[t][i]);
+        }
+      }
+    }
+  }
+
+  template <int kTokens>
+  __attribute__((noinline)) static void AddPanel(const Panel& panel, RowSpan in, RowSpan out) {
+    F totals[kTokens][kVectors] = {};
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+        const std::byte* at = out.data + t * out.stride + i * V::kBytes;
+        if (!panel.is_first) totals[t][i] = V::Load(at);
+        // A wide product's rows of results lie too far apart for the processor to fetch by itself.
+        if (i * V::kBytes % 64 == 0) __builtin_prefetch(at + kTokens * out.stride, 1);
+      }
+    }
+    const Group* weights = panel.groups;
+    for (int left = panel.blocks; left > 0; --left, in.data += sizeof(ActivationBlock)) {
+      const ActivationBlock* blocks[kTokens];
+      Tile::PointAtBlocks(in, blocks);
+      // The next tile's activations, where a block takes long enough to leave room for that.
+      CULET_UNROLL for (int t = 0; t < kTokens && S::kByteDot == ByteDot::kPairs; ++t) {
         __builtin_prefetch(in.data + (kTokens + t) * in.stride);
       }
       CULET_UNROLL for (int group = 0; group < Tile::kGroups; ++group) {
-        AddGroup<kTokens>(*panel++, group, in, out);
+        AddGroup<kTokens>(*weights++, blocks, group, totals);
+      }
+    }
+    const float finish = panel.finish;
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+        V::Store(out.data + t * out.stride + i * V::kBytes, totals[t][i] * finish);
       }
     }
   }
 
-  static void Run(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out) {
-    Group panel[kPanelBlocks * Tile::kGroups];
-    for (int t = 0; t < tokens; ++t) {
-      __builtin_memset(out.data + t * out.stride, 0, kBlock * sizeof(float));
-    }
-    // The next unit arrives while this one is multiplied.
+  static void Run(const PackedMatrix& matrix, const std::byte* strips, RowSpan in, int tokens,
+                  RowSpan out) {
     const int all_blocks = matrix.cols / kBlock;
-    const std::byte* fetch = matrix.data + (unit + 1) * matrix.unit_stride;
-    const int calls = (all_blocks + kPanelBlocks - 1) / kPanelBlocks * (tokens / kTileTokens);
-    const size_t fetch_lines = kVectors / 2 * matrix.strip_bytes / 64 / calls + 1;
+    const size_t block_bytes = matrix.strip_bytes / all_blocks;
+    const size_t tiles = (tokens + kTileTokens - 1) / kTileTokens;
+    const size_t fetch_lines = kPanelBlocks * block_bytes / 64 / tiles + 1;
+    Panel panel;
     for (int first = 0; first < all_blocks; first += kPanelBlocks) {
-      const int blocks = all_blocks - first < kPanelBlocks ? all_blocks - first : kPanelBlocks;
-      Unpack(matrix, unit, first, blocks, panel);
+      const bool is_last = all_blocks - first <= kPanelBlocks;
+      panel.blocks = is_last ? all_blocks - first : kPanelBlocks;
+      panel.is_first = first == 0;
+      panel.finish = is_last ? Tile::kUnshift : 1;
+      // The next panel arrives while this one is multiplied.
+      const std::byte* fetch =
+          strips + (is_last ? 2 * matrix.strip_bytes : (first + kPanelBlocks) * block_bytes);
+      Unpack(matrix, strips, first, 0, panel);
+      Unpack(matrix, strips + matrix.strip_bytes, first, 2, panel);
       for (int t = 0; t < tokens; t += kTileTokens) {
         for (size_t line = 0; line < fetch_lines; ++line, fetch += 64) {
           V::Prefetch(fetch);
+          V::Prefetch(fetch + matrix.strip_bytes);
         }
         const RowSpan from{in.data + t * in.stride + first * sizeof(ActivationBlock), in.stride};
         const RowSpan to{out.data + t * out.stride, out.stride};
         V::template WithCount<kTileTokens>(
-            tokens - t, [&]<int kTokens>() { AddPanel<kTokens>(panel, blocks, from, to); });
+            tokens - t, [&]<int kTokens>() { AddPanel<kTokens>(panel, from, to); });
       }
     }
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/codings.h"
+#include "backend/cpu/kernels/weight_stream.h"
 
 namespace culet::cpu {
 
@@ -16,37 +17,39 @@ struct QuantizedTile {
   // 8-bit codes are taken as signed, which moves their zero point, where the dot product needs that
   // or two products could overflow 16 bits. Shorter codes read the same either way.
   static constexpr bool kSignedCodes = S::kByteDot != ByteDot::kUnsigned && Reader::kBits == 8;
-  static constexpr int kZero = Reader::kZero - (kSignedCodes ? 128 : 0);
+  static constexpr int kShift =
+      V::kBlockZero == 128 && !Reader::kHasOffsets ? 8 - Reader::kBits : 0;
+  static constexpr int kZero = (Reader::kZero << kShift) - (kSignedCodes ? 128 : 0);
+  static constexpr float kUnshift = 1.0F / (1 << kShift);  // For the finished totals.
 
-  // -8 times the sum of a group's activation codes.
+  // -kBlockZero times the sum of a group's activation codes.
   static CULET_INLINE I Bias(const ActivationBlock& block, int group) {
-    if constexpr (kGroups == 1) return V::SplatInt(block.bias);
-    const I first = V::SplatInt(block.half_bias);
-    return group == 0 ? first : V::SplatInt(block.bias) - first;
+    if constexpr (kGroups == 1) return V::SplatInt(block.start) - kSumBaseBits;
+    const I first = V::SplatInt(block.half_start);
+    return group == 0 ? first - kSumBaseBits : V::SplatInt(block.start) - first;
+  }
+
+  // Where a group's sums start, so that they end at kSumBaseBits plus the sum of (code - zero) *
+  // activation code.
+  static CULET_INLINE I Start(const ActivationBlock& block, int group) {
+    return Bias(block, group) * (kZero / V::kBlockZero) + kSumBaseBits;
   }
 
   // scale * the sum of a group's activation codes.
   static CULET_INLINE F ActivationSum(const ActivationBlock& block, int group) {
     if constexpr (kGroups == 1) return V::Splat(block.sum);
-    return V::ToFloat(Bias(block, group)) * (block.scale / -8);
+    return V::ToFloat(Bias(block, group)) * (block.scale / -V::kBlockZero);
+  }
+
+  // It has at most 22 significant bits, so that kSumBase times it is exact.
+  static CULET_INLINE F Scale(const PackedMatrix& matrix, const std::byte* header,
+                              const std::byte* multipliers, int half) {
+    const F scale = Reader::Factor(matrix, header, multipliers, 0, half);
+    return matrix.format == Format::kF32 ? V::FromBits(V::Bits(scale) & ~3) : scale;
   }
 
   static CULET_INLINE const int8_t* StepCodes(const ActivationBlock& block, int group, int step) {
     return block.codes + group * Reader::kGroup + 4 * step;
-  }
-
-  // A step's four activation codes, in every lane.
-  static CULET_INLINE I Activations(const ActivationBlock& block, int group, int step) {
-    return V::SplatInt(V::template LoadAs<int32_t>(StepCodes(block, group, step)));
-  }
-
-  // On Zen 4 a broadcast to a register takes a vector unit, and one inside the product does not.
-  // But that is a load for each product, so every third token spares the load units instead.
-  static CULET_INLINE I DotBytes(I sums, I codes, const int8_t* x, int token) {
-    if constexpr (requires { S::DotBytesAt(sums, codes, x); }) {
-      if (token % 3 != 2) return S::DotBytesAt(sums, codes, x);
-    }
-    return S::DotBytes(sums, codes, V::SplatInt(V::template LoadAs<int32_t>(x)));
   }
 
   // Adds a step's products to `pairs`, and those to `sums` before they could overflow 16 bits.
@@ -59,7 +62,7 @@ struct QuantizedTile {
 
   static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* planes, int step,
                               int half) {
-    const I codes = Reader::Codes(matrix, planes, step, half);
+    const I codes = Reader::template Codes<kShift>(matrix, planes, step, half);
     return kSignedCodes ? codes ^ ~0x7F7F7F7F : codes;
   }
 
@@ -84,28 +87,71 @@ struct QuantizedTile {
     return 0;
   }
 
-  // sums = the sum over a group of (code - zero) * activation code.
+  // Adds one step of one token to its sums. `pairs` is for ByteDot::kPairs.
+  template <int kVectors>
+  static CULET_INLINE void AddStep(const I (&codes)[kVectors], const ActivationBlock& block,
+                                   int group, int step, int token, I (&pairs)[kVectors],
+                                   I (&sums)[kVectors]) {
+    const int8_t* four = StepCodes(block, group, step);
+    // Where a broadcast to a register takes a vector unit, one inside the product does not. But
+    // that is a load for each product, so every third token spares the load units instead.
+    if constexpr (requires { S::DotBytesAt(sums[0], codes[0], four); }) {
+      if (token % 3 != 2) {
+        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+          sums[i] = S::DotBytesAt(sums[i], codes[i], four);
+        }
+        return;
+      }
+    }
+    const I x = V::SplatInt(V::template LoadAs<int32_t>(four));
+    CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+      if constexpr (S::kByteDot == ByteDot::kPairs) {
+        AddPairProducts(codes[i], x, step, pairs[i], sums[i]);
+      } else {
+        sums[i] = S::DotBytes(sums[i], codes[i], x);
+      }
+    }
+  }
+
   static CULET_INLINE void SumGroup(const PackedMatrix& matrix, const std::byte* planes,
                                     const ActivationBlock* const (&blocks)[kTokens], int group,
                                     I (&sums)[kTokens][2]) {
-    [[maybe_unused]] I pairs[kTokens][2];
+    I pairs[kTokens][2];
     CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-      sums[t][0] = sums[t][1] = Bias(*blocks[t], group) * (kZero / 8);
+      sums[t][0] = sums[t][1] = Start(*blocks[t], group);
     }
     const int paired = SumTokenPairs(matrix, planes, blocks, group, sums);
-    CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
-      const I codes[2] = {Codes(matrix, planes, step, 0), Codes(matrix, planes, step, 1)};
-      CULET_UNROLL for (int t = paired; t < kTokens; ++t) {
-        CULET_UNROLL for (int half = 0; half < 2; ++half) {
-          I& sum = sums[t][half];
-          if constexpr (S::kByteDot != ByteDot::kPairs) {
-            sum = DotBytes(sum, codes[half], StepCodes(*blocks[t], group, step), t);
-          } else {
-            AddPairProducts(codes[half], Activations(*blocks[t], group, step), step, pairs[t][half],
-                            sum);
-          }
+    // Two steps share their loads, where there are registers for the codes of both.
+    constexpr int kTogether = S::kLanes == 16 ? 2 : 1;
+    CULET_UNROLL for (int step = 0; step < Reader::kSteps; step += kTogether) {
+      I codes[kTogether][2];
+      CULET_UNROLL for (int i = 0; i < 2 * kTogether; ++i) {
+        codes[i / 2][i % 2] = Codes(matrix, planes, step + i / 2, i % 2);
+      }
+      CULET_UNROLL for (int i = 0; i < kTogether; ++i) {
+        CULET_UNROLL for (int t = paired; t < kTokens; ++t) {
+          AddStep(codes[i], *blocks[t], group, step + i, t, pairs[t], sums[t]);
         }
       }
+    }
+  }
+
+  // Both forms round once, and so agree. The first spares an instruction for each token, but gives
+  // the multipliers one more for the tile, which costs where adders are units of their own.
+  static CULET_INLINE F Scaled(I sums, F scale) {
+    if constexpr (requires { S::kMultipliersAlsoAdd; }) {
+      return S::Fma(V::FromBits(sums), scale, scale * -kSumBase);
+    } else {
+      return (V::FromBits(sums) - kSumBase) * scale;
+    }
+  }
+
+  template <int kCount>
+  static CULET_INLINE void PointAtBlocks(RowSpan in, const ActivationBlock* (&blocks)[kCount]) {
+    CULET_UNROLL for (int t = 0; t < kCount; ++t) {
+      blocks[t] = reinterpret_cast<const ActivationBlock*>(in.data + t * in.stride);
+      // Hidden from the optimiser, which would compute each step's address apart.
+      asm("" : "+r"(blocks[t]));
     }
   }
 
@@ -115,12 +161,12 @@ struct QuantizedTile {
                                     F (&totals)[kTokens][2]) {
     I sums[kTokens][2];
     SumGroup(matrix, planes, blocks, group, sums);
-    const F scales[2] = {Reader::Factor(matrix, header, multipliers, 0, 0),
-                         Reader::Factor(matrix, header, multipliers, 0, 1)};
+    const F scales[2] = {Scale(matrix, header, multipliers, 0),
+                         Scale(matrix, header, multipliers, 1)};
     CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
       CULET_UNROLL for (int half = 0; half < 2; ++half) {
-        totals[t][half] =
-            S::Fma(V::ToFloat(sums[t][half]), scales[half] * blocks[t]->scale, totals[t][half]);
+        totals[t][half] = S::Fma(Scaled(sums[t][half], scales[half]), V::Splat(blocks[t]->scale),
+                                 totals[t][half]);
       }
     }
     if constexpr (Reader::kHasOffsets) {
@@ -135,12 +181,9 @@ struct QuantizedTile {
     }
   }
 
-  // `fetch`, unless null, moves through memory at the strip's own pace and is prefetched.
   __attribute__((noinline)) static void Run(const PackedMatrix& shared, const std::byte* strip,
-                                            const std::byte* fetch, RowSpan in, RowSpan out) {
+                                            WeightStream<S> stream, RowSpan in, RowSpan out) {
     const PackedMatrix matrix = shared;
-    constexpr int kBlockBytes = kGroups * Reader::kGroupBytes;
-    const int fetch_stride = kBlockBytes + matrix.header_bytes / matrix.span_blocks;
     F totals[kTokens][2] = {};
     const std::byte* header = nullptr;
     const std::byte* multipliers = nullptr;
@@ -152,27 +195,22 @@ struct QuantizedTile {
         multipliers = Reader::Multipliers(matrix, header);
         strip += matrix.header_bytes;
       }
-      if (fetch != nullptr) {
-        CULET_UNROLL for (int line = 0; line < kBlockBytes + 2 * V::kBytes; line += 64) {
-          V::Prefetch(fetch + line);
-        }
-        fetch += fetch_stride;
-      }
+      stream.Advance();
       const ActivationBlock* blocks[kTokens];
-      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-        blocks[t] = reinterpret_cast<const ActivationBlock*>(in.data + t * in.stride);
-        // Hidden from the optimiser, which would compute each step's address apart.
-        asm("" : "+r"(blocks[t]));
-      }
+      PointAtBlocks(in, blocks);
       CULET_UNROLL for (int group = 0; group < kGroups; ++group) {
         AddGroup(matrix, header, multipliers, strip, blocks, group, totals);
+        if constexpr (kGroups > 1 && requires { S::Pin(totals[0][0]); }) {
+          // Or the compiler puts off this group's scaling, and keeps its sums on the stack.
+          CULET_UNROLL for (int i = 0; i < 2 * kTokens; ++i) S::Pin(totals[i / 2][i % 2]);
+        }
         strip += Reader::kGroupBytes;
         multipliers += Reader::kMultiplierBytes;
       }
     }
     CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-      V::Store(out.data + t * out.stride, totals[t][0]);
-      V::Store(out.data + t * out.stride + V::kBytes, totals[t][1]);
+      V::Store(out.data + t * out.stride, totals[t][0] * kUnshift);
+      V::Store(out.data + t * out.stride + V::kBytes, totals[t][1] * kUnshift);
     }
   }
 };

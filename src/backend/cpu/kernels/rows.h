@@ -15,6 +15,9 @@ struct RowKernels {
   using I = typename S::I;
   static constexpr int kLanes = S::kLanes;
 
+  // Rows follow one another, and a step's seldom fit in a core's own caches.
+  static CULET_INLINE void FetchAhead(const float* at) { __builtin_prefetch(at + 1024); }
+
   static CULET_INLINE void QuantizeBlock(const float* x, ActivationBlock& out) {
     constexpr int kVectors = kBlock / kLanes;
     F values[kVectors];
@@ -25,7 +28,7 @@ struct RowKernels {
     }
     const float peak = V::PeakOf(magnitudes);
     if (!(peak > 1e-30F && V::IsFinite(peak))) {
-      out = {};
+      out = {.start = kSumBaseBits, .half_start = kSumBaseBits};
       out.scale = out.sum = peak - peak;  // 0, or NaN for infinity and NaN.
       return;
     }
@@ -40,13 +43,18 @@ struct RowKernels {
     const int32_t both = S::Sum(halves[0] * 65536 + halves[0] + halves[1]);
     const int32_t total = static_cast<int16_t>(both);
     out.scale = peak * (1.0F / 127);
-    out.bias = -8 * total;
-    out.half_bias = -8 * ((both - total) >> 16);
+    out.start = kSumBaseBits - V::kBlockZero * total;
+    out.half_start = kSumBaseBits - V::kBlockZero * ((both - total) >> 16);
     out.sum = out.scale * static_cast<float>(total);
   }
 
   static void Quantize(const float* x, int width, ActivationBlock* out) {
-    for (int i = 0; i < width; i += kBlock) QuantizeBlock(x + i, *out++);
+    for (int i = 0; i < width; i += kBlock) {
+      FetchAhead(x + i);
+      FetchAhead(x + i + kBlock / 2);
+      FetchAhead(reinterpret_cast<const float*>(out));
+      QuantizeBlock(x + i, *out++);
+    }
   }
 
   static CULET_INLINE float SumOfSquares(const float* x, int width) {
@@ -54,6 +62,7 @@ struct RowKernels {
     int i = 0;
     for (; i + 4 * kLanes <= width; i += 4 * kLanes) {
       CULET_UNROLL for (int j = 0; j < 4; ++j) {
+        FetchAhead(x + i + j * kLanes);
         const F value = V::Load(x + i + j * kLanes);
         sums[j] = S::Fma(value, value, sums[j]);
       }
@@ -72,6 +81,7 @@ struct RowKernels {
         1 / __builtin_sqrtf(squares / static_cast<float>(width) + epsilon) + (squares - squares);
     int i = 0;
     for (; i + kLanes <= width; i += kLanes) {
+      FetchAhead(out + i);
       const F normed = V::Load(x + i) * factor;
       V::Store(out + i, gain != nullptr ? normed * V::Load(gain + i) : normed);
     }
@@ -80,12 +90,16 @@ struct RowKernels {
 
   static void Add(const float* a, const float* b, float scale, int width, float* out) {
     for (int i = 0; i < width; i += kLanes) {
+      FetchAhead(a + i);
+      FetchAhead(b + i);
+      FetchAhead(out + i);
       V::Store(out + i, (V::Load(a + i) + V::Load(b + i)) * scale);
     }
   }
 
   static void Accumulate(const float* x, float weight, int width, float* sum) {
     for (int i = 0; i < width; i += kLanes) {
+      FetchAhead(x + i);
       V::Store(sum + i, S::Fma(V::Load(x + i), V::Splat(weight), V::Load(sum + i)));
     }
   }
@@ -109,7 +123,11 @@ struct RowKernels {
   }
 
   static void Clamp(const float* x, float min, float max, int width, float* out) {
-    for (int i = 0; i < width; i += kLanes) V::Store(out + i, Clamped(V::Load(x + i), min, max));
+    for (int i = 0; i < width; i += kLanes) {
+      FetchAhead(x + i);
+      FetchAhead(out + i);
+      V::Store(out + i, Clamped(V::Load(x + i), min, max));
+    }
   }
 
   static void AccumulateProduct(const float* x, int count, const float* matrix, int width,
@@ -132,28 +150,29 @@ struct RowKernels {
     }
   }
 
-  static CULET_INLINE void ClampedGeluGate(float* gate, const float* up, GateBounds bounds,
-                                           int width) {
-    for (int i = 0; i < width; i += kLanes) {
-      const F product = V::Gelu(Clamped(V::Load(gate + i), bounds.gate[0], bounds.gate[1])) *
-                        Clamped(V::Load(up + i), bounds.up[0], bounds.up[1]);
-      V::Store(gate + i, Clamped(product, bounds.out[0], bounds.out[1]));
-    }
+  static CULET_INLINE F ClampedGeluGate(F gate, F up, const GateBounds& bounds) {
+    const F product = V::Gelu(Clamped(gate, bounds.gate[0], bounds.gate[1])) *
+                      Clamped(up, bounds.up[0], bounds.up[1]);
+    return Clamped(product, bounds.out[0], bounds.out[1]);
   }
 
-  static void FinishGatedUnit(float* gate, const float* up, const GateBounds* bounds, int tokens,
-                              RowSpan floats, RowSpan blocks) {
-    if (bounds != nullptr) {
-      ClampedGeluGate(gate, up, *bounds, tokens * kBlock);
-    } else {
-      GeluGate(gate, up, tokens * kBlock, gate);
+  static void FinishGatedUnit(float* sums, const GateBounds* bounds, int tokens, RowSpan floats,
+                              RowSpan blocks) {
+    const float* end = sums + tokens * 2 * kBlock;
+    const GateBounds limits = bounds != nullptr ? *bounds : GateBounds{};
+    for (float* gate = sums; gate < end; gate += 2 * kBlock) {
+      CULET_UNROLL for (int i = 0; i < kBlock; i += kLanes) {
+        const F x = V::Load(gate + i);
+        const F up = V::Load(gate + kBlock + i);
+        V::Store(gate + i, bounds != nullptr ? ClampedGeluGate(x, up, limits) : V::Gelu(x) * up);
+      }
     }
-    for (int t = 0; t < tokens; ++t, gate += kBlock) {
+    for (int t = 0; t < tokens; ++t, sums += 2 * kBlock) {
       if (floats.data != nullptr) {
-        __builtin_memcpy(floats.data + t * floats.stride, gate, kBlock * sizeof(float));
+        __builtin_memcpy(floats.data + t * floats.stride, sums, kBlock * sizeof(float));
       }
       if (blocks.data != nullptr) {
-        QuantizeBlock(gate, *reinterpret_cast<ActivationBlock*>(blocks.data + t * blocks.stride));
+        QuantizeBlock(sums, *reinterpret_cast<ActivationBlock*>(blocks.data + t * blocks.stride));
       }
     }
   }

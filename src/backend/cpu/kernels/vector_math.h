@@ -34,6 +34,10 @@ struct Vectors : S {
   static constexpr int kLanes = S::kLanes;
   static constexpr int kBytes = kLanes * 4;
 
+  // The weights' zero point that an ActivationBlock is ready for. Where codes may fill a byte, all
+  // are shifted to have this one.
+  static constexpr int kBlockZero = S::kByteDot == ByteDot::kUnsigned ? 128 : 8;
+
   // Into the second-level cache, which can wait for more lines at once than the first can.
   static CULET_INLINE void Prefetch(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
 
