@@ -12,6 +12,8 @@ constexpr int kMinBlockTokens = 24;
 // cache.
 constexpr int kMinPanelBlockTokens = 96;
 constexpr int kMaxBlockTokens = 192;
+// Pairs make longer tasks. With fewer than this for each core, waiting costs more than they save.
+constexpr int kMinPairTasks = 6;
 constexpr size_t kUnitRowBytes = kBlock * sizeof(float);
 constexpr size_t kUnitBytes = kMaxBlockTokens * kUnitRowBytes;
 
@@ -33,7 +35,7 @@ bool ProductRunner::UsesPanels(const PackedMatrix& matrix, int tokens) const {
 
 // Where a strip is a whole unit, a panel takes two: neighbours, or a gate's and the up's after it.
 bool ProductRunner::UsesPairs(const Product& product, int tokens) const {
-  return kernels_.strip_rows == kBlock && UsesPanels(*product.matrix, tokens) &&
+  return allows_pairs_ && kernels_.strip_rows == kBlock && UsesPanels(*product.matrix, tokens) &&
          (product.up == nullptr || HaveOneLayout(*product.matrix, *product.up));
 }
 
@@ -131,19 +133,31 @@ void ProductRunner::RunTask(const Product& product, Task task, std::byte* scratc
                              UnitOf(out.blocks, unit, sizeof(ActivationBlock)));
 }
 
+// Returns how many there are.
+int ProductRunner::CutIntoTasks(std::span<const Product> products) {
+  tasks_.clear();
+  int total = 0;
+  for (const Product& product : products) {
+    const int run_units = product.up == nullptr && UsesPairs(product, product.tokens) ? 2 : 1;
+    const int runs = DivideUp(product.matrix->rows, run_units * kBlock);
+    const Tasks& tasks = tasks_.emplace_back(Tasks{total, runs, run_units, BlockTokens(product)});
+    total += runs * DivideUp(product.tokens, tasks.block_tokens);
+  }
+  return total;
+}
+
 void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, RowSpan scratch) {
   rounded_.assign(pool.threads(), {});
-  tasks_.clear();
   updates_.Clear();
-  int total = 0;
   for (const Product& product : products) {
     updates_.Expect(product.updates, product.in, product.tokens);
     updates_.Expect(product.up_updates, product.in, product.tokens);
-    const int run_units = product.up == nullptr && UsesPairs(product, product.tokens) ? 2 : 1;
-    const Tasks& tasks =
-        tasks_.emplace_back(Tasks{total, DivideUp(product.matrix->rows, run_units * kBlock),
-                                  run_units, BlockTokens(product)});
-    total += tasks.runs * DivideUp(product.tokens, tasks.block_tokens);
+  }
+  allows_pairs_ = true;
+  int total = CutIntoTasks(products);
+  if (cores_ > 1 && total < kMinPairTasks * cores_) {
+    allows_pairs_ = false;
+    total = CutIntoTasks(products);
   }
   pool.Run(total, [&](int task, int thread) {
     const auto tasks = std::ranges::upper_bound(tasks_, task, {}, &Tasks::first) - 1;

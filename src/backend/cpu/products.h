@@ -31,8 +31,9 @@ inline bool ReadsBlocks(const PackedMatrix& matrix, Precision precision) {
 
 class ProductRunner {
  public:
-  ProductRunner(const KernelTable& kernels, Precision precision)
-      : kernels_(kernels), precision_(precision), updates_(kernels) {}
+  // `cores` is how many there must be tasks for. It changes no result.
+  ProductRunner(const KernelTable& kernels, Precision precision, int cores)
+      : kernels_(kernels), precision_(precision), cores_(cores), updates_(kernels) {}
 
   // What each thread needs for products with this matrix.
   size_t ThreadScratchBytes(const PackedMatrix& matrix) const;
@@ -69,12 +70,15 @@ class ProductRunner {
   bool UsesPanels(const PackedMatrix& matrix, int tokens) const;
   bool UsesPairs(const Product& product, int tokens) const;
   int BlockTokens(const Product& product) const;
+  int CutIntoTasks(std::span<const Product> products);
   void Multiply(const PackedMatrix& matrix, int unit, const Activations& in, int tokens,
                 RowSpan out, std::byte* scratch, Rounded& rounded) const;
   void RunTask(const Product& product, Task task, std::byte* scratch, Rounded& rounded);
 
   const KernelTable& kernels_;
   Precision precision_;
+  int cores_;
+  bool allows_pairs_ = false;  // In this phase.
   UpdateRunner updates_;
   std::vector<Tasks> tasks_;      // By product.
   std::vector<Rounded> rounded_;  // By thread.

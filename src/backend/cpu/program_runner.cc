@@ -43,7 +43,8 @@ ProgramRunner::ProgramRunner(Workshop& workshop, std::shared_ptr<PlannedProgram>
       planned_(std::move(planned)),
       program_(planned_->program),
       packed_copy_(std::move(packed_copy)),
-      products_(workshop.kernels, workshop.options.precision),
+      products_(workshop.kernels, workshop.options.precision,
+                std::max(workshop.options.threads, workshop.options.replay_cores)),
       experts_(workshop.kernels, workshop.options.precision, products_),
       attention_(workshop.kernels, workshop.pages, workshop.options) {}
 

@@ -29,7 +29,7 @@ enum class Rounding : uint8_t { kNone, kToEightBits, kToBounded };
 // All of a model's matrices, one after another in the order they are read.
 class Weights {
  public:
-  explicit Weights(int strip_rows, bool fetch_across_pages = false)
+  Weights(int strip_rows, bool fetch_across_pages)
       : strip_rows_(strip_rows), fetch_across_pages_(fetch_across_pages) {}
 
   // The matrix stays where it is, and gets its data from Load().

@@ -43,7 +43,7 @@ TEST(PackedWeights, AreMadeAndMappedInSlicesWithTheSameBytes) {
   const auto source = RandomTensor(Format::kBf16, 1536, 1024, 1, 1);
   ThreadPool pool(1);
   const auto load = [&](Deadline deadline, const PackedCopy& copy) {
-    cpu::Weights weights(16);
+    cpu::Weights weights(16, /*fetch_across_pages=*/false);
     const cpu::PackedMatrix* matrix = weights.Add(source.view);
     int slices = 1;
     while (!weights.Load(pool, copy, deadline)) ++slices;
@@ -97,7 +97,7 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
   uint64_t hash = 0xCBF29CE484222325;
   ThreadPool pool(1);
   for (const Tensor& tensor : tensors) {
-    cpu::Weights weights(16);
+    cpu::Weights weights(16, /*fetch_across_pages=*/false);
     const cpu::PackedMatrix* matrix = weights.AddPair(tensor, tensor).first;
     weights.Load(pool, {});
     for (size_t i = 0; i < weights.bytes(); ++i) {

@@ -48,7 +48,7 @@ Row ProductOf(const cpu::KernelTable& kernels, const Tensor& matrix, const Tenso
     return cpu::RowSpan{reinterpret_cast<std::byte*>(all.data()),
                         all.size() * sizeof all[0] / x.rows};
   };
-  cpu::ProductRunner runner(kernels, Precision::kFast);
+  cpu::ProductRunner runner(kernels, Precision::kFast, pool.threads());
   const Region scratch(runner.ThreadScratchBytes(*product.matrix));
   for (int first = 0; first < x.rows; first += chunk) {
     product.in.blocks = RowsFrom(rows_of(blocks), first);

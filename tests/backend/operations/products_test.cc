@@ -42,7 +42,7 @@ TEST_P(Products, TheLargestCodesAndActivationsDoNotSaturate) {
           Format::kMlxAffine, 64, 256, codes.data(), {bits, 32, Format::kF32, factors, factors}};
       const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
       for (const int chunk : {2, 26})
-        ExpectProducts(Run(linear, x.rows, {.chunk = chunk}), weight, x);
+        ExpectProducts(Run(linear, x.rows, {.chunk = chunk, .threads = 1}), weight, x);
     }
   }
 }
@@ -57,7 +57,7 @@ TEST_P(Products, NeitherDoTheLargestCodesAroundAZeroPoint) {
     const Tensor weight = QuantisedView(flat.View(), format);
     const auto linear = [&](ProgramBuilder& ops) { return ops.Linear(x.Read(ops), weight); };
     for (const int chunk : {2, 26})
-      ExpectProducts(Run(linear, x.rows, {.chunk = chunk}), weight, x);
+      ExpectProducts(Run(linear, x.rows, {.chunk = chunk, .threads = 1}), weight, x);
   }
 }
 

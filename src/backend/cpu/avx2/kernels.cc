@@ -8,11 +8,13 @@ namespace {
 
 struct Avx2 : Avx2Vectors {
   static constexpr int kProductTokens = 4;
-  static constexpr bool kMultipliersAlsoAdd = true;
+  static constexpr bool kAllUnitsAreBusy = true;
   static constexpr int kPanelTokens = 2;
   static constexpr int kPanelBlocks = 16;
   static constexpr int kAttentionRows = 4;
   static constexpr ByteDot kByteDot = ByteDot::kPairs;
+
+  static CULET_INLINE int FittingPanelBlocks() { return kPanelBlocks; }
 
   // Sums of two adjacent products, in 16 bits.
   template <bool kSigned>

@@ -79,9 +79,15 @@ struct Avx512 : Avx512Vectors {
 // Intel's cores do all vector work on the two units that multiply, and load too slowly for a
 // broadcast in every product. A panel's tile of 64 rows by 3 tokens needs the least of both.
 struct Avx512Intel : Avx512Vectors {
-  static constexpr bool kMultipliersAlsoAdd = true;
+  static constexpr bool kAllUnitsAreBusy = true;
   static constexpr int kPanelTokens = 3;
   static constexpr int kPanelBlocks = 12;
+  static constexpr bool kKeepsOrder = true;
+
+  // The cores from before VBMI have a first-level cache of 32 KiB, not 48.
+  static CULET_INLINE int FittingPanelBlocks() {
+    return __builtin_cpu_supports("avx512vbmi") ? kPanelBlocks : 8;
+  }
 
   // Has the value computed by here.
   static CULET_INLINE void Pin(F& value) { asm volatile("" : "+v"(value)); }

@@ -15,7 +15,6 @@ struct PanelProduct {
   using I = typename S::I;
   using Tile = QuantizedTile<S, Reader, 1>;
   static constexpr int kVectors = 4;
-  static constexpr int kPanelBlocks = S::kPanelBlocks;
   static constexpr int kTileTokens = S::kPanelTokens;
 
   // One group of columns of both strips.
@@ -27,7 +26,7 @@ struct PanelProduct {
   };
 
   struct Panel {
-    Group groups[kPanelBlocks * Tile::kGroups];
+    Group groups[S::kPanelBlocks * Tile::kGroups];
     int blocks;
     bool is_first;
     float finish;  // What the totals are stored times.
@@ -140,18 +139,19 @@ struct PanelProduct {
   static void Run(const PackedMatrix& matrix, const std::byte* strips, RowSpan in, int tokens,
                   RowSpan out) {
     const int all_blocks = matrix.cols / kBlock;
+    const int most_blocks = S::FittingPanelBlocks();
     const size_t block_bytes = matrix.strip_bytes / all_blocks;
     const size_t tiles = (tokens + kTileTokens - 1) / kTileTokens;
-    const size_t fetch_lines = kPanelBlocks * block_bytes / 64 / tiles + 1;
+    const size_t fetch_lines = most_blocks * block_bytes / 64 / tiles + 1;
     Panel panel;
-    for (int first = 0; first < all_blocks; first += kPanelBlocks) {
-      const bool is_last = all_blocks - first <= kPanelBlocks;
-      panel.blocks = is_last ? all_blocks - first : kPanelBlocks;
+    for (int first = 0; first < all_blocks; first += most_blocks) {
+      const bool is_last = all_blocks - first <= most_blocks;
+      panel.blocks = is_last ? all_blocks - first : most_blocks;
       panel.is_first = first == 0;
       panel.finish = is_last ? Tile::kUnshift : 1;
       // The next panel arrives while this one is multiplied.
       const std::byte* fetch =
-          strips + (is_last ? 2 * matrix.strip_bytes : (first + kPanelBlocks) * block_bytes);
+          strips + (is_last ? 2 * matrix.strip_bytes : (first + most_blocks) * block_bytes);
       Unpack(matrix, strips, first, 0, panel);
       Unpack(matrix, strips + matrix.strip_bytes, first, 2, panel);
       for (int t = 0; t < tokens; t += kTileTokens) {

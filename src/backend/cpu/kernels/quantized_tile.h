@@ -14,9 +14,12 @@ struct QuantizedTile {
   using I = typename S::I;
   static constexpr int kGroups = kBlock / Reader::kGroup;  // In a block.
 
+  static constexpr bool kKeepsOrder = requires { S::kKeepsOrder; };
+
   // 8-bit codes are taken as signed, which moves their zero point, where the dot product needs that
   // or two products could overflow 16 bits. Shorter codes read the same either way.
   static constexpr bool kSignedCodes = S::kByteDot != ByteDot::kUnsigned && Reader::kBits == 8;
+  // Short codes move to the top of their byte where that makes their zero point the block's.
   static constexpr int kShift =
       V::kBlockZero == 128 && !Reader::kHasOffsets ? 8 - Reader::kBits : 0;
   static constexpr int kZero = (Reader::kZero << kShift) - (kSignedCodes ? 128 : 0);
@@ -121,8 +124,8 @@ struct QuantizedTile {
       sums[t][0] = sums[t][1] = Start(*blocks[t], group);
     }
     const int paired = SumTokenPairs(matrix, planes, blocks, group, sums);
-    // Two steps share their loads, where there are registers for the codes of both.
-    constexpr int kTogether = S::kLanes == 16 ? 2 : 1;
+    // Two steps share their loads, but no load is shared across dot products that keep their order.
+    constexpr int kTogether = kKeepsOrder ? 2 : 1;
     CULET_UNROLL for (int step = 0; step < Reader::kSteps; step += kTogether) {
       I codes[kTogether][2];
       CULET_UNROLL for (int i = 0; i < 2 * kTogether; ++i) {
@@ -137,9 +140,9 @@ struct QuantizedTile {
   }
 
   // Both forms round once, and so agree. The first spares an instruction for each token, but gives
-  // the multipliers one more for the tile, which costs where adders are units of their own.
+  // the multipliers one more for the tile, which costs where only they are busy.
   static CULET_INLINE F Scaled(I sums, F scale) {
-    if constexpr (requires { S::kMultipliersAlsoAdd; }) {
+    if constexpr (requires { S::kAllUnitsAreBusy; }) {
       return S::Fma(V::FromBits(sums), scale, scale * -kSumBase);
     } else {
       return (V::FromBits(sums) - kSumBase) * scale;
@@ -200,7 +203,7 @@ struct QuantizedTile {
       PointAtBlocks(in, blocks);
       CULET_UNROLL for (int group = 0; group < kGroups; ++group) {
         AddGroup(matrix, header, multipliers, strip, blocks, group, totals);
-        if constexpr (kGroups > 1 && requires { S::Pin(totals[0][0]); }) {
+        if constexpr (kGroups > 1 && kKeepsOrder) {
           // Or the compiler puts off this group's scaling, and keeps its sums on the stack.
           CULET_UNROLL for (int i = 0; i < 2 * kTokens; ++i) S::Pin(totals[i / 2][i % 2]);
         }

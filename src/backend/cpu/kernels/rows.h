@@ -16,7 +16,9 @@ struct RowKernels {
   static constexpr int kLanes = S::kLanes;
 
   // Rows follow one another, and a step's seldom fit in a core's own caches.
-  static CULET_INLINE void FetchAhead(const float* at) { __builtin_prefetch(at + 1024); }
+  static CULET_INLINE void FetchAhead(const float* at) {
+    if constexpr (kLanes >= 8) __builtin_prefetch(at + 1024);  // Else four times for each line.
+  }
 
   static CULET_INLINE void QuantizeBlock(const float* x, ActivationBlock& out) {
     constexpr int kVectors = kBlock / kLanes;

@@ -2,7 +2,9 @@
 //   kLanes, and vectors F of floats, I of int32 and Words of int16;
 //   the tile sizes kProductTokens, kAttentionRows and kAttentionVectors;
 //   Fma, RoundToInt, LoadF16, LoadUint16, LoadInt8, WidenInt8, StoreInt8, StoreInt16, LookUpBytes,
-//   DotWords, the Sum and Max of a vector, and what its kByteDot names.
+//   DotWords, the Sum and Max of a vector, and what its kByteDot names;
+//   perhaps kAllUnitsAreBusy, or kKeepsOrder and Pin, which QuantizedTile explains;
+//   for PanelProduct, kPanelTokens, kPanelBlocks and FittingPanelBlocks.
 //
 // Everything in kernels/ is a template on S and calls nothing inline from elsewhere, not even the
 // standard library: the linker could pick that copy for a CPU that cannot run it.

@@ -12,28 +12,31 @@ struct WeightStream {
   static constexpr size_t kTurnBytes = 4 * 64;
   static constexpr size_t kPageBytes = 4096;
   static constexpr size_t kWindowBytes = 4 * kPageBytes;
+  static constexpr int kFewPasses = 4;
 
   uintptr_t next = 0;  // A multiple of kTurnBytes.
   uintptr_t due = 0;
   size_t pace = 0;  // Bytes for each Advance().
   bool across_pages = false;
 
-  // The share of pass `pass` of `passes`, each of `steps` steps, over the strip at `strip`. Its
-  // bytes arrive while it is first read, or while the strip before it is read again.
+  // For pass `pass` of `passes` over the strip at `strip`, which calls Advance() `steps` times.
   static CULET_INLINE WeightStream ForPass(const PackedMatrix& matrix, const std::byte* strip,
                                            int pass, int passes, int steps) {
-    constexpr int kMostFetchingPasses = 4;
-    const int fetching = passes < kMostFetchingPasses ? passes : kMostFetchingPasses;
-    const int left = passes - pass;
-    if (left > fetching) return {};
-    const size_t share = matrix.strip_bytes / fetching;
-    // Only a first pass that fetches too may be left a share of its own strip.
-    const size_t ahead = matrix.strip_bytes - (passes == fetching ? share : 0);
-    const size_t lead = matrix.fetch_across_pages ? kWindowBytes : 2 * kPageBytes;
-    const uintptr_t first =
-        reinterpret_cast<uintptr_t>(strip) + ahead + (fetching - left) * share + lead;
-    return {first & ~(kTurnBytes - 1), first, (share + steps - 1) / steps,
-            matrix.fetch_across_pages};
+    const auto over = [&](size_t offset, size_t bytes) __attribute__((always_inline)) {
+      const size_t lead = matrix.fetch_across_pages ? kWindowBytes : 2 * kPageBytes;
+      const uintptr_t first = reinterpret_cast<uintptr_t>(strip) + offset + lead;
+      return WeightStream{first & ~(kTurnBytes - 1), first, (bytes + steps - 1) / steps,
+                          matrix.fetch_across_pages};
+    };
+    // A few passes are bound by memory, so they share the fetching evenly. They start just far
+    // enough in that the first does not overtake it, and end as far into the next strip.
+    if (passes <= kFewPasses) {
+      const size_t share = matrix.strip_bytes / passes;
+      return over((passes - 1 + pass) * share, share);
+    }
+    // Of many, the first fetches just ahead of itself, and the last fetches the next strip.
+    if (pass == 0) return over(0, matrix.strip_bytes);
+    return pass == passes - 1 ? over(matrix.strip_bytes, matrix.strip_bytes) : WeightStream{};
   }
 
   CULET_INLINE void Advance() {
