@@ -16,9 +16,9 @@ from bench import rows
 from bench.culet import Culet, add_culet_options
 from bench.markdown import figure
 from bench.peers import Peer, open_peers
-from bench.process import BenchError, existing_path, positive, run_main
+from bench.process import BenchError, existing_path, finish_writing, positive, run_main
 from bench.report import report
-from bench.results import BUSY, CULET, CUT_FILE, NO_SPLIT, UNPACKED, Results, Samples
+from bench.results import BUSY, CULET, CUT_FILE, CUT_UNPACKED, NO_SPLIT, UNPACKED, Results, Samples
 
 # Filling a cache costs far more than a sample at that depth.
 DEPTH_REPEAT = 3
@@ -39,6 +39,7 @@ class Schedule:
     def jobs(self, rounds: int, depth_rounds: int) -> Iterator[Job]:
         """The slowest come last, so that a run which is cut has the most rows."""
         yield self.culet.traffic  # Also makes the packed copy, which later processes map.
+        yield _finish_writing
         for _ in range(rounds):
             yield self.culet.limits
             yield from self._speeds()
@@ -58,24 +59,27 @@ class Schedule:
         if plan.busy:
             yield partial(speeds, BUSY, prompt=rows.DEPTH_PROMPT, decode=self.decode)
         for peer in self.peers:
-            yield from self._peer_speeds(peer)
+            yield from self._peer_speeds(peer, "")
+            if not peer.always_gains_by_repacking:
+                yield from self._peer_speeds(peer, UNPACKED)
         if self.cut_model and plan.prompts:
             # A peer that skips the shared layers by itself gains nothing from the cut.
             for peer in [p for p in self.peers if not p.skips_shared_layers] or self.peers:
-                yield partial(
-                    peer.speeds, self.cut_model, plan.prompts, 0, self.repeat, condition=CUT_FILE
-                )
+                on_cut = partial(peer.speeds, self.cut_model, plan.prompts, 0, self.repeat)
+                yield partial(on_cut, condition=CUT_FILE)
+                if not peer.always_gains_by_repacking:
+                    yield partial(on_cut, condition=CUT_UNPACKED)
 
-    def _peer_speeds(self, peer: Peer) -> Iterator[Job]:
+    def _peer_speeds(self, peer: Peer, condition: str) -> Iterator[Job]:
         """One process, but for the prompts that would raise the peak of the memory row."""
-        plan = self.plan
+        plan, speeds = self.plan, partial(peer.speeds, self.model, condition=condition)
         apart = [prompt for prompt in plan.prompts if plan.memory and prompt > rows.MEMORY_PROMPT]
         together = [prompt for prompt in plan.prompts if prompt not in apart]
         if together or plan.decode:
             decode = self.decode if plan.decode else 0
-            yield partial(peer.speeds, self.model, together, decode, self.repeat, plan.memory)
+            yield partial(speeds, together, decode, self.repeat, plan.memory)
         if apart:
-            yield partial(peer.speeds, self.model, apart, 0, self.repeat)
+            yield partial(speeds, apart, 0, self.repeat)
 
     def _batches(self) -> Iterator[Job]:
         for batch in self.plan.batches:
@@ -107,6 +111,11 @@ class Schedule:
                     yield partial(peer.at_depths, self.model, group, self.decode, repeat)
 
 
+def _finish_writing() -> Samples:
+    finish_writing()
+    return {}
+
+
 def _bring_into_page_cache(models: set[Path]) -> Samples:
     buffer = bytearray(8 << 20)
     for model in models:
@@ -117,7 +126,7 @@ def _bring_into_page_cache(models: set[Path]) -> Samples:
     return {}
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return found[1] if found else platform.machine()
@@ -127,7 +136,7 @@ def _describe(schedule: Schedule) -> dict[str, str]:
     culet = schedule.culet
     return {
         "Date": time.strftime("%Y-%m-%d"),
-        "Machine": f"{_processor()}, {culet.threads} threads",
+        "Machine": f"{processor()}, {culet.threads} threads",
         "Model": f"{schedule.model.name}; decode is {schedule.decode} tokens",
         CULET: ", ".join(
             filter(None, [culet.model.name, culet.info["isa"], " ".join(culet.flags)])

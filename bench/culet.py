@@ -42,12 +42,16 @@ class Culet:
         self.info: Json = json.loads(self._run(["info"]).output)
         self.threads: int = options.threads or self.info["threads"]
 
-    def limits(self) -> Samples:
-        program = self.binary.with_name("limits")
+    def program(self, name: str) -> Path:
+        """One of bench/CMakeLists.txt."""
+        program = self.binary.with_name(name)
         if not program.is_file():
-            remedy = f"cmake --build {program.parent} --target limits"
+            remedy = f"cmake --build {program.parent} --target {name}"
             raise BenchError(f"{program} does not exist; make it with: {remedy}")
-        limits = json.loads(run([program, self.threads], self.environment).output)
+        return program
+
+    def limits(self) -> Samples:
+        limits = json.loads(run([self.program("limits"), self.threads], self.environment).output)
         samples = {Key(MACHINE, "bandwidth"): [limits["read_gb_per_s"]]}
         if limits["int8_gmac_per_s"] is not None:
             samples[Key(MACHINE, "multiply rate")] = [limits["int8_gmac_per_s"]]

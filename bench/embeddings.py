@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.culet import Culet, add_culet_options
@@ -56,6 +57,48 @@ def least_cosine(ours: Vectors, theirs: Vectors) -> float:
     )
 
 
+@dataclass(frozen=True)
+class Timings:
+    tokens: int
+    seconds: dict[str, list[float]]  # By engine.
+    cosine: float  # The least between their vectors.
+
+    def speeds(self) -> dict[str, list[float]]:
+        return {
+            name: [self.tokens / each for each in times] for name, times in self.seconds.items()
+        }
+
+
+def measure(
+    culet: Culet, peer: Path, count: int, rounds: int, peer_flags: str = _LLAMA_FLAGS
+) -> Timings:
+    common = ["-m", culet.model, "-t", culet.threads]
+    flags = [*shlex.split(peer_flags), "--embd-output-format", "array"]
+    commands = {
+        CULET: [culet.binary, "embed", *common, "--lines", "--json", *culet.flags],
+        _LLAMA_CPP: [peer, *common, "-tb", culet.threads, *flags],
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in commands}
+    outputs = {}
+    with tempfile.TemporaryDirectory() as folder:
+        one, many = Path(folder, "one.txt"), Path(folder, "many.txt")
+        one.write_text("word")
+        many.write_text("\n".join(passages(count)), encoding="utf-8")
+        for command in commands.values():  # Brings the files into memory.
+            timed(command, one, culet.environment)
+        for _ in range(rounds):
+            for name, command in commands.items():
+                start, _ = timed(command, one, culet.environment)
+                whole, outputs[name] = timed(command, many, culet.environment)
+                seconds[name].append(whole - start)
+
+    ours = json.loads(outputs[CULET])
+    cosine = least_cosine(ours["embeddings"], json.loads(outputs[_LLAMA_CPP]))
+    if cosine < _LEAST_COSINE:
+        raise BenchError(f"the engines' vectors have a cosine of {cosine:.4f}, so they differ")
+    return Timings(ours["tokens"], seconds, cosine)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -67,39 +110,13 @@ def main() -> int:
     add_culet_options(parser)
     options = parser.parse_args()
     culet = Culet(options.model, options)
-    common = ["-m", options.model, "-t", culet.threads]
-    peer_flags = [*shlex.split(options.peer_flags), "--embd-output-format", "array"]
-    commands = {
-        CULET: [culet.binary, "embed", *common, "--lines", "--json", *culet.flags],
-        _LLAMA_CPP: [options.peer, *common, "-tb", culet.threads, *peer_flags],
-    }
-
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
-    outputs = {}
-    with tempfile.TemporaryDirectory() as folder:
-        one, many = Path(folder, "one.txt"), Path(folder, "many.txt")
-        one.write_text("word")
-        many.write_text("\n".join(passages(options.passages)), encoding="utf-8")
-        for command in commands.values():  # Brings the files into memory.
-            timed(command, one, culet.environment)
-        for _ in range(options.rounds):
-            for name, command in commands.items():
-                start, _ = timed(command, one, culet.environment)
-                whole, outputs[name] = timed(command, many, culet.environment)
-                seconds[name].append(whole - start)
-
-    ours = json.loads(outputs[CULET])
-    cosine = least_cosine(ours["embeddings"], json.loads(outputs[_LLAMA_CPP]))
-    rows = [
-        [name, figure(times), figure([ours["tokens"] / each for each in times])]
-        for name, times in seconds.items()
-    ]
-    ratio = statistics.median(seconds[_LLAMA_CPP]) / statistics.median(seconds[CULET])
-    print(f"{options.passages} passages, {ours['tokens']} tokens, {culet.threads} threads\n")
+    found = measure(culet, options.peer, options.passages, options.rounds, options.peer_flags)
+    speeds = found.speeds()
+    rows = [[name, figure(times), figure(speeds[name])] for name, times in found.seconds.items()]
+    ratio = statistics.median(speeds[CULET]) / statistics.median(speeds[_LLAMA_CPP])
+    print(f"{options.passages} passages, {found.tokens} tokens, {culet.threads} threads\n")
     print(table(["", "seconds", "tokens/s"], rows))
-    print(f"\nCulet is {number(ratio)} times as fast. The least cosine is {cosine:.4f}.")
-    if cosine < _LEAST_COSINE:
-        raise BenchError("the two give different vectors, so their times cannot be compared")
+    print(f"\nCulet is {number(ratio)} times as fast. The least cosine is {found.cosine:.4f}.")
     return 0
 
 

@@ -11,11 +11,12 @@ def number(value: float) -> str:
     return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
 
 
-def figure(values: Sequence[float]) -> str:
+def figure(values: Sequence[float], unit: str = "") -> str:
     """The median and the spread. One sample has no spread, and none makes an empty cell."""
-    if len(values) < 2:
-        return number(values[0]) if values else ""
-    return f"{number(statistics.median(values))} ±{spread(values):.0%}"
+    if not values:
+        return ""
+    middle = number(statistics.median(values)) + unit
+    return f"{middle} ±{spread(values):.0%}" if len(values) > 1 else middle
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

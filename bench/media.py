@@ -9,16 +9,17 @@ import io
 import random
 import shlex
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from bench.culet import Culet, add_culet_options
 from bench.markdown import figure, number, table
-from bench.process import BenchError, existing_path, positive, run_main
+from bench.process import BenchError, existing_path, finish_writing, positive, run_main
 from bench.results import CULET, MACHINE, Key
 from bench.servers import Server, serving
 
@@ -77,9 +78,8 @@ def _time(prompt: Prompt, servers: Mapping[str, Server]) -> dict[str, float]:
     return {name: seconds for name, (_, seconds) in answers.items()}
 
 
-def _row(prompt: Prompt, rounds: list[dict[str, float]]) -> list[str]:
-    ours = [times[CULET] for times in rounds]
-    theirs = [times[_LLAMA_CPP] for times in rounds if _LLAMA_CPP in times]
+def _row(prompt: Prompt, times: Mapping[str, list[float]]) -> list[str]:
+    ours, theirs = times[CULET], times.get(_LLAMA_CPP, [])
     ratio = number(statistics.median(ours) / statistics.median(theirs)) if theirs else ""
     return [prompt.name, f"{prompt.soft_tokens:,}", figure(ours), figure(theirs), ratio]
 
@@ -103,18 +103,35 @@ def _tower_table(culet: Culet) -> str:
     return table(["Vision, one picture", "Seconds", "GMAC/s", "Limit in int8", "Share"], rows)
 
 
-def _commands(culet: Culet, options: argparse.Namespace) -> dict[str, list[object]]:
-    model, threads = options.model, culet.threads
-    shared = ["-m", model, "-t", threads]
+def measure(
+    culet: Culet,
+    peer: Path | None,
+    prompts: Sequence[Prompt],
+    rounds: int,
+    peer_flags: str = _LLAMA_FLAGS,
+) -> dict[Prompt, dict[str, list[float]]]:
+    """Seconds to the first token, by engine."""
+    shared = ["-m", culet.model, "-t", culet.threads]
     commands = {CULET: [culet.binary, "serve", *shared, *culet.flags]}
-    if options.peer:
-        projector = model.with_name("mmproj-" + model.name)
+    if peer:
+        projector = culet.model.with_name("mmproj-" + culet.model.name)
         if not projector.is_file():
             raise BenchError(f"llama.cpp needs a GGUF model's projector at {projector}")
-        context = 2048 + 80 * options.frames
-        flags = ["--mmproj", projector, "-tb", threads, "-c", context, *options.peer_flags]
-        commands[_LLAMA_CPP] = [options.peer, *shared, *flags]
-    return commands
+        context = 2048 + 80 * max(prompt.pictures for prompt in prompts)
+        flags = ["--mmproj", projector, "-tb", culet.threads, "-c", context]
+        commands[_LLAMA_CPP] = [peer, *shared, *flags, *shlex.split(peer_flags)]
+    times: dict[Prompt, dict[str, list[float]]] = {prompt: {} for prompt in prompts}
+    with ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(serving(command, culet.environment))
+            for name, command in commands.items()
+        }
+        _time(Prompt("The warm-up", 1, 70), servers)
+        finish_writing()
+        for prompt in [*prompts] * rounds:
+            for name, seconds in _time(prompt, servers).items():
+                times[prompt].setdefault(name, []).append(seconds)
+    return times
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -123,7 +140,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("model", type=existing_path, help="a GGUF file needs mmproj-NAME.gguf beside it")
     add("--peer", type=existing_path, metavar="PATH", help="llama.cpp's llama-server")
     flags_help = f"default: {_LLAMA_FLAGS}"
-    add("--peer-flags", type=shlex.split, default=_LLAMA_FLAGS, metavar="FLAGS", help=flags_help)
+    add("--peer-flags", default=_LLAMA_FLAGS, metavar="FLAGS", help=flags_help)
     add("--image-tokens", type=int, choices=_WIDE_SCREEN_GRIDS, default=280)
     add("--frames", type=positive, default=20, metavar="N", help="default: 20")
     add("--rounds", type=positive, default=3, metavar="N", help="default: 3")
@@ -138,20 +155,9 @@ def main() -> int:
     print(_tower_table(culet), end="\n\n", flush=True)
     picture = Prompt("One picture", 1, options.image_tokens)
     clip = Prompt(f"{options.frames} frames", options.frames, 70)
-    rounds: dict[Prompt, list[dict[str, float]]] = {picture: [], clip: []}
-    with ExitStack() as stack:
-        servers = {
-            name: stack.enter_context(serving(command, culet.environment))
-            for name, command in _commands(culet, options).items()
-        }
-        _time(Prompt("The warm-up", 1, 70), servers)
-        try:
-            for _ in range(options.rounds):
-                for prompt, times in rounds.items():
-                    times.append(_time(prompt, servers))
-        finally:
-            header = ["First token, s", "Soft tokens", CULET, _LLAMA_CPP, "Ratio"]
-            print(table(header, [_row(prompt, times) for prompt, times in rounds.items() if times]))
+    times = measure(culet, options.peer, [picture, clip], options.rounds, options.peer_flags)
+    header = ["First token, s", "Soft tokens", CULET, _LLAMA_CPP, "Ratio"]
+    print(table(header, [_row(*item) for item in times.items()]))
     return 0
 
 

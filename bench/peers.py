@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bench.process import BenchError, Finished, run
-from bench.results import UNPACKED, Key, Samples
+from bench.results import CUT_UNPACKED, UNPACKED, Key, Samples
 from bench.rows import DEPTH_PROMPT, START_PROMPT
 
 Flags = dict[str, str]  # As llama-bench takes them: each has a value.
@@ -22,6 +22,7 @@ class Peer(ABC):
     family: str
     best_flags: Flags
     skips_shared_layers: bool
+    always_gains_by_repacking: bool
     _repack_flag: str
     _no_warm_up: list[str]
     _cold_samples: int  # The first samples of a prompt, which stand in for a warm-up.
@@ -35,6 +36,12 @@ class Peer(ABC):
     def describe(self) -> str:
         return shlex.join(_words(self.flags))
 
+    def tool(self, name: str) -> Path:
+        tool = self.binary.with_name(name)
+        if not tool.is_file():
+            raise BenchError(f"{tool} does not exist; build that target of {self.family}")
+        return tool
+
     def speeds(
         self,
         model: Path,
@@ -45,11 +52,12 @@ class Peer(ABC):
         condition: str = "",
     ) -> Samples:
         options = ["-p", _commas(prompts), "-n", decode, "-r", repeat + self._cold_samples]
-        finished = self._bench(model, options)
+        unpacked = {self._repack_flag: "0"} if condition in (UNPACKED, CUT_UNPACKED) else {}
+        finished = self._bench(model, options, unpacked)
         found = parse_bench(finished.output, self.name, condition)
         samples = {key: values[self._cold_samples :] for key, values in found.items()}
         if memory:
-            samples[Key(self.name, "memory")] = [finished.peak_mib]
+            samples[Key(self.name, "memory", condition=condition)] = [finished.peak_mib]
         return samples
 
     def batches(self, model: Path, batches: Sequence[int], decode: int, repeat: int) -> Samples:
@@ -86,12 +94,9 @@ class Peer(ABC):
 
     def _tool(self, name: str, model: Path, options: Sequence[object]) -> str:
         """Returns all that the tool printed: peers differ in where their results go."""
-        tool = self.binary.with_name(name)
-        if not tool.is_file():
-            raise BenchError(f"{tool} does not exist; build that target of {self.family}")
         words = [word for flag in self.flags.items() for word in self._tool_words(*flag)]
         threads = ["-t", self.threads, "-tb", self.threads]
-        finished = run([tool, "-m", model, *threads, *words, *options])
+        finished = run([self.tool(name), "-m", model, *threads, *words, *options])
         return finished.output + "\n" + finished.errors
 
 
@@ -99,6 +104,7 @@ class LlamaCpp(Peer):
     family = "llama.cpp"
     best_flags = {"-fa": "1"}
     skips_shared_layers = True
+    always_gains_by_repacking = True
     _repack_flag = "--repack"
     _no_warm_up = ["--no-warmup"]
     _cold_samples = 0
@@ -117,6 +123,7 @@ class IkLlamaCpp(Peer):
     family = "ik_llama.cpp"
     best_flags = {"-rtr": "1", "-fa": "1", "-ub": "512"}
     skips_shared_layers = False
+    always_gains_by_repacking = False  # K-quants may prefill much faster without.
     _repack_flag = "-rtr"
     _no_warm_up = ["-w", "0"]
     _cold_samples = 1  # Its own warm-up is one token, which leaves a prompt's buffers untouched.

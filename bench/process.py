@@ -21,6 +21,11 @@ class BenchError(Exception):
     """A failure whose message is for the user."""
 
 
+def finish_writing() -> None:
+    """Waits until new models and packed copies are on disk, so that writing is not timed."""
+    os.sync()
+
+
 @dataclass(frozen=True)
 class Finished:
     output: str

@@ -11,6 +11,7 @@ from bench.results import (
     BUSY,
     CULET,
     CUT_FILE,
+    CUT_UNPACKED,
     MACHINE,
     NO_SPLIT,
     UNPACKED,
@@ -45,7 +46,7 @@ def report(results: Results) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def _label(row: Key) -> str:
+def label(row: Key) -> str:
     names = {
         "prefill": f"prefill {row.size:,}",
         "decode": "decode" if row.size == 1 else f"decode, {row.size} sequences",
@@ -55,7 +56,7 @@ def _label(row: Key) -> str:
     return names[row.measure] + (f" at depth {row.depth:,}" if row.depth else "")
 
 
-def _rows(results: Results) -> list[Key]:
+def compared_rows(results: Results) -> list[Key]:
     """As Culet's keys."""
     rows = {
         replace(key, engine=CULET, condition="")
@@ -65,8 +66,23 @@ def _rows(results: Results) -> list[Key]:
     return sorted(rows, key=lambda row: (_COMPARED.index(row.measure), row.depth, row.size))
 
 
+def is_cost(row: Key) -> bool:
+    return row.measure in _COSTS
+
+
+def by_engine(results: Results, row: Key, cut: bool = False) -> dict[str, list[float]]:
+    """A peer counts with or without repacking, whichever is better."""
+
+    def of(engine: str, condition: str = "") -> list[float]:
+        return results.samples.get(replace(row, engine=engine, condition=condition), [])
+
+    conditions = (CUT_FILE, CUT_UNPACKED) if cut else ("", UNPACKED)
+    peers = {peer: _best(row, [of(peer, c) for c in conditions]) for peer in results.peers}
+    return {CULET: of(CULET)} | peers
+
+
 def _best(row: Key, candidates: list[list[float]]) -> list[float]:
-    choose = min if row.measure in _COSTS else max
+    choose = min if is_cost(row) else max
     return choose(filter(None, candidates), key=statistics.median, default=[])
 
 
@@ -78,25 +94,21 @@ def _ratio(numerators: list[float], denominators: list[float], form: str) -> str
 
 def _lead(row: Key, ours: list[float], peers: list[list[float]]) -> str:
     theirs = _best(row, peers)
-    better, worse = (theirs, ours) if row.measure in _COSTS else (ours, theirs)
+    better, worse = (theirs, ours) if is_cost(row) else (ours, theirs)
     return _ratio(better, worse, "{:.2f}×")
 
 
 def _against_peers(results: Results) -> str:
-    def of(row: Key, engine: str, condition: str = "") -> list[float]:
-        return results.samples.get(replace(row, engine=engine, condition=condition), [])
-
     lines = []
-    for row in _rows(results):
-        ours = of(row, CULET)
-        whole = [_best(row, [of(row, peer), of(row, peer, UNPACKED)]) for peer in results.peers]
-        cut = [of(row, peer, CUT_FILE) for peer in results.peers]
+    for row in compared_rows(results):
+        ours, *whole = by_engine(results, row).values()
+        _, *cut = by_engine(results, row, cut=True).values()
         lines.append(
             [
-                *[_label(row), figure(ours)],
+                *[label(row), figure(ours)],
                 *[*map(figure, whole), _lead(row, ours, whole)],
                 *[*map(figure, cut), _lead(row, ours, cut)],
-                _share_of_limit(results, row),
+                share_of_limit(results, row),
             ]
         )
     cut_names = [f"{peer}, cut file" for peer in results.peers]
@@ -112,34 +124,36 @@ def _against_peers(results: Results) -> str:
     return table(header, lines)
 
 
-def _share_of_limit(results: Results, row: Key) -> str:
+def share_of_limit(results: Results, row: Key) -> str:
     """Only at depth 0: the counts leave out attention."""
     if row.measure == "prefill":
         cost, limit = Key(CULET, "prefill work", row.size), Key(MACHINE, "multiply rate")
+        unit = "GMAC/s"
     elif row.measure == "decode" and row.size == 1:
         cost, limit = Key(CULET, "decode traffic"), Key(MACHINE, "bandwidth")
+        unit = "GB/s"
     else:
         return ""
     speed, each, most = map(results.median, (row, cost, limit))
     if row.depth or not (speed and each and most):
         return ""
-    return f"{speed * each / most:.0%} of {limit.measure}"
+    return f"{speed * each / most:.0%} of {number(most)} {unit}"
 
 
 def _against_itself(results: Results) -> str:
     lines = []
-    for row in _rows(results):
+    for row in compared_rows(results):
         pairs = [
-            (f"{_label(row)}, {change}", row, replace(row, condition=condition))
+            (f"{label(row)}, {change}", row, replace(row, condition=condition))
             for condition, change in _CHANGES.items()
         ]
         if row.depth:
-            pairs.insert(0, (f"{_label(row)}, against depth 0", replace(row, depth=0), row))
-        for label, *keys in pairs:
+            pairs.insert(0, (f"{label(row)}, against depth 0", replace(row, depth=0), row))
+        for name, *keys in pairs:
             before, after = (results.samples.get(key, []) for key in keys)
             if before and after:
                 ratio = _ratio(after, before, "{:.0%}")
-                lines.append([label, figure(before), figure(after), ratio])
+                lines.append([name, figure(before), figure(after), ratio])
     return table(["Culet against itself", "Baseline", "Changed", "Of the baseline"], lines)
 
 

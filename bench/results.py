@@ -15,6 +15,7 @@ MACHINE = "machine"
 
 # Conditions. An engine at its best flags has none.
 CUT_FILE = "cut file"
+CUT_UNPACKED = "cut file, unpacked"
 UNPACKED = "unpacked"  # A peer without repacking; Culet without its packed copy.
 BUSY = "busy"
 NO_SPLIT = "no split"

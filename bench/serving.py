@@ -10,7 +10,6 @@ import shlex
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -19,7 +18,7 @@ from pathlib import Path
 
 from bench.culet import Culet, Json, add_culet_options
 from bench.markdown import figure, table
-from bench.process import BenchError, existing_path, positive, run_main
+from bench.process import BenchError, existing_path, finish_writing, positive, run_main
 from bench.results import CULET
 from bench.servers import serving
 
@@ -30,6 +29,7 @@ _STREAM_TOKENS = 4096  # More than a stream writes during a prefill.
 _PADDING = 256
 
 Figures = dict[str, float]
+Samples = dict[str, dict[str, list[float]]]  # By what was measured, and by engine.
 
 
 class Client:
@@ -87,10 +87,11 @@ class Client:
 
 
 @contextmanager
-def _serving(command: Sequence[object], vocabulary: int) -> Iterator[Client]:
-    with serving(command) as server:
-        client = Client(server.port, vocabulary)
+def _serving(command: Sequence[object], culet: Culet) -> Iterator[Client]:
+    with serving(command, culet.environment) as server:
+        client = Client(server.port, culet.info["vocab_size"])
         client.seconds(client.ids(32), 4)  # A warm-up.
+        finish_writing()
         yield client
 
 
@@ -108,9 +109,9 @@ def next_turn(client: Client, length: int) -> Figures:
     cold = client.seconds(history, 1)
     warm = client.seconds(history + client.ids(_NEW_TOKENS), 1)
     return {
-        f"First token of {length:,} tokens, cold, s": cold,
-        f"First token of the next turn, {_NEW_TOKENS} more, s": warm,
-        "The same, % of cold": 100 * warm / cold,
+        f"first token of {length:,} tokens, cold, s": cold,
+        f"first token of the next turn, {_NEW_TOKENS} more, s": warm,
+        "the same, % of cold": 100 * warm / cold,
     }
 
 
@@ -128,8 +129,8 @@ def longest_stall(client: Client, what: str, request: Callable[[], float]) -> Fi
             raise BenchError("the stream ended before the prefill did")
     stall = max(later - earlier for earlier, later in itertools.pairwise(times))
     return {
-        f"Longest stall of a stream beside {what}, s": stall,
-        f"First token of {what} beside that stream, s": prefill.result(),
+        f"longest stall of a stream beside {what}, s": stall,
+        f"first token of {what} beside that stream, s": prefill.result(),
     }
 
 
@@ -149,7 +150,7 @@ def _measure(engine: str, row: str, culet: Culet, options: argparse.Namespace) -
         "stall": (2, max(options.stall_prompt, _STREAM_TOKENS)),
     }[row]
     command = _command(engine, culet, options.peer, slots, length)
-    with _serving(command, culet.info["vocab_size"]) as client:
+    with _serving(command, culet) as client:
         if row == "clients":
             return many_clients(client, options.clients, options.prompt, options.output)
         if row == "turn":
@@ -161,7 +162,7 @@ def _measure(engine: str, row: str, culet: Culet, options: argparse.Namespace) -
         return figures
 
 
-def _parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.serving", description=__doc__)
     add = parser.add_argument
     add("model", type=existing_path, help="a GGUF file")
@@ -176,26 +177,29 @@ def _parse_arguments() -> argparse.Namespace:
     add("--image", type=existing_path, metavar="FILE", help="Culet's stall beside it too")
     add("--json", type=Path, metavar="FILE", help="all samples, saved after every server")
     add_culet_options(parser)
-    options = parser.parse_args()
-    if options.isa:
-        parser.error("set CULET_ISA instead of --isa")
-    return options
+    return parser.parse_args(words)
+
+
+def measure(culet: Culet, options: argparse.Namespace, samples: Samples) -> None:
+    """Adds to `samples` as it goes."""
+    engines = [CULET, _PEER] if options.peer else [CULET]
+    for row, _, engine in itertools.product(options.rows, range(options.rounds), engines):
+        for name, value in _measure(engine, row, culet, options).items():
+            samples.setdefault(name, {e: [] for e in engines})[engine].append(value)
+            print(f"{engine}: {name} = {figure([value])}", file=sys.stderr)
+        if options.json:
+            options.json.write_text(json.dumps(samples) + "\n")
 
 
 def main() -> int:
-    options = _parse_arguments()
+    options = parse_arguments()
     culet = Culet(options.model, options)
-    engines = [CULET, _PEER] if options.peer else [CULET]
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    samples: Samples = {}
     try:
-        for row, _, engine in itertools.product(options.rows, range(options.rounds), engines):
-            for name, value in _measure(engine, row, culet, options).items():
-                samples[name][engine].append(value)
-                print(f"{engine}: {name} = {figure([value])}", file=sys.stderr)
-            if options.json:
-                options.json.write_text(json.dumps(samples) + "\n")
+        measure(culet, options, samples)
     finally:
-        rows = [[name, *(figure(found[e]) for e in engines)] for name, found in samples.items()]
+        engines = [CULET, _PEER]
+        rows = [[name, *(figure(by.get(e, [])) for e in engines)] for name, by in samples.items()]
         print(f"{options.model.name}, {culet.info['isa']}, {culet.threads} threads\n")
         print(table(["", *engines], rows))
     return 0

@@ -36,6 +36,20 @@ struct Settings {
   int tokens = 128;             // Of each reply.
   std::filesystem::path cache;  // With one, engines share a packed copy of the weights.
 
+  bool json = false;
+
+  // `detail` is only for people.
+  void Report(std::string_view label, double value, std::string_view unit,
+              std::string_view detail) const {
+    if (json) {
+      fmt::print(R"({{"label":"{}","value":{},"unit":"{}"}})"
+                 "\n",
+                 label, value, unit);
+    } else {
+      fmt::print("  {}: {:.2f}{} ({})\n", label, value, unit, detail);
+    }
+  }
+
   EngineOptions Options() const { return {.threads = threads, .cache_folder = cache}; }
 };
 
@@ -103,7 +117,7 @@ struct Contestant {
 };
 
 // The first contestant does not speculate, and stays far enough ahead for a script to read from it.
-void Race(std::deque<Contestant>& contestants, const Request& request, const std::string& title) {
+void Race(std::deque<Contestant>& contestants, const Request& request, const Settings& settings) {
   for (Contestant& contestant : contestants) contestant.Start(request);
   const Contestant& plain = contestants.front();
   const auto progress = [&plain](const Contestant& c) {
@@ -121,10 +135,12 @@ void Race(std::deque<Contestant>& contestants, const Request& request, const std
     const Reply& reply = *contestant.reply;
     if (reply.finish_reason == FinishReason::kError) Fail("{}", reply.error);
     if (reply.tokens != plain.reply->tokens) Fail("{} changed the output", contestant.name);
-    fmt::print("| {}, {} | {:.2f}x: {:.1f} tokens/s; {} of {} drafts accepted |\n", title,
-               contestant.name, plain.seconds / contestant.seconds,
-               static_cast<double>(reply.tokens.size() - 1) / contestant.seconds,
-               reply.accepted_tokens, reply.drafted_tokens);
+    if (&contestant == &plain) continue;
+    settings.Report(contestant.name + ", against plain decode", plain.seconds / contestant.seconds,
+                    "x",
+                    fmt::format("{:.1f} tokens/s; {} of {} drafts accepted",
+                                static_cast<double>(reply.tokens.size() - 1) / contestant.seconds,
+                                reply.accepted_tokens, reply.drafted_tokens));
   }
 }
 
@@ -132,7 +148,7 @@ void Race(std::deque<Contestant>& contestants, const Request& request, const std
 void MeasureRows(const SyntheticPair& pair, const Settings& settings) {
   constexpr int kDrafts = 3;
   constexpr int kStepsInTurn = 2;
-  const std::string& variant = pair.variant;
+
   EngineOptions options = settings.Options();
   options.retention = Retention::kEverything;
   options.draft = {.drafter = pair.drafter, .adaptive = false};
@@ -159,7 +175,7 @@ void MeasureRows(const SyntheticPair& pair, const Settings& settings) {
     while (engine.Step()) {
     }
   };
-  std::vector<double> plain_seconds;
+  std::vector<double> plain_milliseconds;
   std::vector<double> row_ratios;
   std::vector<double> pass_shares;
   for (int round = 0; round < std::max(settings.tokens / 16, 1); ++round) {
@@ -168,16 +184,19 @@ void MeasureRows(const SyntheticPair& pair, const Settings& settings) {
     std::vector<double> passes;
     take_turn(0, plain, passes);
     take_turn(kDrafts, wide, passes);
-    plain_seconds.push_back(Median(plain));
+    plain_milliseconds.push_back(1e3 * Median(plain));
     row_ratios.push_back(Median(wide) / Median(plain));
     pass_shares.push_back(100 * Median(passes) / Median(plain));
   }
-  fmt::print("| {}, a step of one row ({}, {} threads) | {:.1f} ms |\n", variant,
-             engine.footprint().isa, engine.footprint().threads, 1e3 * Median(plain_seconds));
-  fmt::print("| {}, four rows against one | {:.2f}x ({:.2f} to {:.2f}) |\n", variant,
-             Median(row_ratios), std::ranges::min(row_ratios), std::ranges::max(row_ratios));
-  fmt::print("| {}, a draft step, of a one-row step | {:.1f}% ({:.1f} to {:.1f}) |\n", variant,
-             Median(pass_shares), std::ranges::min(pass_shares), std::ranges::max(pass_shares));
+  const auto report = [&](std::string_view label, const std::vector<double>& values,
+                          std::string_view unit) {
+    settings.Report(
+        label, Median(values), unit,
+        fmt::format("{:.2f} to {:.2f}", std::ranges::min(values), std::ranges::max(values)));
+  };
+  report("a step of one row", plain_milliseconds, "ms");
+  report("the cost of a step of four rows, against one", row_ratios, "x");
+  report("the cost of a guess, against a step of one row", pass_shares, "%");
 }
 
 // Exactly that share of a reply's tokens, at random places.
@@ -201,10 +220,10 @@ void MeasureSimulated(const SyntheticPair& pair, const Settings& settings) {
       const int index = position - kPromptTokens;
       return right.at(index) != 0 ? truth.at(index) : truth.at(index) ^ 1;
     };
-    contestants.push_back({fmt::format("{}% acceptance (simulated)", percent),
+    contestants.push_back({fmt::format("{}% accepted (scripted)", percent),
                            std::make_unique<Engine>(pair.model, nullptr, options)});
   }
-  Race(contestants, Greedy(settings.tokens), pair.variant);
+  Race(contestants, Greedy(settings.tokens), settings);
 }
 
 void MeasureLookup(const std::string& path, const Settings& settings) {
@@ -220,20 +239,21 @@ void MeasureLookup(const std::string& path, const Settings& settings) {
                        .max_tokens = 2 * settings.tokens,
                        .ignore_eos = true,
                        .raw = true};
+    const char* task = repeats ? "copying a passage" : "writing on from it";
     std::deque<Contestant> contestants;
     for (const bool lookup : {false, true}) {
       EngineOptions options = settings.Options();
       options.draft.lookup = lookup;
       contestants.push_back(
-          {lookup ? "lookup" : "plain", std::make_unique<Engine>(model, tokenizer, options)});
+          {lookup ? task : "plain", std::make_unique<Engine>(model, tokenizer, options)});
     }
-    Race(contestants, request, repeats ? "copying a passage" : "writing on from it");
+    Race(contestants, request, settings);
   }
 }
 
 void Run(const std::vector<std::string>& words) {
   constexpr std::string_view kUsage =
-      "usage: speculation [--threads N] [--tokens N] [--cache FOLDER] [rows:VARIANT | "
+      "usage: speculation [--json] [--threads N] [--tokens N] [--cache FOLDER] [rows:VARIANT | "
       "simulated:VARIANT | lookup:MODEL]...";
   if (words.empty()) FailWrongCall("{}", kUsage);
   Settings settings;
@@ -241,12 +261,14 @@ void Run(const std::vector<std::string>& words) {
   const auto pair_of = [&latest](const std::string& variant) -> const SyntheticPair& {
     return latest && latest->variant == variant ? *latest : latest.emplace(variant);
   };
-  fmt::print("| | |\n|---|---|\n");
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string& word = words[i];
     const std::string subject = word.substr(word.find(':') + 1);
     const bool has_value = i + 1 < words.size();
-    if (word == "--threads" && has_value) {
+    if (!settings.json && word.find(':') != std::string::npos) fmt::print("{}\n", word);
+    if (word == "--json") {
+      settings.json = true;
+    } else if (word == "--threads" && has_value) {
       settings.threads = std::stoi(words[++i]);
     } else if (word == "--tokens" && has_value) {
       settings.tokens = std::stoi(words[++i]);

@@ -130,8 +130,15 @@ def doubts(folder: Path, device: Json, models: list[Figures]) -> Iterator[str]:
         yield "llama-bench found no GPU."
 
 
-def report(folder: Path) -> Iterator[str]:
-    """Paragraphs of Markdown."""
+@dataclass(frozen=True)
+class GpuResults:
+    heading: str
+    models: list[Figures]
+    copy_rate: float | None
+    doubts: list[str]
+
+
+def open_results(folder: Path) -> GpuResults:
     description = read(folder / "device.json")
     if description is None:
         raise BenchError(f"{folder} does not say which device was measured")
@@ -143,8 +150,15 @@ def report(folder: Path) -> Iterator[str]:
     copy_rate = (read(folder / "bandwidth.json") or {}).get("copy_gb_per_s")
 
     copies = f"; copies move {number(copy_rate)} GB/s" if copy_rate else ""
-    yield f"{device['name']}: {device['description']}; {device['library']}{copies}"
-    reasons = list(doubts(folder, device, models))
+    heading = f"{device['name']}: {device['description']}; {device['library']}{copies}"
+    return GpuResults(heading, models, copy_rate, list(doubts(folder, device, models)))
+
+
+def report(folder: Path) -> Iterator[str]:
+    """Paragraphs of Markdown."""
+    results = open_results(folder)
+    models, reasons = results.models, results.doubts
+    yield results.heading
     if reasons:
         yield " ".join([*reasons, "No target is judged."])
     for model in models:
@@ -152,7 +166,7 @@ def report(folder: Path) -> Iterator[str]:
             yield kernel_table(f"{model.name}, {part}", model.profile("kernels", part))
     for model in models:
         judges = not reasons and model.name in _DECODE_TARGETS
-        lines = [row.cells(judges) for row in rows(model, copy_rate)]
+        lines = [row.cells(judges) for row in rows(model, results.copy_rate)]
         yield table([model.name, "Culet", "llama.cpp", "Result", "Target", "Verdict"], lines)
     if reasons and models:  # Again, for those who read only the end.
         yield " ".join(reasons)

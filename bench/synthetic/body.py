@@ -31,11 +31,14 @@ class Body:
     path: Path  # Holds the header.
     pieces: list[Piece]
 
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
     def write(self) -> None:
-        needed = sum(piece.size for piece in self.pieces)
         free = shutil.disk_usage(self.path).free
-        if needed > free:
-            sizes = f"{needed / 2**30:.1f} GiB, but its disk has {free / 2**30:.1f} GiB free"
+        if self.size > free:
+            sizes = f"{self.size / 2**30:.1f} GiB, but its disk has {free / 2**30:.1f} GiB free"
             raise BenchError(f"{self.path} needs {sizes}")
         with self.path.open("ab") as file:
             for piece in self.pieces:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gguf
@@ -60,13 +60,21 @@ def start_projector(variant: Variant, path: Path) -> Body:
     return _write_header(writer, path, _encoder_tensors(variant.geometry))
 
 
+def _first_linear(match: re.Match[str]) -> str:
+    return "gate_proj" if match[1] == "up" else "q_proj"
+
+
 def _encoder_tensors(g: Geometry) -> Iterator[_Stored]:
     for tensor in encoder_tensors(g):
         name = projector_name(tensor.name)
         if isinstance(tensor, Matrix) and "patch_embedder" not in tensor.name:
             yield name, tensor.shape, "F16", matrix_piece(tensor, "F16")
             continue
-        values = gain_values(tensor) if isinstance(tensor, Gain) else tensor.draw(SEED)
+        # The linears of one input clip it alike, as in EmbeddingGemma 2's published audio tower.
+        drawn = replace(
+            tensor, name=re.sub(r"\b([kv]|up)_proj(?=\.input_m)", _first_linear, tensor.name)
+        )
+        values = gain_values(drawn) if isinstance(drawn, Gain) else drawn.draw(SEED)
         values = to_gguf_layout(tensor.name, values)
         if name == "v.patch_embd.weight":
             yield name, values.shape, "F16", exact(values.astype(np.float16).tobytes())

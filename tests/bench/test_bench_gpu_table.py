@@ -5,6 +5,8 @@ import json
 import pytest
 
 from bench.gpu.table import report
+from bench.process import BenchError
+from bench.suite.page import gpu_table
 
 
 def entry(operation, calls, seconds, weight_bytes=0):
@@ -99,6 +101,18 @@ def test_steps_without_their_drafts_are_not_steps_of_four_rows(tmp_path):
 def test_figures_that_are_not_comparable_get_no_verdict(tmp_path, changes):
     text = table(tmp_path, changes)
     assert "No target is judged" in text and "Verdict" not in text
+    with pytest.raises(BenchError, match="cannot be published"):
+        gpu_table(tmp_path)
+
+
+def test_the_published_table_has_what_was_measured_and_no_targets(tmp_path):
+    table(tmp_path, {"speed/12B/no-overlap": None})
+    lines = gpu_table(tmp_path).splitlines()
+    assert lines[4:6] == [
+        "| **12B at Q4_0** |  |  |  |",
+        "| decode, tokens/s | 100 | 80.0 | 1.25x |",
+    ]
+    assert lines[-1] == "| the host's share of a step |  |  | 5.0% |"
 
 
 @pytest.mark.parametrize("mark", ["small", "wrong.txt"])

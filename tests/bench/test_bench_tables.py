@@ -2,19 +2,28 @@
 
 import argparse
 import sys
-import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
 
 import pytest
 
-from bench import plot, requests
+from bench import requests
 from bench.compare import run_jobs
 from bench.culet import prefill_samples
 from bench.markdown import figure
 from bench.peers import open_peers, parse_batched_bench, parse_bench, parse_sweep_bench
 from bench.process import BenchError, run
 from bench.report import report
-from bench.results import BUSY, CULET, CUT_FILE, MACHINE, UNPACKED, Key, Results, load_results
+from bench.results import (
+    BUSY,
+    CULET,
+    CUT_FILE,
+    CUT_UNPACKED,
+    MACHINE,
+    UNPACKED,
+    Key,
+    Results,
+    load_results,
+)
 from bench.rows import make_plan, parse_row
 
 
@@ -117,7 +126,8 @@ def results():
         Key(CULET, "prefill", 512): [900, 1000, 1100],
         Key("a", "prefill", 512): [250],
         Key("b", "prefill", 512): [125],
-        Key("b", "prefill", 512, condition=CUT_FILE): [500],
+        Key("b", "prefill", 512, condition=CUT_FILE): [300],
+        Key("b", "prefill", 512, condition=CUT_UNPACKED): [500],
         Key(CULET, "prefill", 512, 2048): [800],
         Key(CULET, "decode", 1): [30],
         Key("a", "decode", 1): [20],
@@ -134,9 +144,9 @@ def results():
 
 def test_the_lead_is_over_the_best_peer_of_each_row(results):
     text = report(results)
-    prefill = ["1,000 ±10%", "250", "125", "4.00×", "500", "2.00×", "60% of multiply rate"]
+    prefill = ["1,000 ±10%", "250", "125", "4.00×", "500", "2.00×", "60% of 1,000 GMAC/s"]
     assert cells(text, "prefill 512") == prefill
-    assert cells(text, "decode") == ["30.0", "20.0", "25.0", "1.20×", "", "", "90% of bandwidth"]
+    assert cells(text, "decode") == ["30.0", "20.0", "25.0", "1.20×", "", "", "90% of 50.0 GB/s"]
     assert cells(text, "start to first token, ms")[:4] == ["200", "900", "700", "3.50×"]
     assert cells(text, "decode at depth 2,048") == ["27.0", "", "", "", "", "", ""]
 
@@ -165,21 +175,6 @@ def test_a_run_outlives_a_failure_and_is_saved_until_it_is_cut(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run_jobs(iter(jobs), Results(), tmp_path / "r.json")
     assert load_results(tmp_path / "r.json") == Results({}, {key: [30, 31]}, ["no memory"])
-
-
-def test_the_plot_puts_each_point_on_its_axes(results):
-    root = ElementTree.fromstring(plot.draw(results))
-    decode = root.findall("{*}g")[1]
-    grid = [float(path.get("d").split()[1].split("H")[0]) for path in decode.findall("{*}path")]
-    points = [point.split(",") for point in decode.find("{*}polyline").get("points").split()]
-    assert plot.ticks(30) == [0, 10, 20, 30]
-    heights = [30 * (grid[0] - float(y)) / (grid[0] - grid[-1]) for _, y in points]
-    assert heights == pytest.approx([30, 27])
-
-
-def test_a_plot_needs_depths():
-    with pytest.raises(BenchError, match="no depths"):
-        plot.draw(Results(samples={Key(CULET, "prefill", 512): [1000]}))
 
 
 GOOD = requests.Run([5, 6, 7], 0.5, 0.1, 0.9, dispatches=84, fallbacks=0)

@@ -1,0 +1,1 @@
+"""Every benchmark of docs/performance.md, from one command."""
