@@ -39,6 +39,7 @@ struct WeightStream {
     return pass == passes - 1 ? over(matrix.strip_bytes, matrix.strip_bytes) : WeightStream{};
   }
 
+  // NOLINTBEGIN(performance-no-int-to-ptr): the addresses run past the weights' end.
   CULET_INLINE void Advance() {
     _Pragma("GCC unroll 1") for (due += pace; next < due; next += kTurnBytes) {
       if (across_pages) {
@@ -56,6 +57,7 @@ struct WeightStream {
       }
     }
   }
+  // NOLINTEND(performance-no-int-to-ptr)
 };
 
 }  // namespace culet::cpu
