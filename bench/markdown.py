@@ -19,6 +19,10 @@ def figure(values: Sequence[float], unit: str = "") -> str:
     return f"{middle} ±{spread(values):.0%}" if len(values) > 1 else middle
 
 
+def times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.2f}×"
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     """Leaves out the columns that are empty. All but the first are aligned to the right."""
     kept = [column for column in range(len(header)) if any(row[column] for row in rows)]

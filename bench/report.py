@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bench.markdown import figure, number, table
+from bench.markdown import figure, number, table, times
 from bench.process import existing_path, run_main
 from bench.results import (
     BUSY,
@@ -17,6 +17,7 @@ from bench.results import (
     UNPACKED,
     Key,
     Results,
+    lead,
     load_results,
 )
 from bench.rows import MEMORY_PROMPT
@@ -92,12 +93,6 @@ def _ratio(numerators: list[float], denominators: list[float], form: str) -> str
     return form.format(statistics.median(numerators) / statistics.median(denominators))
 
 
-def _lead(row: Key, ours: list[float], peers: list[list[float]]) -> str:
-    theirs = _best(row, peers)
-    better, worse = (theirs, ours) if is_cost(row) else (ours, theirs)
-    return _ratio(better, worse, "{:.2f}×")
-
-
 def _against_peers(results: Results) -> str:
     lines = []
     for row in compared_rows(results):
@@ -106,8 +101,8 @@ def _against_peers(results: Results) -> str:
         lines.append(
             [
                 *[label(row), figure(ours)],
-                *[*map(figure, whole), _lead(row, ours, whole)],
-                *[*map(figure, cut), _lead(row, ours, cut)],
+                *[*map(figure, whole), times(lead(ours, whole, is_cost(row)))],
+                *[*map(figure, cut), times(lead(ours, cut, is_cost(row)))],
                 share_of_limit(results, row),
             ]
         )

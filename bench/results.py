@@ -53,6 +53,22 @@ def spread(values: Sequence[float]) -> float:
     return (max(values) - min(values)) / 2 / middle if middle else 0
 
 
+def lead(ours: Sequence[float], peers: Iterable[Sequence[float]], is_cost: bool) -> float | None:
+    """Culet's median over the best peer's. Below 1, Culet trails. For a cost, less is better."""
+    theirs = [statistics.median(values) for values in peers if values]
+    if not ours or not theirs:
+        return None
+    middle = statistics.median(ours)
+    return min(theirs) / middle if is_cost else middle / max(theirs)
+
+
+def save_json(path: Path, content: object) -> None:
+    """Replaces the file in one step, so that it is whole wherever the run is cut."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+    partial.replace(path)
+
+
 @dataclass
 class Results:
     setup: dict[str, str] = field(default_factory=dict)
@@ -72,12 +88,8 @@ class Results:
         return [engine for engine in engines if engine not in (CULET, MACHINE)]
 
     def save(self, path: Path) -> None:
-        """Replaces the file in one step, so that it is whole wherever the run is cut."""
         samples = [asdict(key) | {"values": values} for key, values in self.samples.items()]
-        content = {"setup": self.setup, "samples": samples, "failures": self.failures}
-        partial = path.with_name(path.name + ".partial")
-        partial.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
-        partial.replace(path)
+        save_json(path, {"setup": self.setup, "samples": samples, "failures": self.failures})
 
 
 def load_results(path: Path) -> Results:

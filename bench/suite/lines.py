@@ -1,12 +1,11 @@
 """The lines of the published table, and the JSON file that keeps their samples."""
 
 import json
-import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench.process import BenchError
-from bench.results import CULET
+from bench.results import CULET, lead, save_json
 
 _FORMAT = 1
 
@@ -25,12 +24,8 @@ class Line:
 
     @property
     def lead(self) -> float | None:
-        """Over the best peer. Below 1, Culet trails."""
-        medians = {name: statistics.median(found) for name, found in self.samples.items() if found}
-        ours = medians.pop(CULET, None)
-        if not ours or not medians:
-            return None
-        return min(medians.values()) / ours if self.is_cost else ours / max(medians.values())
+        peers = (found for engine, found in self.samples.items() if engine != CULET)
+        return lead(self.samples.get(CULET, []), peers, self.is_cost)
 
 
 @dataclass
@@ -47,10 +42,7 @@ class Measurements:
     sections: dict[str, Section] = field(default_factory=dict)  # By name.
 
     def save(self, path: Path) -> None:
-        """Replaces the file in one step, so that it is whole wherever the run is cut."""
-        partial = path.with_name(path.name + ".partial")
-        partial.write_text(json.dumps({"format": _FORMAT} | asdict(self)) + "\n", encoding="utf-8")
-        partial.replace(path)
+        save_json(path, {"format": _FORMAT} | asdict(self))
 
 
 def load_measurements(path: Path) -> Measurements:

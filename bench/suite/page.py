@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from bench.gpu.table import open_results, rows
-from bench.markdown import figure, table
+from bench.markdown import figure, table, times
 from bench.process import BenchError
 from bench.results import CULET
 from bench.suite.lines import Line, Measurements
@@ -12,8 +12,7 @@ from bench.suite.lines import Line, Measurements
 
 def _cells(line: Line, engines: list[str]) -> list[str]:
     figures = [figure(line.samples.get(engine, []), line.unit) for engine in engines]
-    lead = "" if line.lead is None else f"{line.lead:.2f}×"
-    return [line.label, *figures, lead, line.limit]
+    return [line.label, *figures, times(line.lead), line.limit]
 
 
 def cpu_table(measurements: Measurements) -> str:

@@ -53,8 +53,12 @@ class Bench:
 def compared_lines(results: Results) -> Iterator[Line]:
     for row in report.compared_rows(results):
         samples = report.by_engine(results, row)
-        line = Line(report.label(row), samples, report.is_cost(row))
-        yield replace(line, limit=report.share_of_limit(results, row))
+        yield Line(
+            report.label(row),
+            samples,
+            report.is_cost(row),
+            limit=report.share_of_limit(results, row),
+        )
         cut = {
             name: found for name, found in report.by_engine(results, row, cut=True).items() if found
         }
