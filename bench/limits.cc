@@ -112,7 +112,9 @@ constexpr int kAccumulators = 12;
 
 CULET_MULTIPLY_LOOP(MultiplyAvx512, "zmm", "vpdpbusd %%zmm14, %%zmm15, %%zmm\\i")
 CULET_MULTIPLY_LOOP(MultiplyAvxVnni, "ymm", "%{vex%} vpdpbusd %%ymm14, %%ymm15, %%ymm\\i")
-// Sums are kept in 16 bits, which is the fastest that AVX2 can do.
+// Sums are kept in 16 bits, which is the fastest that these two can do.
+CULET_MULTIPLY_LOOP(MultiplyAvx512Bw, "zmm",
+                    "vpmaddubsw %%zmm14, %%zmm15, %%zmm12\n vpaddw %%zmm12, %%zmm\\i, %%zmm\\i")
 CULET_MULTIPLY_LOOP(MultiplyAvx2, "ymm",
                     "vpmaddubsw %%ymm14, %%ymm15, %%ymm12\n vpaddw %%ymm12, %%ymm\\i, %%ymm\\i")
 #endif
@@ -120,6 +122,7 @@ CULET_MULTIPLY_LOOP(MultiplyAvx2, "ymm",
 std::optional<MultiplyLoop> MultiplyLoopFor([[maybe_unused]] std::string_view isa) {
 #if defined(__x86_64__)
   if (isa == "avx512") return MultiplyLoop{64, MultiplyAvx512};
+  if (isa == "avx512bw") return MultiplyLoop{64, MultiplyAvx512Bw};
   if (isa == "avxvnni") return MultiplyLoop{32, MultiplyAvxVnni};
   if (isa == "avx2") return MultiplyLoop{32, MultiplyAvx2};
 #endif

@@ -10,7 +10,7 @@ import pytest
 from tools.fixtures import FIXTURES
 from tools.reference.record import Expected, Top
 
-ISAS = ("portable", "avx2", "avx512")
+ISAS = ("portable", "avx2", "avx512bw", "avx512")
 PRECISIONS = ("exact", "fast")
 
 

@@ -15,11 +15,12 @@ from tools.fixtures import FIXTURES
 
 
 def on_every_isa():
-    """A published window takes over ten seconds on the portable kernels."""
+    """A published window takes over ten seconds on the portable kernels. avx512bw is spared
+    it too, since it does avx2's arithmetic on avx512's vectors."""
     for entry in fixtures():
         (name,) = entry.values
         for isa in ISAS:
-            is_slow = isa == "portable" and FIXTURES[name].geometry.window >= 512
+            is_slow = isa in ("portable", "avx512bw") and FIXTURES[name].geometry.window >= 512
             slow = [pytest.mark.slow] if is_slow else []
             heavy = [pytest.mark.heavy] if isa != "avx2" else []
             yield pytest.param(name, isa, marks=[*entry.marks, *slow, *heavy])

@@ -41,8 +41,9 @@ std::vector<const KernelTable*> SupportedKernels([[maybe_unused]] CoreMaker make
   tables.push_back(&Avx2Kernels(maker));
   if (avx_vnni) tables.push_back(&AvxVnniKernels());
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni")) {
-    tables.push_back(&Avx512Kernels(maker));
+      __builtin_cpu_supports("avx512vl")) {
+    tables.push_back(&Avx512BwKernels());
+    if (__builtin_cpu_supports("avx512vnni")) tables.push_back(&Avx512Kernels(maker));
   }
 #elif defined(__aarch64__)
   if (HasDotProduct()) tables.push_back(&NeonKernels());

@@ -106,6 +106,7 @@ enum class CoreMaker : uint8_t { kIntel, kOther };
 const KernelTable& PortableKernels();
 const KernelTable& Avx2Kernels(CoreMaker maker);
 const KernelTable& AvxVnniKernels();
+const KernelTable& Avx512BwKernels();
 const KernelTable& Avx512Kernels(CoreMaker maker);
 const KernelTable& NeonKernels();
 const KernelTable& NeonI8mmKernels();

@@ -56,8 +56,10 @@ enum class Coding : uint8_t {
 //   perhaps, for each group, int8 scale multipliers [R] and perhaps offset multipliers [R];
 //   for each group, planes of [R][4] bytes. Step s of a group covers its columns 4 s to 4 s + 3:
 //     8 bits: plane s holds step s;
-//     else plane s / 2 holds its low four bits, in the low nibbles for even s. Planes of the bits
-//     above those follow: bit s of one plane, or bits 2 (s % 4) and up of plane s / 4.
+//     6 bits: three planes hold four steps. Each has one step in its low six bits, and above them
+//     two bits of the fourth, from the lowest up;
+//     else plane s / 2 holds its low four bits, in the low nibbles for even s. With 5 bits, bit s
+//     of one more plane is the fifth.
 // A span of k4HalfTable has no scales of its own, and float16 multipliers.
 struct PackedMatrix {
   std::byte* data = nullptr;

@@ -57,28 +57,33 @@ void PackNibbles(const uint8_t* codes, uint8_t* planes) {
   }
 }
 
-// Puts the bits above the low four of as many codes as fill one plane.
-template <int kHighBits>
-void PackHighBits(const uint8_t* codes, uint8_t* plane) {
-  constexpr uint32_t kMask = kHighBits == 1 ? 0x01010101 : 0x03030303;
+// Puts 32 codes' fifth bits into one plane.
+void PackFifthBits(const uint8_t* codes, uint8_t* plane) {
   uint32_t bits = 0;
 #pragma GCC unroll 8
-  for (int step = 0; step < 8 / kHighBits; ++step) {
-    bits |= (Read<uint32_t>(codes + 4 * step) >> 4 & kMask) << (step * kHighBits);
+  for (int step = 0; step < 8; ++step) {
+    bits |= (Read<uint32_t>(codes + 4 * step) >> 4 & 0x01010101) << step;
   }
   Write(plane, bits);
 }
 
+// Puts 16 codes of six bits into three planes.
+void PackSixBits(const uint8_t* codes, uint8_t* planes) {
+  const auto fourth = Read<uint32_t>(codes + 12);
+  for (int plane = 0; plane < 3; ++plane) {
+    const uint32_t above = (fourth >> (2 * plane) & 0x03030303) << 6;
+    Write(planes + 4 * plane, Read<uint32_t>(codes + 4 * plane) | above);
+  }
+}
+
 // One row of codes to its share of each plane, in order.
-template <int kBits, int kGroup>
+template <int kBits>
 void PackRow(const uint8_t* codes, int64_t cols, uint8_t* planes) {
-  for (const uint8_t* end = codes + cols; codes < end; codes += kGroup) {
-    for (int i = 0; i < kGroup; i += 16, planes += 8) PackNibbles(codes + i, planes);
-    if constexpr (kBits > 4) {
-      for (int i = 0; i < kGroup; i += 32 / (kBits - 4), planes += 4) {
-        PackHighBits<kBits - 4>(codes + i, planes);
-      }
-    }
+  constexpr auto kPackHalf = kBits == 6 ? PackSixBits : PackNibbles;
+  for (const uint8_t* end = codes + cols; codes < end; codes += kBlock, planes += 4 * kBits) {
+    kPackHalf(codes, planes);
+    kPackHalf(codes + 16, planes + (kBits == 6 ? 12 : 8));
+    if constexpr (kBits == 5) PackFifthBits(codes, planes + 16);
   }
 }
 
@@ -226,10 +231,9 @@ void StripPacker::SplitIntoPlanes(const Tensor& rows, const CodeScheme& scheme) 
       const int shift = 8 - scheme.zero;
       std::for_each(codes, codes + rows.cols, [shift](uint8_t& code) { code += shift; });
     }
-    if (bits == 4) PackRow<4, 32>(codes, rows.cols, planes);
-    if (bits == 5) PackRow<5, 32>(codes, rows.cols, planes);
-    if (bits == 6 && scheme.group == 16) PackRow<6, 16>(codes, rows.cols, planes);
-    if (bits == 6 && scheme.group == 32) PackRow<6, 32>(codes, rows.cols, planes);
+    if (bits == 4) PackRow<4>(codes, rows.cols, planes);
+    if (bits == 5) PackRow<5>(codes, rows.cols, planes);
+    if (bits == 6) PackRow<6>(codes, rows.cols, planes);
   }
 }
 

@@ -21,7 +21,7 @@
 namespace culet::cpu {
 
 // Of the packed bytes, which outlive a run as a copy on disk. Raise it with any change to them.
-inline constexpr int kPackedFormatVersion = 1;
+inline constexpr int kPackedFormatVersion = 2;
 
 // What packing may do to a matrix of floats.
 enum class Rounding : uint8_t { kNone, kToEightBits, kToBounded };

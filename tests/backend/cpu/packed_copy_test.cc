@@ -105,7 +105,7 @@ TEST(PackedFormat, IsWhatItsVersionSays) {
     }
   }
   EXPECT_EQ(std::tuple(cpu::kPackedFormatVersion, kQuantiserVersion, hash),
-            std::tuple(1, 1, uint64_t{17318214016676217129U}));
+            std::tuple(2, 1, uint64_t{11393480980636314905U}));
 }
 
 }  // namespace

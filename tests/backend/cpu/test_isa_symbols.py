@@ -7,7 +7,7 @@ import pytest
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("isa", ["avx2", "avxvnni", "avx512"])
+@pytest.mark.parametrize("isa", ["avx2", "avxvnni", "avx512bw", "avx512"])
 def test_an_instruction_sets_code_cannot_be_linked_into_another(build_dir, isa):
     """A weak symbol is an inline function, of which the linker may keep this file's copy."""
     if platform.machine() != "x86_64":

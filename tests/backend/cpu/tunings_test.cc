@@ -76,7 +76,7 @@ TEST_P(Tunings, NoneChangesABitOfAnyFormat) {
   const Inputs x(26, kPanelCols, 1);
   for (const OwnedTensor& weight : EveryFormat(kUnitRows, kPanelCols)) {
     if (!HasCodes(weight.view.format)) continue;
-    ExpectOneResult(GetParam(), weight.view, nullptr, x, {7, 8, 25, 26});
+    ExpectOneResult(GetParam(), weight.view, nullptr, x, {4, 7, 8, 25, 26});
   }
 }
 

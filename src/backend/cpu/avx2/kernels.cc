@@ -16,6 +16,12 @@ struct Avx2 : Avx2Vectors {
 
   static CULET_INLINE int FittingPanelBlocks() { return kPanelBlocks; }
 
+  // Has the value computed by here.
+  template <typename V>
+  static CULET_INLINE void Pin(V& value) {
+    asm volatile("" : "+x"(value));
+  }
+
   // Sums of two adjacent products, in 16 bits.
   template <bool kSigned>
   static CULET_INLINE I MultiplyBytePairs(I codes, I x) {

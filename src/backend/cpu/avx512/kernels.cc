@@ -1,53 +1,15 @@
-// AVX-512 with VNNI: Ice Lake, Zen 4 and later.
-#include <immintrin.h>
-
+// AVX-512 with VNNI: Cascade Lake, Zen 4 and later.
+#include "backend/cpu/avx512/vectors.h"
 #include "backend/cpu/kernels/bf16_product.h"
 #include "backend/cpu/kernels/make_table.h"
 
 namespace culet::cpu {
 namespace {
 
-struct Avx512Vectors {
-  using F = float __attribute__((vector_size(64)));
-  using I = int32_t __attribute__((vector_size(64)));
-  using Words = int16_t __attribute__((vector_size(64)));
+struct Avx512Vnni : Avx512Vectors {
   using Word = int32_t __attribute__((may_alias));
-  static constexpr int kLanes = 16;
   static constexpr int kProductTokens = 6;
-  static constexpr int kAttentionRows = 6;
-  static constexpr int kAttentionVectors = 4;
   static constexpr ByteDot kByteDot = ByteDot::kUnsigned;
-
-  static CULET_INLINE __m512i Raw(I value) { return __builtin_bit_cast(__m512i, value); }
-  static CULET_INLINE I Ints(__m512i value) { return __builtin_bit_cast(I, value); }
-  static CULET_INLINE __m128i Load16Bytes(const void* from) {
-    return _mm_loadu_si128(static_cast<const __m128i*>(from));
-  }
-  static CULET_INLINE __m256i Load32Bytes(const void* from) {
-    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
-  }
-
-  static CULET_INLINE F Fma(F a, F b, F c) { return _mm512_fmadd_ps(a, b, c); }
-  static CULET_INLINE I RoundToInt(F value) { return Ints(_mm512_cvtps_epi32(value)); }
-  static CULET_INLINE F LoadF16(const void* from) { return _mm512_cvtph_ps(Load32Bytes(from)); }
-  static CULET_INLINE I LoadUint16(const void* from) {
-    return Ints(_mm512_cvtepu16_epi32(Load32Bytes(from)));
-  }
-  static CULET_INLINE I LoadInt8(const void* from) {
-    return Ints(_mm512_cvtepi8_epi32(Load16Bytes(from)));
-  }
-  static CULET_INLINE I WidenInt8(const void* from) {
-    return Ints(_mm512_cvtepi8_epi16(Load32Bytes(from)));
-  }
-  static CULET_INLINE void StoreInt8(void* to, I value) {
-    _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(Raw(value)));
-  }
-  static CULET_INLINE void StoreInt16(void* to, I value) {
-    _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtepi32_epi16(Raw(value)));
-  }
-  static CULET_INLINE I LookUpBytes(const uint8_t* table, I indices) {
-    return Ints(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(Load16Bytes(table)), Raw(indices)));
-  }
 
   // The dot products are in assembly because, given the intrinsics, GCC copies the sums around each
   // one and Clang splits this one into two instructions.
@@ -55,15 +17,10 @@ struct Avx512Vectors {
     asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
   }
-
-  static CULET_INLINE float Sum(F value) { return _mm512_reduce_add_ps(value); }
-  static CULET_INLINE int32_t Sum(I value) { return _mm512_reduce_add_epi32(Raw(value)); }
-  static CULET_INLINE float Max(F value) { return _mm512_reduce_max_ps(value); }
-  static CULET_INLINE int32_t Max(I value) { return _mm512_reduce_max_epi32(Raw(value)); }
 };
 
 // Zen has spare vector units for unpacking, but needs one of them to broadcast.
-struct Avx512 : Avx512Vectors {
+struct Avx512 : Avx512Vnni {
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(x));
     return sums;
@@ -78,7 +35,7 @@ struct Avx512 : Avx512Vectors {
 
 // Intel's cores do all vector work on the two units that multiply, and load too slowly for a
 // broadcast in every product. A panel's tile of 64 rows by 3 tokens needs the least of both.
-struct Avx512Intel : Avx512Vectors {
+struct Avx512Intel : Avx512Vnni {
   static constexpr bool kAllUnitsAreBusy = true;
   static constexpr int kPanelTokens = 3;
   static constexpr int kPanelBlocks = 12;
@@ -88,9 +45,6 @@ struct Avx512Intel : Avx512Vectors {
   static CULET_INLINE int FittingPanelBlocks() {
     return __builtin_cpu_supports("avx512vbmi") ? kPanelBlocks : 8;
   }
-
-  // Has the value computed by here.
-  static CULET_INLINE void Pin(F& value) { asm volatile("" : "+v"(value)); }
 
   // Volatile keeps them in order. Else the compiler hoists loads until it runs out of registers.
   static CULET_INLINE I DotBytes(I sums, I codes, I x) {

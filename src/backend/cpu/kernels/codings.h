@@ -37,12 +37,19 @@ struct StripReader {
                               int half) {
     const std::byte* planes = group + half * V::kBytes;
     if constexpr (kStoredBits == 8) return V::LoadInts(planes + step * kPlaneBytes);
+    if constexpr (kStoredBits == 6) {
+      static_assert(kShift == 0);
+      const auto plane = [&](int i) __attribute__((always_inline)) {
+        return V::LoadInts(planes + (step / 4 * 3 + i) * kPlaneBytes);
+      };
+      if (step % 4 < 3) return MoveBits<6>(plane(step % 4), 0, 0);
+      return MoveBits<2>(plane(0), 6, 0) | MoveBits<2>(plane(1), 6, 2) |
+             MoveBits<2>(plane(2), 6, 4);
+    }
     const I low = MoveBits<4>(V::LoadInts(planes + step / 2 * kPlaneBytes), step % 2 * 4, kShift);
     if constexpr (kWithTable) return S::LookUpBytes(matrix.levels, low);
     if constexpr (kStoredBits == 4) return low;
-    const int first_bit = step * (kStoredBits - 4);
-    const I high = V::LoadInts(planes + (kSteps / 2 + first_bit / 8) * kPlaneBytes);
-    return low | MoveBits<kStoredBits - 4>(high, first_bit % 8, 4 + kShift);
+    return low | MoveBits<1>(V::LoadInts(planes + kSteps / 2 * kPlaneBytes), step, 4 + kShift);
   }
 
   // A group's scales (`which` 0) or offsets (1).

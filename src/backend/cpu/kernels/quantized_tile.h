@@ -15,13 +15,17 @@ struct QuantizedTile {
   static constexpr int kGroups = kBlock / Reader::kGroup;  // In a block.
 
   static constexpr bool kKeepsOrder = requires { S::kKeepsOrder; };
+  // A short group's codes take fewer registers than the sums of several tokens would.
+  static constexpr bool kTokensInTurn =
+      kGroups == 2 && kTokens >= 4 && requires(F value) { S::Pin(value); };
 
   // 8-bit codes are taken as signed, which moves their zero point, where the dot product needs that
   // or two products could overflow 16 bits. Shorter codes read the same either way.
   static constexpr bool kSignedCodes = S::kByteDot != ByteDot::kUnsigned && Reader::kBits == 8;
-  // Short codes move to the top of their byte where that makes their zero point the block's.
+  // Short codes move to the top of their byte where that makes their zero point the block's. Those
+  // of 6 bits are cheaper to take as they lie.
   static constexpr int kShift =
-      V::kBlockZero == 128 && !Reader::kHasOffsets ? 8 - Reader::kBits : 0;
+      V::kBlockZero == 128 && !Reader::kHasOffsets && Reader::kBits != 6 ? 8 - Reader::kBits : 0;
   static constexpr int kZero = (Reader::kZero << kShift) - (kSignedCodes ? 128 : 0);
   static constexpr float kUnshift = 1.0F / (1 << kShift);  // For the finished totals.
 
@@ -35,7 +39,15 @@ struct QuantizedTile {
   // Where a group's sums start, so that they end at kSumBaseBits plus the sum of (code - zero) *
   // activation code.
   static CULET_INLINE I Start(const ActivationBlock& block, int group) {
-    return Bias(block, group) * (kZero / V::kBlockZero) + kSumBaseBits;
+    if constexpr (kGroups == 2 && V::kBlockZero == 4 * kZero) {
+      // On the scalar units, which are idle.
+      const int32_t bias =
+          group == 0 ? block.half_start - kSumBaseBits : block.start - block.half_start;
+      return V::SplatInt((bias >> 2) + kSumBaseBits);
+    } else {
+      static_assert(kZero % V::kBlockZero == 0);
+      return Bias(block, group) * (kZero / V::kBlockZero) + kSumBaseBits;
+    }
   }
 
   // scale * the sum of a group's activation codes.
@@ -61,6 +73,8 @@ struct QuantizedTile {
     const I product = S::template MultiplyBytePairs<kSignedCodes>(codes, x);
     pairs = step % kSafeSteps == 0 ? product : S::AddPairs(pairs, product);
     if ((step + 1) % kSafeSteps == 0 || step + 1 == Reader::kSteps) sums += S::WidenPairs(pairs);
+    // Or the compiler regroups the additions, and runs out of registers.
+    if constexpr (kSafeSteps < Reader::kSteps) S::Pin(sums);
   }
 
   static CULET_INLINE I Codes(const PackedMatrix& matrix, const std::byte* planes, int step,
@@ -158,28 +172,68 @@ struct QuantizedTile {
     }
   }
 
+  // A group's scales, and its offsets if it has any.
+  struct Factors {
+    F scales[2];
+    F offsets[2];
+  };
+
+  static CULET_INLINE Factors FactorsOf(const PackedMatrix& matrix, const std::byte* header,
+                                        const std::byte* multipliers) {
+    Factors factors = {};
+    CULET_UNROLL for (int half = 0; half < 2; ++half) {
+      factors.scales[half] = Scale(matrix, header, multipliers, half);
+      if constexpr (Reader::kHasOffsets) {
+        factors.offsets[half] = Reader::Factor(matrix, header, multipliers, 1, half);
+      }
+    }
+    return factors;
+  }
+
+  static CULET_INLINE void AddSums(const I (&sums)[2], const Factors& factors,
+                                   const ActivationBlock& block, int group, F (&totals)[2]) {
+    CULET_UNROLL for (int half = 0; half < 2; ++half) {
+      totals[half] =
+          S::Fma(Scaled(sums[half], factors.scales[half]), V::Splat(block.scale), totals[half]);
+      if constexpr (Reader::kHasOffsets) {
+        totals[half] = S::Fma(factors.offsets[half], ActivationSum(block, group), totals[half]);
+      }
+    }
+  }
+
+  static CULET_INLINE void AddTokensInTurn(const PackedMatrix& matrix, const std::byte* planes,
+                                           const Factors& factors,
+                                           const ActivationBlock* const (&blocks)[kTokens],
+                                           int group, F (&totals)[kTokens][2]) {
+    I codes[Reader::kSteps][2];
+    CULET_UNROLL for (int i = 0; i < 2 * Reader::kSteps; ++i) {
+      codes[i / 2][i % 2] = Codes(matrix, planes, i / 2, i % 2);
+    }
+    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+      I pairs[2];
+      I sums[2] = {Start(*blocks[t], group), Start(*blocks[t], group)};
+      CULET_UNROLL for (int step = 0; step < Reader::kSteps; ++step) {
+        AddStep(codes[step], *blocks[t], group, step, t, pairs, sums);
+      }
+      AddSums(sums, factors, *blocks[t], group, totals[t]);
+      // Or the compiler puts off the scaling, and keeps the sums on the stack.
+      CULET_UNROLL for (F& total : totals[t]) S::Pin(total);
+    }
+  }
+
   static CULET_INLINE void AddGroup(const PackedMatrix& matrix, const std::byte* header,
                                     const std::byte* multipliers, const std::byte* planes,
                                     const ActivationBlock* const (&blocks)[kTokens], int group,
                                     F (&totals)[kTokens][2]) {
-    I sums[kTokens][2];
-    SumGroup(matrix, planes, blocks, group, sums);
-    const F scales[2] = {Scale(matrix, header, multipliers, 0),
-                         Scale(matrix, header, multipliers, 1)};
-    CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-      CULET_UNROLL for (int half = 0; half < 2; ++half) {
-        totals[t][half] = S::Fma(Scaled(sums[t][half], scales[half]), V::Splat(blocks[t]->scale),
-                                 totals[t][half]);
-      }
-    }
-    if constexpr (Reader::kHasOffsets) {
-      const F offsets[2] = {Reader::Factor(matrix, header, multipliers, 1, 0),
-                            Reader::Factor(matrix, header, multipliers, 1, 1)};
+    if constexpr (kTokensInTurn) {
+      AddTokensInTurn(matrix, planes, FactorsOf(matrix, header, multipliers), blocks, group,
+                      totals);
+    } else {
+      I sums[kTokens][2];
+      SumGroup(matrix, planes, blocks, group, sums);
+      const Factors factors = FactorsOf(matrix, header, multipliers);
       CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
-        const F x = ActivationSum(*blocks[t], group);
-        CULET_UNROLL for (int half = 0; half < 2; ++half) {
-          totals[t][half] = S::Fma(offsets[half], x, totals[t][half]);
-        }
+        AddSums(sums[t], factors, *blocks[t], group, totals[t]);
       }
     }
   }
@@ -203,10 +257,6 @@ struct QuantizedTile {
       PointAtBlocks(in, blocks);
       CULET_UNROLL for (int group = 0; group < kGroups; ++group) {
         AddGroup(matrix, header, multipliers, strip, blocks, group, totals);
-        if constexpr (kGroups > 1 && kKeepsOrder) {
-          // Or the compiler puts off this group's scaling, and keeps its sums on the stack.
-          CULET_UNROLL for (int i = 0; i < 2 * kTokens; ++i) S::Pin(totals[i / 2][i % 2]);
-        }
         strip += Reader::kGroupBytes;
         multipliers += Reader::kMultiplierBytes;
       }

@@ -3,8 +3,9 @@
 //   the tile sizes kProductTokens, kAttentionRows and kAttentionVectors;
 //   Fma, RoundToInt, LoadF16, LoadUint16, LoadInt8, WidenInt8, StoreInt8, StoreInt16, LookUpBytes,
 //   DotWords, the Sum and Max of a vector, and what its kByteDot names;
-//   perhaps kAllUnitsAreBusy, or kKeepsOrder and Pin, which QuantizedTile explains;
-//   for PanelProduct, kPanelTokens, kPanelBlocks and FittingPanelBlocks.
+//   perhaps kAllUnitsAreBusy, kKeepsOrder or Pin, which QuantizedTile explains;
+//   for PanelProduct, kPanelTokens, kPanelBlocks, FittingPanelBlocks and perhaps
+//   kTakesBytesInTiles.
 //
 // Everything in kernels/ is a template on S and calls nothing inline from elsewhere, not even the
 // standard library: the linker could pick that copy for a CPU that cannot run it.
