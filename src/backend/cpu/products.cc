@@ -34,8 +34,8 @@ bool ProductRunner::UsesPanels(const PackedMatrix& matrix, int tokens) const {
 }
 
 // Where a strip is a whole unit, a panel takes two: neighbours, or a gate's and the up's after it.
-bool ProductRunner::UsesPairs(const Product& product, int tokens) const {
-  return allows_pairs_ && kernels_.strip_rows == kBlock && UsesPanels(*product.matrix, tokens) &&
+bool ProductRunner::CanPair(const Product& product) const {
+  return kernels_.strip_rows == kBlock && UsesPanels(*product.matrix, product.tokens) &&
          (product.up == nullptr || HaveOneLayout(*product.matrix, *product.up));
 }
 
@@ -57,13 +57,13 @@ size_t ProductRunner::ThreadScratchBytes(const PackedMatrix& matrix) const {
   return 2 * kUnitBytes + (dequantizes ? sizeof(float) * kernels_.strip_rows * cols : 0);
 }
 
-int ProductRunner::BlockTokens(const Product& product) const {
+int ProductRunner::BlockTokens(const Product& product, bool paired) const {
   const PackedMatrix& matrix = *product.matrix;
   const size_t row_bytes = ReadsBlocks(matrix, precision_)
                                ? BlockStride(matrix.cols)
                                : FloatStride(matrix.cols) / (RoundsToBf16(matrix) ? 2 : 1);
   const int fitting = static_cast<int>(kBlockCacheBytes / row_bytes);
-  const int least = UsesPairs(product, product.tokens) ? kMinPanelBlockTokens : kMinBlockTokens;
+  const int least = paired ? kMinPanelBlockTokens : kMinBlockTokens;
   const int most = std::clamp(fitting / kTokenMultiple * kTokenMultiple, least, kMaxBlockTokens);
   const int blocks = std::max(DivideUp(product.tokens, most), 1);
   return RoundUp(std::max(DivideUp(product.tokens, blocks), 1), kTokenMultiple);
@@ -95,7 +95,7 @@ void ProductRunner::Multiply(const PackedMatrix& matrix, int unit, const Activat
 
 void ProductRunner::RunTask(const Product& product, Task task, std::byte* scratch,
                             Rounded& rounded) {
-  const auto [unit, units, first, tokens] = task;
+  const auto [unit, units, first, tokens, paired] = task;
   const Activations in = RowsFrom(product.in, first);
   const Activations out = RowsFrom(product.out, first);
   const bool is_gated = product.up != nullptr;
@@ -116,7 +116,7 @@ void ProductRunner::RunTask(const Product& product, Task task, std::byte* scratc
   for (const Part& part : parts) {
     if (part.updated->set != nullptr) updates_.Begin(*part.updated, part.unit, first, tokens);
   }
-  if (parts.size() == 2 && UsesPairs(product, tokens)) {
+  if (paired && parts.size() == 2 && tokens >= kernels_.min_panel_tokens) {
     kernels_.multiply_by_panels(*product.matrix, unit, in.blocks, tokens, sums);
   } else {
     for (const Part& part : parts) {
@@ -134,13 +134,15 @@ void ProductRunner::RunTask(const Product& product, Task task, std::byte* scratc
 }
 
 // Returns how many there are.
-int ProductRunner::CutIntoTasks(std::span<const Product> products) {
+int ProductRunner::CutIntoTasks(std::span<const Product> products, bool allows_pairs) {
   tasks_.clear();
   int total = 0;
   for (const Product& product : products) {
-    const int run_units = product.up == nullptr && UsesPairs(product, product.tokens) ? 2 : 1;
+    const bool paired = allows_pairs && CanPair(product);
+    const int run_units = paired && product.up == nullptr ? 2 : 1;
     const int runs = DivideUp(product.matrix->rows, run_units * kBlock);
-    const Tasks& tasks = tasks_.emplace_back(Tasks{total, runs, run_units, BlockTokens(product)});
+    const Tasks& tasks =
+        tasks_.emplace_back(Tasks{total, runs, run_units, BlockTokens(product, paired), paired});
     total += runs * DivideUp(product.tokens, tasks.block_tokens);
   }
   return total;
@@ -153,12 +155,9 @@ void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, Row
     updates_.Expect(product.updates, product.in, product.tokens);
     updates_.Expect(product.up_updates, product.in, product.tokens);
   }
-  allows_pairs_ = true;
-  int total = CutIntoTasks(products);
-  if (cores_ > 1 && total < kMinPairTasks * cores_) {
-    allows_pairs_ = false;
-    total = CutIntoTasks(products);
-  }
+  int total = CutIntoTasks(products, /*allows_pairs=*/true);
+  if (cores_ > 1 && total < kMinPairTasks * cores_)
+    total = CutIntoTasks(products, /*allows_pairs=*/false);
   pool.Run(total, [&](int task, int thread) {
     const auto tasks = std::ranges::upper_bound(tasks_, task, {}, &Tasks::first) - 1;
     const Product& product = products[tasks - tasks_.begin()];
@@ -167,7 +166,7 @@ void ProductRunner::Run(std::span<const Product> products, ThreadPool& pool, Row
     const int first = index / tasks->runs * tasks->block_tokens;
     RunTask(product,
             {unit, std::min(tasks->run_units, DivideUp(product.matrix->rows, kBlock) - unit), first,
-             std::min(tasks->block_tokens, product.tokens - first)},
+             std::min(tasks->block_tokens, product.tokens - first), tasks->paired},
             RowAt<std::byte>(scratch, thread), rounded_[thread]);
   });
 }

@@ -49,6 +49,7 @@ class ProductRunner {
     int runs = 0;
     int run_units = 1;
     int block_tokens = 0;
+    bool paired = false;  // Two units share a panel.
   };
 
   // Some units of a product, for some tokens.
@@ -57,6 +58,7 @@ class ProductRunner {
     int units;
     int first;
     int tokens;
+    bool paired;
   };
 
   // Which activations a thread's scratch holds, rounded to BF16 or lifted. Its next tasks mostly
@@ -68,9 +70,9 @@ class ProductRunner {
 
   bool RoundsToBf16(const PackedMatrix& matrix) const;
   bool UsesPanels(const PackedMatrix& matrix, int tokens) const;
-  bool UsesPairs(const Product& product, int tokens) const;
-  int BlockTokens(const Product& product) const;
-  int CutIntoTasks(std::span<const Product> products);
+  bool CanPair(const Product& product) const;
+  int BlockTokens(const Product& product, bool paired) const;
+  int CutIntoTasks(std::span<const Product> products, bool allows_pairs);
   void Multiply(const PackedMatrix& matrix, int unit, const Activations& in, int tokens,
                 RowSpan out, std::byte* scratch, Rounded& rounded) const;
   void RunTask(const Product& product, Task task, std::byte* scratch, Rounded& rounded);
@@ -78,7 +80,6 @@ class ProductRunner {
   const KernelTable& kernels_;
   Precision precision_;
   int cores_;
-  bool allows_pairs_ = false;  // In this phase.
   UpdateRunner updates_;
   std::vector<Tasks> tasks_;      // By product.
   std::vector<Rounded> rounded_;  // By thread.
