@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 #include <system_error>
 
@@ -28,6 +29,39 @@ bool SpinBriefly(const Ready& ready) {
 }
 
 }  // namespace
+
+// Keeps the memory busy while a thread waits, as during the row operations of one sequence.
+class ThreadPool::Fetcher {
+ public:
+  void Aim(const ThreadPool& pool, uint64_t thread) {
+    const std::byte* data = pool.expected_data_.load(std::memory_order_relaxed);
+    if (data == data_ || data == nullptr) return;
+    const uint64_t sizes = pool.expected_sizes_.load(std::memory_order_relaxed);
+    const auto start_of = [&](uint64_t range) {
+      return (sizes >> 32) * range / pool.ranges_.size() * static_cast<uint32_t>(sizes);
+    };
+    data_ = data;
+    next_ = start_of(thread);
+    end_ = std::min(start_of(thread + 1), next_ + kMostBytes);
+  }
+
+  template <typename Ready>
+  void FetchUntil(const Ready& ready) {
+    for (; next_ < end_ && !ready(); next_ += kTurnBytes) {
+      for (size_t line = 0; line < kTurnBytes; line += 64) {
+        __builtin_prefetch(data_ + next_ + line, 0, 2);
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kTurnBytes = 256;
+  static constexpr uint64_t kMostBytes = 128 << 10;  // Half of a small second-level cache.
+
+  const std::byte* data_ = nullptr;
+  uint64_t next_ = 0;
+  uint64_t end_ = 0;
+};
 
 ThreadPool::ThreadPool(int threads) : ranges_(threads) {
   try {
@@ -74,13 +108,20 @@ void ThreadPool::RunShared(int tasks, const void* context, Trampoline trampoline
     const uint64_t end = tasks * (thread + 1) / count;
     ranges_[thread].bounds.store(end << 32 | begin, std::memory_order_release);
   }
+  expected_sizes_.store(uint64_t{expected_.tasks} << 32 | expected_.task_bytes,
+                        std::memory_order_relaxed);
+  expected_data_.store(expected_.data, std::memory_order_relaxed);
   ++phase_;
   if (sleepers_ > 0) {
     const std::lock_guard lock(sleep_mutex_);
     wake_.notify_all();
   }
   TakeTasks(0);
-  while (!SpinBriefly([this] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  const auto is_done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
+  Fetcher fetcher;
+  fetcher.Aim(*this, 0);
+  fetcher.FetchUntil(is_done);
+  while (!SpinBriefly(is_done)) {
   }
 }
 
@@ -102,7 +143,9 @@ void ThreadPool::TakeTasks(int thread) {
 void ThreadPool::Work(int thread) {
   uint32_t seen = 0;
   const auto has_news = [&] { return phase_ != seen; };
+  Fetcher fetcher;
   while (true) {
+    fetcher.FetchUntil(has_news);
     const auto bedtime = std::chrono::steady_clock::now() + kPatience;
     while (!SpinBriefly(has_news)) {
       if (std::chrono::steady_clock::now() < bedtime) continue;
@@ -113,6 +156,7 @@ void ThreadPool::Work(int thread) {
     }
     seen = phase_;
     if (stopping_) return;
+    fetcher.Aim(*this, thread);
     TakeTasks(thread);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <thread>
@@ -11,6 +12,13 @@ namespace culet {
 
 // Seconds, by phase and then by task.
 using TaskTimes = std::vector<std::vector<double>>;
+
+// Memory that a phase's tasks read in order, in equal parts.
+struct PhaseReads {
+  const std::byte* data = nullptr;
+  uint32_t task_bytes = 0;
+  uint32_t tasks = 0;
+};
 
 // Runs phases of independent tasks. Each thread starts on its own range of a phase, so that it
 // reads one stream of memory, and then takes what is left of the others'. A phase ends when its
@@ -27,6 +35,10 @@ class ThreadPool {
 
   // From now on the calling thread runs all tasks itself, and appends their times to `times`.
   void TimeTasks(TaskTimes* times) { task_times_ = times; }
+
+  // What a later phase will read. After the next phase, a thread that has nothing to do fetches the
+  // start of its range into its cache. It only prefetches, so the memory may be gone by then.
+  void Expect(PhaseReads reads) { expected_ = reads; }
 
   // Calls body(task, thread) once for each task in [0, tasks). `body` must not throw.
   template <typename Body>
@@ -48,6 +60,8 @@ class ThreadPool {
     std::atomic<uint64_t> bounds{0};  // The end in the high half, the next task in the low.
   };
 
+  class Fetcher;
+
   void RunShared(int tasks, const void* context, Trampoline trampoline);
   void RunTimed(int tasks, const void* context, Trampoline trampoline);
   void TakeTasks(int thread);
@@ -64,7 +78,11 @@ class ThreadPool {
   std::condition_variable wake_;
   std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};
+  alignas(kApart) PhaseReads expected_;  // The calling thread's.
   alignas(kApart) std::atomic<uint32_t> phase_{0};
+  // Published with the phase. Halves of two different ones would only fetch the wrong lines.
+  std::atomic<const std::byte*> expected_data_{nullptr};
+  std::atomic<uint64_t> expected_sizes_{0};  // The tasks in the high half, their bytes in the low.
   alignas(kApart) std::atomic<int> unfinished_{0};
 };
 

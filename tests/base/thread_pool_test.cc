@@ -52,6 +52,19 @@ TEST(ThreadPool, OthersTakeTheTasksOfAStuckThreadEvenAfterSleeping) {
   EXPECT_FALSE(gave_up);
 }
 
+TEST(ThreadPool, WhatIsExpectedMayBeFreedOrNeverCome) {
+  ThreadPool pool(3);
+  std::mt19937 random(1);
+  for (int phase = 0; phase < 300; ++phase) {
+    const uint32_t tasks = random() % 8;
+    const uint32_t task_bytes = random() % 100'000;
+    pool.Expect({std::vector<std::byte>(size_t{tasks} * task_bytes).data(), task_bytes, tasks});
+    std::vector<int> runs(random() % 8);
+    pool.Run(static_cast<int>(runs.size()), [&](int task, int) { ++runs[task]; });
+    ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+  }
+}
+
 TEST(ThreadPool, TimesEachTaskOfEachPhase) {
   ThreadPool pool(1);
   TaskTimes times;
