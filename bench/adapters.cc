@@ -17,9 +17,8 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "checkpoint/adapter/adapter.h"
+#include "checkpoint/adapter/random_adapter.h"
 #include "checkpoint/synthetic/synthetic.h"
-#include "checkpoint/tensors/tensor_table.h"
 #include "model/text_tower.h"
 
 namespace culet {
@@ -38,22 +37,6 @@ int Count(std::string_view text) {
   const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
   if (end != text.data() + text.size() || count < 1 || count > kMaxAdapterRank) FailUsage();
   return count;
-}
-
-// As PEFT's "all-linear" has it: every matrix but the tables, the head and the experts.
-Adapter RandomAdapter(const ModelConfig& config, int rank) {
-  Adapter adapter = {.name = "random"};
-  const auto factor = [&](int64_t rows, int64_t cols) {
-    const OwnedTensor random =
-        RandomTensor(Format::kF32, rows, cols, 0.02F, adapter.storage.size());
-    adapter.storage.push_back(random.storage);
-    return Factor::Of(random.view);
-  };
-  for (const TensorSpec& spec : ExpectedTensors(config)) {
-    if (spec.role != TensorRole::kMatrix) continue;
-    adapter.text.updates[spec.name] = {factor(rank, spec.cols), factor(spec.rows, rank)};
-  }
-  return adapter;
 }
 
 double Median(std::vector<double> values) {
@@ -94,7 +77,7 @@ void TimeAdapter(std::span<char*> arguments) {
   const int threads = arguments.size() > 3 ? Count(arguments[3]) : DefaultThreadCount();
   const ModelConfig config = VariantConfig(arguments[1]);
   Checkpoint checkpoint = SyntheticCheckpoint(config, Format::kQ4_0, Format::kQ6_K, /*seed=*/1);
-  UseAdapters(checkpoint, {RandomAdapter(config, rank)});
+  UseAdapters(checkpoint, {RandomAdapter(config, rank, "random")});
 
   const auto backend =
       MakeCpuBackend(BuildTextTower(checkpoint), {.threads = threads,

@@ -25,4 +25,7 @@ struct ProfileEntry {
   double serial_seconds = 0;
 };
 
+// The entry for working out a replay, which is no part of what is replayed.
+inline constexpr const char* kReplayEntry = "(the replay itself)";
+
 }  // namespace culet

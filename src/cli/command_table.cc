@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "checkpoint/adapter/adapter.h"
 #include "cli/commands.h"
 #include "cli/options/common_options.h"
 #include "engine/request/request.h"
@@ -157,6 +158,8 @@ void DefineBench(OptionTable& command, Arguments& arguments) {
       .Text("--synthetic", "NAME", "Random weights in a variant's shape, such as E2B",
             bench.synthetic)
       .words = {"E2B", "E4B", "12B", "26B-A4B", "31B"};
+  section.Integer("--synthetic-lora", "Give those a random adapter of rank N on every linear layer",
+                  1, kMaxAdapterRank, bench.synthetic_rank);
   AddEngine(command, arguments);
   AddDrafting(command, arguments);
   command.footer = R"(Here nothing is drafted unless --draft is given.
@@ -326,7 +329,7 @@ const std::vector<Conflict>& Conflicts() {
       {"--synthetic", {"--quantize"}, "synthetic weights are quantised already"},
       {"--synthetic",
        {"--lora", "--lora-scale"},
-       "an adapter needs the model that it was trained on"},
+       "an adapter needs the model that it was trained on; --synthetic-lora makes one up"},
       {"--timestamps", {"--json"}, "each chooses the form of the output"},
       {"--names", {"--json"}, "each chooses the form of the output"},
       {"--format", {"--json"}, "each chooses the form of the output"},

@@ -122,6 +122,11 @@ def test_bench_refuses_what_the_context_cannot_hold(culet, model):
     assert {"111", "99"} <= set(re.findall(r"\d+", done.stderr))
 
 
+def test_a_random_adapter_is_only_for_random_weights(culet, model):
+    done = culet.run("bench", "-m", model, "--synthetic-lora", 16, status=2)
+    assert "needs --synthetic" in done.stderr
+
+
 def test_bench_names_the_synthetic_variants(culet):
     assert "26B-A4B" in culet.run("bench", "--synthetic", "7B", status=2).stderr
 

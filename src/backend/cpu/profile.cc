@@ -1,6 +1,7 @@
 #include "backend/cpu/profile.h"
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 
 #include "base/format.h"
@@ -66,6 +67,7 @@ Replay ReplayTasks(const TaskTimes& phases, double total_seconds, int cores) {
 
 void Profile::Record(const Program& program, const CpuPhase& phase, const Step& step, int rows,
                      int experts_used, double seconds) {
+  const auto start = std::chrono::steady_clock::now();
   ProfileEntry work = std::visit(Describer{program, experts_used}, phase.work);
   if (!program.name.empty()) work.operation = program.name + ": " + work.operation;
   // In paged attention, each row sees a different number of keys.
@@ -83,6 +85,10 @@ void Profile::Record(const Program& program, const CpuPhase& phase, const Step& 
     entry.replayed_seconds += replay.seconds;
     entry.serial_seconds += replay.serial_seconds;
     task_times_.clear();
+    ProfileEntry& own = entries_[kReplayEntry];
+    own.operation = kReplayEntry;
+    own.calls += 1;
+    own.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "checkpoint/adapter/random_adapter.h"
 #include "checkpoint/drafter/drafter.h"
 #include "checkpoint/encoders/media.h"
 #include "checkpoint/synthetic/synthetic.h"
@@ -32,7 +33,7 @@ struct Results {
   DraftCounters drafts;  // Of all runs, the warm-up too.
 };
 
-Checkpoint MakeSynthetic(const std::string& variant) {
+Checkpoint MakeSynthetic(const std::string& variant, int adapter_rank) {
   const ModelConfig config = VariantConfig(variant);
   Notice(
       "synthetic {}: random Q4_0 weights with Q6_K embeddings, held in memory; they give a "
@@ -40,6 +41,7 @@ Checkpoint MakeSynthetic(const std::string& variant) {
       variant);
   Checkpoint checkpoint = SyntheticCheckpoint(config, Format::kQ4_0, Format::kQ6_K, /*seed=*/0);
   AddSyntheticMedia(checkpoint, VariantMedia(variant), Format::kBf16, /*seed=*/0);
+  if (adapter_rank > 0) UseAdapters(checkpoint, {RandomAdapter(config, adapter_rank)});
   return checkpoint;
 }
 
@@ -162,6 +164,7 @@ Json ReplayJson(const Runs& runs, int cores) {
   for (const ProfileEntry& entry : TotalProfile(runs)) {
     replayed += entry.replayed_seconds - entry.seconds;
     serial += entry.serial_seconds - entry.seconds;
+    if (entry.operation == kReplayEntry) wall -= entry.seconds;
   }
   return {{"efficiency", wall / cores / replayed}, {"serial_share", serial / wall}};
 }
@@ -285,9 +288,12 @@ int RunBench(const Arguments& arguments) {
   }
   if (arguments.model.draft_width && !arguments.model.draft)
     FailWrongCall("--draft-width needs --draft here");
+  if (bench.synthetic_rank > 0 && !bench.synthetic) {
+    FailWrongCall("--synthetic-lora needs --synthetic; a real model takes --lora");
+  }
   // Downloading, or making up weights, is no part of loading.
   std::optional<Checkpoint> synthetic;
-  if (bench.synthetic) synthetic = MakeSynthetic(*bench.synthetic);
+  if (bench.synthetic) synthetic = MakeSynthetic(*bench.synthetic, bench.synthetic_rank);
   ModelOptions asked = arguments.model;
   if (!synthetic) asked.name = LocateModel(asked).string();
   Results results = {.model = asked.name.value_or("synthetic " + bench.synthetic.value_or(""))};

@@ -47,6 +47,7 @@ struct BenchArguments {
   int batch = 1;
   int repeat = 3;
   std::optional<std::string> synthetic;
+  int synthetic_rank = 0;  // Of its adapter; 0 for none.
 };
 
 struct BatchArguments {
