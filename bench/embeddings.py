@@ -61,7 +61,7 @@ def least_cosine(ours: Vectors, theirs: Vectors) -> float:
 class Timings:
     tokens: int
     seconds: dict[str, list[float]]  # By engine.
-    cosine: float  # The least between their vectors.
+    cosine: float | None  # The least between their vectors.
 
     def speeds(self) -> dict[str, list[float]]:
         return {
@@ -70,14 +70,13 @@ class Timings:
 
 
 def measure(
-    culet: Culet, peer: Path, count: int, rounds: int, peer_flags: str = _LLAMA_FLAGS
+    culet: Culet, peer: Path | None, count: int, rounds: int, peer_flags: str = _LLAMA_FLAGS
 ) -> Timings:
     common = ["-m", culet.model, "-t", culet.threads]
     flags = [*shlex.split(peer_flags), "--embd-output-format", "array"]
-    commands = {
-        CULET: [culet.binary, "embed", *common, "--lines", "--json", *culet.flags],
-        _LLAMA_CPP: [peer, *common, "-tb", culet.threads, *flags],
-    }
+    commands = {CULET: [culet.binary, "embed", *common, "--lines", "--json", *culet.flags]}
+    if peer:
+        commands[_LLAMA_CPP] = [peer, *common, "-tb", culet.threads, *flags]
     seconds: dict[str, list[float]] = {name: [] for name in commands}
     outputs = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -93,6 +92,8 @@ def measure(
                 seconds[name].append(whole - start)
 
     ours = json.loads(outputs[CULET])
+    if peer is None:
+        return Timings(ours["tokens"], seconds, None)
     cosine = least_cosine(ours["embeddings"], json.loads(outputs[_LLAMA_CPP]))
     if cosine < _LEAST_COSINE:
         raise BenchError(f"the engines' vectors have a cosine of {cosine:.4f}, so they differ")
@@ -102,21 +103,25 @@ def measure(
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=existing_path, help="an embedding model as GGUF")
-    add("--peer", type=existing_path, required=True, help="llama.cpp's llama-embedding")
+    add("model", type=existing_path, help="an embedding model; a peer needs it as GGUF")
+    add("--peer", type=existing_path, help="llama.cpp's llama-embedding")
     add("--peer-flags", default=_LLAMA_FLAGS, metavar="FLAGS", help="default: %(default)s")
     add("--passages", type=positive, default=1000, metavar="N", help="default: %(default)s")
     add("--rounds", type=positive, default=3, metavar="N", help="default: %(default)s")
+    add("--json", type=Path, metavar="FILE", help="also writes the speeds there")
     add_culet_options(parser)
     options = parser.parse_args()
     culet = Culet(options.model, options)
     found = measure(culet, options.peer, options.passages, options.rounds, options.peer_flags)
     speeds = found.speeds()
     rows = [[name, figure(times), figure(speeds[name])] for name, times in found.seconds.items()]
-    ratio = statistics.median(speeds[CULET]) / statistics.median(speeds[_LLAMA_CPP])
     print(f"{options.passages} passages, {found.tokens} tokens, {culet.threads} threads\n")
     print(table(["", "seconds", "tokens/s"], rows))
-    print(f"\nCulet is {number(ratio)} times as fast. The least cosine is {found.cosine:.4f}.")
+    if options.json:
+        options.json.write_text(json.dumps({f"{options.passages:,} passages, tokens/s": speeds}))
+    if options.peer:
+        ratio = statistics.median(speeds[CULET]) / statistics.median(speeds[_LLAMA_CPP])
+        print(f"\nCulet is {number(ratio)} times as fast. The least cosine is {found.cosine:.4f}.")
     return 0
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from bench.culet import Json
 from bench.results import CULET
 
-_PEER_SERVER = "llama-server"
 _LEAST_DRAFTS = 2.5  # In a step, on average. The last steps of a reply have no room for three.
 
 
@@ -26,6 +25,13 @@ def ratio(above: float | None, below: float | None) -> float | None:
 class PeerSpeed:
     tokens_per_second: float
     batch: int  # The -ub that gave it.
+
+
+@dataclass(frozen=True)
+class Contest:
+    label: str
+    ours: float
+    theirs: float | None  # With the peer's best setting.
 
 
 @dataclass(frozen=True)
@@ -47,14 +53,16 @@ class Figures:
         entries: list[Json] = self.run(run).get("profile", {}).get(part, [])
         return entries
 
-    def peer_tests(self) -> list[Json]:
-        return read(self.folder / "llama-bench.json") or []
+    def peer_tests(self, runs: str = "*") -> list[Json]:
+        """Those of llama-bench beside the runs of Culet whose names match."""
+        paths = self.folder.glob(f"llama-bench-{runs}.json")
+        return [test for path in paths for test in read(path) or []]
 
-    def peer(self, prompt: int) -> PeerSpeed | None:
+    def peer(self, prompt: int, run: str = "speed") -> PeerSpeed | None:
         """At its best. A prompt of 0 is decode."""
         speeds = [
             PeerSpeed(statistics.median(test["samples_ts"]), test["n_ubatch"])
-            for test in self.peer_tests()
+            for test in self.peer_tests(run)
             if test["n_prompt"] == prompt
         ]
         return max(speeds, key=lambda speed: speed.tokens_per_second, default=None)
@@ -98,11 +106,15 @@ class Figures:
             return None
         return float(1 - seconds / sum(run["decode"] / speed for speed in run["decode_tps_runs"]))
 
-    def clients(self) -> tuple[str, float, float | None] | None:
-        """What was measured, Culet's median, and llama-server's best."""
-        runs = [item for path in self.folder.glob("clients*.json") for item in read(path).items()]
+    def adapter_cost(self, part: str) -> float | None:
+        """The time with an adapter, against that without."""
+        return ratio(*(self.run(run).get(f"{part}_tps") for run in ("no-adapter", "adapter")))
+
+    def contest(self, name: str) -> Contest | None:
+        """Of a benchmark that runs both engines, once for each of the peer's settings."""
+        runs = [item for path in self.folder.glob(f"{name}*.json") for item in read(path).items()]
         if not runs:
             return None
         ours = statistics.median(value for _, run in runs for value in run[CULET])
-        theirs = [value for _, run in runs for value in run.get(_PEER_SERVER, [])]
-        return runs[0][0], ours, max(theirs, default=None)
+        theirs = [statistics.median(run[each]) for _, run in runs for each in run.keys() - {CULET}]
+        return Contest(runs[0][0], ours, max(theirs, default=None))

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.culet import Json
-from bench.gpu.figures import Figures, ratio, read
+from bench.gpu.figures import Contest, Figures, ratio, read
 from bench.markdown import number, table
 from bench.process import BenchError, existing_path, run_main
 
@@ -35,6 +35,10 @@ class Row:
     is_share: bool = False
     met_otherwise: bool = False
 
+    @property
+    def is_measured(self) -> bool:
+        return self.value is not None or self.ours is not None
+
     def cells(self, judges: bool) -> list[str]:
         def show(value: float) -> str:
             return f"{value:.1%}" if self.is_share else f"{value:.2f}x"
@@ -51,12 +55,15 @@ class Row:
             elif judges and self.value is not None:
                 verdict = "MISSED"
         ours = "" if self.ours is None else number(self.ours)
-        result = "not measured" if self.value is None else show(self.value)
+        lacking = "" if self.is_measured and not self.target else "not measured"
+        result = lacking if self.value is None else show(self.value)
         return [self.label, ours, self.theirs, result, goal, verdict]
 
 
-def _against_peer(model: Figures, prompt: int, ours: float | None) -> tuple[float | None, str]:
-    peer = model.peer(prompt)
+def _against_peer(
+    model: Figures, prompt: int, ours: float | None, run: str = "speed"
+) -> tuple[float | None, str]:
+    peer = model.peer(prompt, run)
     if peer is None:
         return None, ""
     flag = f" (-ub {peer.batch})" if prompt else ""
@@ -80,7 +87,38 @@ def _decode_rows(model: Figures, copy_rate: float | None) -> Iterator[Row]:
     yield Row("the head's product, likewise", ratio(head, copy_rate), ours=head, is_share=True)
 
 
+def _contest_row(contest: Contest, target: Target | None = None) -> Row:
+    theirs = number(contest.theirs) if contest.theirs else ""
+    return Row(contest.label, ratio(contest.ours, contest.theirs), target, contest.ours, theirs)
+
+
+def _rows_under(model: Figures, name: str, condition: str) -> Iterator[Row]:
+    run = model.run(name)
+    for part, prompt in (("prefill", run["prompt"]), ("decode", 0)):
+        ours = run[f"{part}_tps"]
+        lead, theirs = _against_peer(model, prompt, ours, name)
+        yield Row(f"{part} {condition}, tokens/s", lead, None, ours, theirs)
+
+
+def _further_rows(model: Figures) -> Iterator[Row]:
+    """Those that have no target, and that only some models get."""
+    if media := model.run("media"):
+        yield Row("first token, one picture, ms", None, ours=media["images"]["ttft_ms"])
+        video = media["video"]
+        yield Row(f"first token, {video['count']} frames, ms", None, ours=video["ttft_ms"])
+    for part in ("prefill", "decode"):
+        if cost := model.adapter_cost(part):
+            yield Row(f"the time of {part} with an adapter, against none", cost)
+    if deep := model.run("depth"):
+        yield from _rows_under(model, "depth", f"at depth {deep['depth']:,}")
+    if model.run("small-gpu"):
+        yield from _rows_under(model, "small-gpu", "within 8 GB")
+
+
 def rows(model: Figures, copy_rate: float | None) -> Iterator[Row]:
+    if embeddings := model.contest("embeddings"):
+        yield _contest_row(replace(embeddings, label=f"{embeddings.label}; Culet on the CPU"))
+        return
     yield from _decode_rows(model, copy_rate)
     for name, size in _SIZES.items():
         run = model.run(name)
@@ -89,12 +127,12 @@ def rows(model: Figures, copy_rate: float | None) -> Iterator[Row]:
         yield Row(f"prefill of {prompt:,}, tokens/s", lead, Target(1.5), ours, theirs)
     yield Row("a step of 4 rows, against one", model.four_rows(), Target(1.15, is_ceiling=True))
     yield Row("a step of 8 sequences", model.eight_sequences(), Target(1.4, is_ceiling=True))
-    if clients := model.clients():
-        label, served, peer = clients
-        yield Row(label, ratio(served, peer), Target(2), served, number(peer) if peer else "")
+    if clients := model.contest("clients"):
+        yield _contest_row(clients, Target(2))
     host_target = Target(0.1, is_ceiling=True) if model.name == "E2B" else None
     yield Row("the host's share of a step", model.host_share(), host_target, is_share=True)
     yield Row("decode, overlap on against off", model.overlap_gain())
+    yield from _further_rows(model)
 
 
 def kernel_table(title: str, entries: list[Json]) -> str:

@@ -99,13 +99,13 @@ def _measure_cpu(options: argparse.Namespace) -> Measurements:
     peers = open_peers(options.peer, culet.threads)
     setup = _describe(culet, peers)
     path = options.work / "measurements.json"
+    waiting = {name: Section(title, gap="not run") for name, (title, _) in SECTIONS.items()}
+    measurements = Measurements(setup, waiting)
     if options.only is not None and path.exists():
-        measurements = load_measurements(path)
-        if measurements.setup != setup:
-            raise BenchError(f"{path} is from another machine or other flags: {measurements.setup}")
-    else:
-        waiting = {name: Section(title, gap="not run") for name, (title, _) in SECTIONS.items()}
-        measurements = Measurements(setup, waiting)
+        kept = load_measurements(path)
+        if kept.setup != setup:
+            raise BenchError(f"{path} is from another machine or other flags: {kept.setup}")
+        measurements.sections |= kept.sections
     for name in SECTIONS if options.only is None else options.only:
         measurements.sections[name] = _measure_section(name, options, peers)
         measurements.save(path)
@@ -118,6 +118,8 @@ def _measure_gpu(options: argparse.Namespace) -> Path:
     if options.gpu_peer:
         command += ["--llama-bench", options.gpu_peer]
         command += ["--llama-server", options.gpu_peer.with_name("llama-server")]
+    if options.embedding_model:
+        command += ["--embedding-model", options.embedding_model]
     if subprocess.run(command, check=False).returncode != 0:
         raise BenchError(f"scripts/check_gpu failed; {folder} has its logs")
     return folder

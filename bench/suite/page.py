@@ -38,8 +38,9 @@ def gpu_table(folder: Path) -> str:
         raise BenchError(f"the figures in {folder} cannot be published: {' '.join(results.doubts)}")
     cells = []
     for model in results.models:
-        cells.append([f"**{model.name} at Q4_0**", "", "", ""])
-        measured = [row for row in rows(model, results.copy_rate) if row.value is not None]
+        title = model.name if model.contest("embeddings") else f"{model.name} at Q4_0"
+        cells.append([f"**{title}**", "", "", ""])
+        measured = [row for row in rows(model, results.copy_rate) if row.is_measured]
         cells += [row.cells(judges=False)[:4] for row in measured]
     return f"{results.heading}.\n\n" + table(["", CULET, "llama.cpp", "Result"], cells)
 

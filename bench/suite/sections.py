@@ -116,12 +116,12 @@ def long_contexts(bench: Bench) -> Iterator[Line]:
     yield from _compare(bench, culet, depths, 0)
 
 
-def with_avx2(bench: Bench) -> Iterator[Line]:
+def with_lesser_kernels(bench: Bench, isa: str, better: tuple[str, ...]) -> Iterator[Line]:
     """Culet alone: the peers were built for this processor's best."""
     culet = bench.culet(bench.models.gguf("E2B", "Q4_0"))
-    if culet.info["isa"] not in ("avx512", "avxvnni"):
+    if culet.info["isa"] not in better:
         return
-    culet.environment["CULET_ISA"] = "avx2"
+    culet.environment["CULET_ISA"] = isa
     alone = replace(bench, peers=[])
     yield from _compare(alone, culet, f"{_BASIC_ROWS} batch:8", bench.options.rounds)
     yield from _drafts(bench, culet, "E2B", 96)
@@ -200,5 +200,12 @@ SECTIONS: dict[str, tuple[str, Measure]] = {
     "embeddings": ("Embeddings", embedding),
     "drafts": ("Drafts, E2B at Q4_0", partial(drafts, variant="E2B", tokens=128)),
     "12b-drafts": ("Drafts, 12B at Q4_0", partial(drafts, variant="12B", tokens=48)),
-    "avx2": ("E2B at Q4_0, with AVX2 alone", with_avx2),
+    "avx512bw": (
+        "E2B at Q4_0, with AVX-512 but no VNNI",
+        partial(with_lesser_kernels, isa="avx512bw", better=("avx512",)),
+    ),
+    "avx2": (
+        "E2B at Q4_0, with AVX2 alone",
+        partial(with_lesser_kernels, isa="avx2", better=("avx512", "avx512bw", "avxvnni")),
+    ),
 }

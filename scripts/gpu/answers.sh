@@ -100,21 +100,34 @@ list_tests() {
   echo "${suite%.} ${filter#:}" >>"$scratch/suites"
 }
 
-# run_tests PROGRAM FILTER
+# run_tests FILTER COMMAND...
 run_tests() {
-  CULET_TEST_DEVICE=$device "$1" --gtest_brief=1 "--gtest_filter=$2" | tee "$scratch/tests"
+  CULET_TEST_DEVICE=$device "${@:2}" --gtest_brief=1 "--gtest_filter=$1" | tee "$scratch/tests"
   if grep -q '^\[  PASSED  \] 0 tests' "$scratch/tests"; then skip "none is for this device"; fi
 }
 
 # A process for each suite: after a kernel's fault, the driver fails every call of that process.
 check_back_end() {
-  local program suite filter
-  program=${programs:?}/$(test_program_for "$(saved_description)")
-  wanted_names='' check "list of tests" 3 list_tests "$program"
-  if [ "${outcome:?}" != passed ]; then return; fi
+  test_program=${programs:?}/$(test_program_for "$(saved_description)")
+  wanted_names='' check "list of tests" 3 list_tests "$test_program"
+  if [ "${outcome:?}" != passed ]; then : >"$scratch/suites"; fi
+  check_suites tests
+}
+
+# check_suites NAME [COMMAND...]: the command runs the program.
+check_suites() {
+  local suite filter
   while read -r suite filter; do
-    check "tests: $suite" 15 run_tests "$program" "$filter"
+    check "$1: $suite" 15 run_tests "$filter" "${@:2}" "$test_program"
   done <"$scratch/suites"
+}
+
+# Some tests make the driver refuse a call, as for lack of memory, so those are no findings.
+check_under_sanitizer() {
+  local tool
+  for tool in memcheck racecheck; do
+    check_suites "$tool" "${sanitizer:?}" --tool "$tool" --error-exitcode 1 --report-api-errors no
+  done
 }
 
 # Most of the time is the CPU's, which computes what the GPU is compared with.

@@ -54,7 +54,7 @@ pack_media() {
 pack_sources() {
   (cd "$root" && cp -R --parents LICENSE NOTICE docs/checking-a-gpu.md sample bench \
     scripts/{check_gpu,packages.sh,setup.sh,gpu} tools/__init__.py tools/fixtures \
-    tests/data/google "$1")
+    tools/reference/prose.txt tests/data/google "$1")
   # It imports mlx for the catalogue of fixtures, which a synthetic GGUF file does not need.
   : >"$1/tools/fixtures/__init__.py"
 }

@@ -4,6 +4,7 @@
 # One of each design comes first, in case the time runs out.
 readonly variants='E2B 12B 26B-A4B E4B 31B'
 readonly peer_batches=512,1024,2048
+readonly small_gpu_gibibytes=7 # What a card of 8 GB has left for a model.
 
 is_variant() { [[ " $variants " = *" $1 "* ]]; }
 
@@ -19,12 +20,14 @@ gibibytes_for() {
   esac
 }
 
-# The host makes up a variant's weights before they go to the GPU, so it needs the room too.
+# has_room VARIANT [GIBIBYTES_ON_THE_GPU]. The host makes up a variant's weights before they go to
+# the GPU, so it needs the room too.
 has_room() {
   local needed=$(($(gibibytes_for "$1") << 30)) on_gpu on_host
+  local needed_on_gpu=$((${2:-$(gibibytes_for "$1")} << 30))
   on_gpu=$(device_field "$(saved_description)" free_bytes)
   on_host=$(saved_description | sed -nE 's/.*"budget_bytes":([0-9]+),"devices".*/\1/p')
-  [ "${on_gpu:-$needed}" -ge "$needed" ] && [ "${on_host:-$needed}" -ge "$needed" ]
+  [ "${on_gpu:-$needed}" -ge "$needed_on_gpu" ] && [ "${on_host:-$needed}" -ge "$needed" ]
 }
 
 skip_for_room() { skip "needs $(gibibytes_for "$model") GiB free on the GPU, and on the host"; }
@@ -53,7 +56,7 @@ need_gguf() {
   [[ $file = *.gguf ]] || skip "llama.cpp needs a GGUF file"
 }
 
-# bench RUN OPTION...: saves RUN.json, unless the run fails or part of it was the CPU's.
+# bench RUN OPTION...: saves RUN.json, unless the run fails, or part of it was the CPU's unasked.
 bench() {
   local run=$1 source=(--synthetic "$model") status=0
   shift
@@ -62,12 +65,16 @@ bench() {
     >"${scratch:?}/run.json" 2>"$scratch/notices" || status=$?
   cat "$scratch/notices"
   if [ "$status" != 0 ]; then return "$status"; fi
-  if grep -q 'the model is split' "$scratch/notices"; then skip "does not fit on the GPU"; fi
+  if [[ " $* " != *" --gpu-memory "* ]] && grep -q 'the model is split' "$scratch/notices"; then
+    skip "does not fit on the GPU"
+  fi
   mv "$scratch/run.json" "$figures/$run.json"
-  grep -oE '"(prefill|decode)_tps":[0-9.e+-]*' "$figures/$run.json" | grep -v ':0\.0$'
+  grep -oE '"((prefill|decode)_tps|ttft_ms)":[0-9.e+-]*' "$figures/$run.json" | grep -v ':0\.0$'
 }
 
 time_decode() { bench "$@" --prompt 0 --decode "$output"; }
+
+time_both() { bench "$@" --prompt "$short" --decode "$output"; }
 
 time_long_prompt() {
   bench long-prompt --prompt "$long" --context $((long + 1)) --decode 0 --repeat 2
@@ -88,11 +95,31 @@ time_four_rows() {
   CULET_DRAFT_ADAPT=0 time_steps four-rows --draft "$drafter" --draft-width 3
 }
 
+time_media() {
+  is_variant "$model" || [ "$model" = sample ] || skip "only the variants and the sample surely see"
+  bench media --prompt 0 --decode 0 --images 1 --frames "$frames"
+}
+
+# Without and with, one after the other.
+time_adapter() {
+  local adapter=(--synthetic-lora 16)
+  if [ "$model" = sample ]; then
+    adapter=(--lora "$root/sample/adapter")
+  elif ! is_variant "$model"; then
+    skip "needs an adapter, which only the variants and the sample have"
+  fi
+  time_both no-adapter && time_both adapter "${adapter[@]}"
+}
+
+time_depth() { time_both depth --depth "$depth" --context $((depth + short + output + 2)); }
+
+# time_llama_bench RUN OPTION...: beside that run of Culet's.
 time_llama_bench() {
+  local run=$1
+  shift
   need_gguf
-  "${llama_bench:?}" -m "$file" -ngl 999 -fa 1 -ub "$peer_batches" -p "$short,$long" -n "$output" \
-    -r 3 -o json >"$scratch/run.json"
-  mv "$scratch/run.json" "$figures/llama-bench.json"
+  "${llama_bench:?}" -m "$file" -ngl 999 -fa 1 -n "$output" -r 3 -o json "$@" >"$scratch/run.json"
+  mv "$scratch/run.json" "$figures/llama-bench-$run.json"
 }
 
 # time_clients [UBATCH]: with one, llama-server takes its turn too.
@@ -109,6 +136,20 @@ time_clients() {
     --json "$figures/clients${1+-$1}.json" ${peer[@]+"${peer[@]}"}
 }
 
+# time_embeddings [UBATCH]: with one, llama-embedding takes its turn too. Only that has the GPU.
+time_embeddings() {
+  local peer=()
+  need_python bench.embeddings
+  if [ $# -gt 0 ]; then
+    need_gguf
+    peer=(--peer "${llama_bench%/*}/llama-embedding"
+      --peer-flags "-ngl 999 -fa on -c $1 -b $1 -ub $1")
+  fi
+  run_python -m bench.embeddings "$file" --passages "$passages" --culet "$culet" \
+    --json "$figures/embeddings${1+-$1}.json" ${small:+--culet-flags=--truncate} \
+    ${peer[@]+"${peer[@]}"}
+}
+
 time_copies() {
   local found
   found=$(device_field "$(saved_description)" name)
@@ -118,16 +159,37 @@ time_copies() {
 }
 
 # A file costs time and disk, so it is written only for a peer or a server, and kept only for them.
+write_file() {
+  written=$scratch/$name.gguf
+  if [ -n "$file" ]; then return; fi
+  check "$name: write" 20 write_variant "$written"
+  if [ "${outcome:?}" = passed ]; then file=$written; fi
+}
+
+# check_peer NAME RUN OPTION...
+check_peer() {
+  if [ -n "$llama_bench" ]; then check "$name: $1" 25 time_llama_bench "${@:2}"; fi
+}
+
+# The 26B-A4B as on a common card, with experts on the host. llama.cpp keeps them all there.
+measure_small_gpu() {
+  check "$name: small GPU" 25 time_both small-gpu --gpu-memory "${small_gpu_gibibytes}G" \
+    --context "$long"
+  check_peer "small GPU, llama-bench" small-gpu -ncmoe 999 -ub 512 -p "$short"
+}
+
 measure_against_peers() {
-  local serves=$1 written=$scratch/$name.gguf batch
-  if [ -z "$file" ] && [ -n "$llama_bench$serves" ]; then
-    check "$name: write" 20 write_variant "$written"
-    if [ "${outcome:?}" = passed ]; then file=$written; fi
-  fi
-  check "$name: speed" 20 bench speed --prompt "$short" --decode "$output"
+  local serves=$1 written='' batch
+  if [ -n "$llama_bench$serves" ]; then write_file; fi
+  check "$name: speed" 20 time_both speed
   check "$name: kernels" 20 bench kernels --prompt "$short" --decode 16 --repeat 1 --profile
   check "$name: long prompt" 20 time_long_prompt
-  if [ -n "$llama_bench" ]; then check "$name: llama-bench" 25 time_llama_bench; fi
+  check_peer llama-bench speed -ub "$peer_batches" -p "$short,$long"
+  if [ "$model" = 12B ] || ! is_variant "$model"; then
+    check "$name: depth" 25 time_depth
+    check_peer "depth, llama-bench" depth -d "$depth" -ub 512 -p "$short"
+  fi
+  if [ "$model" = 26B-A4B ]; then measure_small_gpu; fi
   if [ -n "$serves" ]; then
     measure_steps
     if [ -z "${llama_server?}" ]; then check "$name: clients" 20 time_clients; fi
@@ -147,15 +209,38 @@ measure_steps() {
   check "$name: four rows" 20 time_four_rows
   check "$name: eight sequences" 20 time_decode eight-sequences --batch 8
   check "$name: no overlap" 20 time_without_overlap
+  check "$name: media" 20 time_media
+  check "$name: adapter" 20 time_adapter
+}
+
+# For a model that does not fit whole.
+measure_what_fits() {
+  local written=''
+  check "$name: all" 1 skip_for_room
+  if [ "$model" != 26B-A4B ] || ! has_room "$model" "$small_gpu_gibibytes"; then return; fi
+  echo "$name" >>"$results/models.txt"
+  if [ -n "$llama_bench" ]; then write_file; fi
+  measure_small_gpu
+  rm -f "$written"
+}
+
+measure_embeddings() {
+  local batch
+  choose "$1"
+  echo "$name" >>"$results/models.txt"
+  if [ -z "$llama_bench" ]; then check "$name: embeddings" 20 time_embeddings; fi
+  for batch in ${llama_bench:+512 2048}; do
+    check "$name: embeddings, -ub $batch" 20 time_embeddings "$batch"
+  done
 }
 
 # The first model gets every measurement. The others get those against a peer, and then the rest.
 measure_models() {
   local subjects=("$@") others=() subject serves=yes
   if [ $# = 0 ]; then read -ra subjects <<<"$variants"; fi
-  short=512 long=8192 output=128 clients=64 copy_mebibytes=1024
+  short=512 long=8192 depth=32768 output=128 clients=64 frames=20 passages=1000 copy_mebibytes=1024
   if [ -n "${small?}" ]; then
-    short=16 long=48 output=8 clients=3 copy_mebibytes=1
+    short=16 long=48 depth=70 output=8 clients=3 frames=2 passages=8 copy_mebibytes=1
     : >"$results/small" # For the table.
   fi
   unset CULET_GPU_OVERLAP CULET_CUDA_PROFILE
@@ -164,7 +249,7 @@ measure_models() {
   for subject in "${subjects[@]}"; do
     choose "$subject"
     if ! has_room "$subject"; then
-      check "$name: all" 1 skip_for_room
+      measure_what_fits
       continue
     fi
     echo "$name" >>"$results/models.txt"
@@ -172,6 +257,7 @@ measure_models() {
     if [ -z "$serves" ]; then others+=("$subject"); fi
     serves=
   done
+  if [ -n "${embedding_model?}" ]; then measure_embeddings "$embedding_model"; fi
   for subject in ${others[@]+"${others[@]}"}; do
     choose "$subject"
     measure_steps

@@ -28,7 +28,7 @@ FILES = {
     "bandwidth": {"copy_gb_per_s": 1000},
     "speed/12B/speed": {"prompt": 512, "prefill_tps": 3000, "decode_tps": 100},
     "speed/12B/long-prompt": {"prompt": 8192, "prefill_tps": 2000},
-    "speed/12B/llama-bench": [
+    "speed/12B/llama-bench-speed": [
         peer_test(0, 512, 80),
         peer_test(512, 512, 1500),
         peer_test(8192, 512, 1000),
@@ -56,6 +56,16 @@ FILES = {
 }
 
 
+FURTHER = {
+    "speed/12B/media": {"images": {"ttft_ms": 120}, "video": {"count": 20, "ttft_ms": 450}},
+    "speed/12B/no-adapter": {"prefill_tps": 3300, "decode_tps": 105},
+    "speed/12B/adapter": {"prefill_tps": 3000, "decode_tps": 100},
+    "speed/12B/depth": {"depth": 32768, "prompt": 512, "prefill_tps": 900, "decode_tps": 60},
+    "speed/12B/llama-bench-depth": [peer_test(0, 512, 40), peer_test(512, 512, 1000)],
+    "speed/12B/small-gpu": {"prompt": 512, "prefill_tps": 400, "decode_tps": 30},
+}
+
+
 def table(folder, changes=None):
     (folder / "speed/12B").mkdir(parents=True)
     (folder / "models.txt").write_text("12B\n")
@@ -80,6 +90,33 @@ def test_every_row_is_held_against_its_target(tmp_path):
     ]
 
 
+def test_further_rows_are_set_beside_the_peers_run_of_their_own_kind(tmp_path):
+    assert table(tmp_path, FURTHER).splitlines()[-8:] == [
+        "| first token, one picture, ms | 120 |  |  |  |  |",
+        "| first token, 20 frames, ms | 450 |  |  |  |  |",
+        "| the time of prefill with an adapter, against none |  |  | 1.10x |  |  |",
+        "| the time of decode with an adapter, against none |  |  | 1.05x |  |  |",
+        "| prefill at depth 32,768, tokens/s | 900 | 1,000 (-ub 512) | 0.90x |  |  |",
+        "| decode at depth 32,768, tokens/s | 60.0 | 40.0 | 1.50x |  |  |",
+        "| prefill within 8 GB, tokens/s | 400 |  |  |  |  |",
+        "| decode within 8 GB, tokens/s | 30.0 |  |  |  |  |",
+    ]
+    assert gpu_table(tmp_path).splitlines()[-1] == "| decode within 8 GB, tokens/s | 30.0 |  |  |"
+
+
+def test_an_embedding_model_has_one_row_against_the_peers_best(tmp_path):
+    table(tmp_path)
+    (tmp_path / "models.txt").write_text("small.gguf\n")
+    (folder := tmp_path / "speed/small.gguf").mkdir()
+    for batch, theirs in {512: [100, 200, 900], 2048: [300]}.items():
+        speeds = {"8 passages, tokens/s": {"Culet": [600], "llama.cpp": theirs}}
+        (folder / f"embeddings-{batch}.json").write_text(json.dumps(speeds))
+    assert gpu_table(tmp_path).splitlines()[4:] == [
+        "| **small.gguf** |  |  |  |",
+        "| 8 passages, tokens/s; Culet on the CPU | 600 | 300 | 2.00x |",
+    ]
+
+
 def test_a_slow_kernel_does_not_stand_in_for_the_cards_bandwidth(tmp_path):
     assert "| 1.25x | at least 1.50x | MISSED |\n| decode, GB/s" in table(
         tmp_path, {"bandwidth": None}
@@ -95,7 +132,7 @@ def test_steps_without_their_drafts_are_not_steps_of_four_rows(tmp_path):
     "changes",
     [
         {"device": device("Culet's CUDA emulator")},
-        {"speed/12B/llama-bench": [peer_test(0, 512, 1, gpu="")]},
+        {"speed/12B/llama-bench-speed": [peer_test(0, 512, 1, gpu="")]},
     ],
 )
 def test_figures_that_are_not_comparable_get_no_verdict(tmp_path, changes):
@@ -121,6 +158,6 @@ def test_a_small_or_wrong_run_gets_no_verdict(tmp_path, mark):
     assert "Verdict" not in table(tmp_path)
 
 
-@pytest.mark.parametrize("missing", [name for name in FILES if name != "device"])
+@pytest.mark.parametrize("missing", [name for name in FILES | FURTHER if name != "device"])
 def test_any_measurement_may_be_missing(tmp_path, missing):
-    assert "Verdict" in table(tmp_path, {missing: None})
+    assert "Verdict" in table(tmp_path, FURTHER | {missing: None})

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tools.fixtures.embedders import write_embedder
+
 pytestmark = [
     pytest.mark.heavy,
     pytest.mark.skipif(sys.platform != "linux", reason="needs hardware: the emulator is Linux's"),
@@ -79,6 +81,8 @@ def test_a_sound_device_passes_and_an_emulator_is_not_judged(check):
     assert "THIS IS NO GPU" in table and "The sizes are not" in table
     alone = [line for line in table.splitlines() if "step" in line or "overlap" in line]
     assert len(alone) == 4 and not any("not measured" in line for line in alone)
+    for row in ("one picture, ms", "2 frames, ms", "decode with an adapter", "decode at depth 70"):
+        assert row in table
 
 
 def test_a_wrong_device_fails_and_later_checks_still_run(check, tmp_path):
@@ -121,6 +125,41 @@ def test_a_variant_that_does_not_fit_is_skipped(check):
     run = check("cuda", "--measure", "31B", "--only", "31B")
     assert run.status == 0, run.output
     assert "31B: all: needs 20 GiB" in run.summary
+
+
+def test_a_small_card_gets_the_experts_model_split(check, programs, tmp_path):
+    free = r's/"free_bytes":[0-9]*/"free_bytes":7900000000/g'
+    host = r's/"budget_bytes":[0-9]*,"devices"/"budget_bytes":64000000000,"devices"/'
+    report = '{"prompt":16,"prefill_tps":400.0,"decode_tps":30.0}'
+    folder = programs(
+        f'info*--json) "$REAL" "$@" | sed \'{free}; {host}\'; exit ;; '
+        f"bench*26B-A4B*'--gpu-memory 7G'*) echo 'the model is split' >&2; echo '{report}'; exit ;;"
+    )
+    real = str(Path(folder, "backend_cuda_test").readlink().with_name("culet"))
+    arguments = ("--small", "--measure", "26B-A4B", "--only", "26B")
+    run = check("cuda", *arguments, CULET_BUILD_DIR=folder, REAL=real)
+    assert run.status == 0, run.output
+    assert run.outcomes["26B-A4B: all"] == "skipped"
+    assert "| decode within 8 GB, tokens/s | 30.0 |" in run.output
+
+
+def test_an_embedding_model_gets_a_row(check, tmp_path):
+    model = write_embedder("embed1-gguf", tmp_path)
+    run = check("cuda", *SMALL, "--embedding-model", model, "--only", "embeddings")
+    assert run.status == 0, run.output
+    assert "| 8 passages, tokens/s; Culet on the CPU |" in run.output
+
+
+def test_a_finding_of_the_sanitizer_fails(check, tmp_path):
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text(
+        '#!/bin/sh\ntool=$2 status=$4\nshift 6\n"$@"\n[ "$tool" = memcheck ] || exit "$status"\n'
+    )
+    sanitizer.chmod(0o755)
+    run = check("cuda", "--sanitizer", sanitizer, "--only", "check|speed")
+    assert run.status == 1, run.output
+    assert run.named("failed") == {"racecheck: Device/EveryShape"}
+    assert run.named("passed") == {"device", "list of tests", "memcheck: Device/EveryShape"}
 
 
 def test_the_figures_of_two_runs_never_mix(check):
