@@ -1,6 +1,6 @@
 // Bounded weights (see BoundedRun) times int8 activations, on an instruction set that multiplies
 // bytes in pairs. A block's sum is an exact integer, and blocks are added in float32 in column
-// order, a token at a time.
+// order.
 #pragma once
 
 #include "backend/cpu/kernels/vector_math.h"
@@ -16,6 +16,8 @@ struct BoundedProduct {
   static constexpr int kVectors = kBlock / S::kLanes;  // Of a unit's rows.
   static constexpr int kRuns = kBlock / kBoundedCols;  // In a block.
   static constexpr int kSteps = kBoundedCols / 4;
+  // Tokens that share the loads of weights, as far as the registers allow.
+  static constexpr int kTileTokens = S::kLanes == 16 ? 4 : 1;
   // Every token reads a panel's weights, 18 KiB with their excess, from the first-level cache.
   static constexpr int kPanelBlocks = 12;
 
@@ -38,25 +40,26 @@ struct BoundedProduct {
       for (int t = 0; t < tokens; ++t) {
         const auto* block = reinterpret_cast<ActivationBlock*>(in.data + t * in.stride) + first;
         for (int left = count; left > 0; --left, ++block, ++lifted) {
-          CULET_UNROLL for (int i = 0; i < kBlock; i += V::kBytes) {
-            V::Store(lifted->codes + i, V::LoadInts(block->codes + i) ^ kLift);
-          }
+          using Codes = int32_t __attribute__((vector_size(kBlock)));
+          V::Store(lifted->codes, V::template LoadAs<Codes>(block->codes) ^ kLift);
           lifted->scale = block->scale;
         }
       }
     }
   }
 
-  // In each 16-bit lane, the sum of a set's codes times `x`, which may wrap.
-  template <typename Activations>
+  // In each 16-bit lane, the sum of a set's codes times `x(token, step)`, which may wrap.
+  template <int kTokens, typename Activations>
   static CULET_INLINE void SumSets(const BoundedRun& run, const Activations& x,
-                                   I (&sums)[kVectors]) {
+                                   I (*sums)[kVectors]) {
     CULET_UNROLL for (int step = 0; step < kSteps; ++step) {
-      const I four = x(step);
-      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-        const I product =
-            S::template MultiplyBytePairs<false>(four, V::LoadInts(run.codes[step][i * S::kLanes]));
-        sums[i] = step == 0 ? product : S::AddPairs(sums[i], product);
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        const I four = x(t, step);
+        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+          const I codes = V::LoadInts(run.codes[step][i * S::kLanes]);
+          const I product = S::template MultiplyBytePairs<false>(four, codes);
+          sums[t][i] = step == 0 ? product : S::AddPairs(sums[t][i], product);
+        }
       }
     }
   }
@@ -66,26 +69,34 @@ struct BoundedProduct {
     I sums[kVectors];
   };
 
+  // Each token has `count` blocks, after those of the one before.
+  template <int kTokens>
   static CULET_INLINE void AddPanel(const BoundedRun* run, const Excess* excess,
-                                    const LiftedBlock* block, int count, F (&totals)[kVectors]) {
-    for (; count > 0; --count, ++block) {
-      I sums[kVectors] = {};
+                                    const LiftedBlock* block, int count,
+                                    F (&totals)[kTokens][kVectors]) {
+    for (int left = count; left > 0; --left, ++block) {
+      I sums[kTokens][kVectors] = {};
       CULET_UNROLL for (int r = 0; r < kRuns; ++r, ++run, ++excess) {
-        I sets[kVectors];
-        SumSets(
+        I sets[kTokens][kVectors];
+        SumSets<kTokens>(
             *run,
-            [&](int step) __attribute__((always_inline)) {
-              return V::SplatInt(
-                  V::template LoadAs<int32_t>(block->codes + r * kBoundedCols + 4 * step));
+            [&](int t, int step) __attribute__((always_inline)) {
+              return V::SplatInt(V::template LoadAs<int32_t>(block[t * count].codes +
+                                                             r * kBoundedCols + 4 * step));
             },
             sets);
-        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-          sums[i] = S::DotWords(sums[i], S::SubtractPairs(sets[i], excess->sums[i]),
-                                V::LoadInts(run->multipliers[i * S::kLanes]));
+        CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+          CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+            sums[t][i] = S::DotWords(sums[t][i], S::SubtractPairs(sets[t][i], excess->sums[i]),
+                                     V::LoadInts(run->multipliers[i * S::kLanes]));
+          }
         }
       }
-      CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-        totals[i] = S::Fma(V::ToFloat(sums[i]), V::Splat(block->scale), totals[i]);
+      CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+          totals[t][i] =
+              S::Fma(V::ToFloat(sums[t][i]), V::Splat(block[t * count].scale), totals[t][i]);
+        }
       }
     }
   }
@@ -101,27 +112,37 @@ struct BoundedProduct {
     for (int first = 0; first < blocks; first += kPanelBlocks, runs += kPanelBlocks * kRuns) {
       const int count = PanelBlocks(first, blocks);
       for (int r = 0; r < count * kRuns; ++r) {
-        SumSets(
-            runs[r], [](int) __attribute__((always_inline)) { return V::SplatInt(kLift); },
-            excess[r].sums);
+        SumSets<1>(
+            runs[r], [](int, int) __attribute__((always_inline)) { return V::SplatInt(kLift); },
+            &excess[r].sums);
       }
       // What follows in memory, which is the next to be multiplied, arrives meanwhile.
       const auto* fetch = reinterpret_cast<const std::byte*>(runs + count * kRuns);
-      for (int t = 0; t < tokens; ++t, block += count) {
-        for (int line = 0; line < fetch_lines; ++line, fetch += 64) V::Prefetch(fetch);
-        std::byte* row = out.data + t * out.stride;
-        __builtin_prefetch(row + out.stride, 1);
-        __builtin_prefetch(row + out.stride + 64, 1);
-        F totals[kVectors];
-        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-          totals[i] = first == 0 ? F{} : V::Load(row + i * V::kBytes);
+      const auto tile = [&]<int kTokens>(std::byte* rows) __attribute__((always_inline)) {
+        for (int line = 0; line < kTokens * fetch_lines; ++line, fetch += 64) V::Prefetch(fetch);
+        F totals[kTokens][kVectors];
+        CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+          const std::byte* row = rows + t * out.stride;
+          __builtin_prefetch(row + kTokens * out.stride, 1);
+          __builtin_prefetch(row + kTokens * out.stride + 64, 1);
+          CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+            totals[t][i] = first == 0 ? F{} : V::Load(row + i * V::kBytes);
+          }
         }
         AddPanel(runs, excess, block, count, totals);
-        CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
-          if (first + count == blocks) totals[i] *= V::Load(scales + i * V::kBytes);
-          V::Store(row + i * V::kBytes, totals[i]);
+        CULET_UNROLL for (int t = 0; t < kTokens; ++t) {
+          CULET_UNROLL for (int i = 0; i < kVectors; ++i) {
+            if (first + count == blocks) totals[t][i] *= V::Load(scales + i * V::kBytes);
+            V::Store(rows + t * out.stride + i * V::kBytes, totals[t][i]);
+          }
         }
+        block += kTokens * count;
+      };
+      int t = 0;
+      for (; t + kTileTokens <= tokens; t += kTileTokens) {
+        tile.template operator()<kTileTokens>(out.data + t * out.stride);
       }
+      for (; t < tokens; ++t) tile.template operator()<1>(out.data + t * out.stride);
     }
   }
 };
