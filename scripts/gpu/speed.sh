@@ -146,8 +146,7 @@ time_embeddings() {
       --peer-flags "-ngl 999 -fa on -c $1 -b $1 -ub $1")
   fi
   run_python -m bench.embeddings "$file" --passages "$passages" --culet "$culet" \
-    --json "$figures/embeddings${1+-$1}.json" ${small:+--culet-flags=--truncate} \
-    ${peer[@]+"${peer[@]}"}
+    --json "$figures/embeddings${1+-$1}.json" ${peer[@]+"${peer[@]}"}
 }
 
 time_copies() {

@@ -144,7 +144,7 @@ def test_a_small_card_gets_the_experts_model_split(check, programs, tmp_path):
 
 
 def test_an_embedding_model_gets_a_row(check, tmp_path):
-    model = write_embedder("embed1-gguf", tmp_path)
+    model = write_embedder("embed2-gguf", tmp_path)
     run = check("cuda", *SMALL, "--embedding-model", model, "--only", "embeddings")
     assert run.status == 0, run.output
     assert "| 8 passages, tokens/s; Culet on the CPU |" in run.output
