@@ -34,8 +34,8 @@ bool SpinBriefly(const Ready& ready) {
 class ThreadPool::Fetcher {
  public:
   void Aim(const ThreadPool& pool, uint64_t thread) {
-    const std::byte* data = pool.expected_data_.load(std::memory_order_relaxed);
-    if (data == data_ || data == nullptr) return;
+    const uintptr_t data = pool.expected_data_.load(std::memory_order_relaxed);
+    if (data == data_) return;
     const uint64_t sizes = pool.expected_sizes_.load(std::memory_order_relaxed);
     const auto start_of = [&](uint64_t range) {
       return (sizes >> 32) * range / pool.ranges_.size() * static_cast<uint32_t>(sizes);
@@ -49,7 +49,8 @@ class ThreadPool::Fetcher {
   void FetchUntil(const Ready& ready) {
     for (; next_ < end_ && !ready(); next_ += kTurnBytes) {
       for (size_t line = 0; line < kTurnBytes; line += 64) {
-        __builtin_prefetch(data_ + next_ + line, 0, 2);
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the memory may be gone.
+        __builtin_prefetch(reinterpret_cast<const void*>(data_ + next_ + line), 0, 2);
       }
     }
   }
@@ -58,7 +59,7 @@ class ThreadPool::Fetcher {
   static constexpr size_t kTurnBytes = 256;
   static constexpr uint64_t kMostBytes = 128 << 10;  // Half of a small second-level cache.
 
-  const std::byte* data_ = nullptr;
+  uintptr_t data_ = 0;
   uint64_t next_ = 0;
   uint64_t end_ = 0;
 };
@@ -110,7 +111,7 @@ void ThreadPool::RunShared(int tasks, const void* context, Trampoline trampoline
   }
   expected_sizes_.store(uint64_t{expected_.tasks} << 32 | expected_.task_bytes,
                         std::memory_order_relaxed);
-  expected_data_.store(expected_.data, std::memory_order_relaxed);
+  expected_data_.store(reinterpret_cast<uintptr_t>(expected_.data), std::memory_order_relaxed);
   ++phase_;
   if (sleepers_ > 0) {
     const std::lock_guard lock(sleep_mutex_);

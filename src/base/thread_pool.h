@@ -81,7 +81,7 @@ class ThreadPool {
   alignas(kApart) PhaseReads expected_;  // The calling thread's.
   alignas(kApart) std::atomic<uint32_t> phase_{0};
   // Published with the phase. Halves of two different ones would only fetch the wrong lines.
-  std::atomic<const std::byte*> expected_data_{nullptr};
+  std::atomic<uintptr_t> expected_data_{0};
   std::atomic<uint64_t> expected_sizes_{0};  // The tasks in the high half, their bytes in the low.
   alignas(kApart) std::atomic<int> unfinished_{0};
 };

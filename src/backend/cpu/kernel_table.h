@@ -44,6 +44,7 @@ struct KernelTable {
   void (*multiply_by_panels)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens,
                              RowSpan out);
   int min_panel_tokens;
+  bool panels_refuse_bytes;  // They are slower for codes that unpack to 8 bits.
   // As multiply_quantized, with floats in `in`. A quantised matrix needs strip_rows * cols floats
   // of scratch.
   void (*multiply_float)(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out,

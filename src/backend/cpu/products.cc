@@ -22,6 +22,11 @@ bool HaveOneLayout(const PackedMatrix& a, const PackedMatrix& b) {
          a.span_blocks == b.span_blocks && std::ranges::equal(a.levels, b.levels);
 }
 
+bool UnpacksToBytes(Coding coding) {
+  return coding == Coding::k8 || coding == Coding::k8Offset || coding == Coding::k4Table ||
+         coding == Coding::k4HalfTable;
+}
+
 RowSpan UnitOf(RowSpan rows, int unit, size_t unit_bytes = kUnitRowBytes) {
   return {rows.data != nullptr ? rows.data + unit * unit_bytes : nullptr, rows.stride};
 }
@@ -30,7 +35,8 @@ RowSpan UnitOf(RowSpan rows, int unit, size_t unit_bytes = kUnitRowBytes) {
 
 bool ProductRunner::UsesPanels(const PackedMatrix& matrix, int tokens) const {
   return kernels_.multiply_by_panels != nullptr && tokens >= kernels_.min_panel_tokens &&
-         ReadsBlocks(matrix, precision_) && matrix.coding != Coding::kBounded;
+         ReadsBlocks(matrix, precision_) && matrix.coding != Coding::kBounded &&
+         !(kernels_.panels_refuse_bytes && UnpacksToBytes(matrix.coding));
 }
 
 // Where a strip is a whole unit, a panel takes two: neighbours, or a gate's and the up's after it.

@@ -11,8 +11,6 @@ struct Avx512Bw : Avx512Vectors {
   static constexpr bool kAllUnitsAreBusy = true;
   static constexpr int kPanelTokens = 3;
   static constexpr int kPanelBlocks = 8;  // For a first-level cache of 32 KiB.
-  // Their signs are taken apart for each tile, and a panel's tiles have fewer tokens to share that.
-  static constexpr bool kTakesBytesInTiles = true;
   static constexpr ByteDot kByteDot = ByteDot::kPairs;
 
   static CULET_INLINE int FittingPanelBlocks() { return kPanelBlocks; }
@@ -44,6 +42,8 @@ constexpr KernelTable MakeTable() {
   table.fetch_across_pages = true;  // All such cores are Intel's.
   table.multiply_by_panels = MultiplyByPanels<Avx512Bw>;
   table.min_panel_tokens = 24;
+  // Their signs are taken apart for each tile, and a panel's tiles have fewer tokens to share that.
+  table.panels_refuse_bytes = true;
   table.lift_blocks = BoundedProduct<Avx512Bw>::Lift;
   table.multiply_bounded = BoundedProduct<Avx512Bw>::Multiply;
   return table;

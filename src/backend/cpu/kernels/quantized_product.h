@@ -38,34 +38,25 @@ CULET_INLINE void ForEachTokenTile(const PackedMatrix& matrix, const std::byte* 
   }
 }
 
-template <class S, class Reader>
-CULET_INLINE void MultiplyByTiles(const PackedMatrix& matrix, int unit, int strips, RowSpan in,
-                                  int tokens, RowSpan out) {
-  for (int i = 0; i < strips; ++i, out.data += 2 * Vectors<S>::kBytes) {
-    const std::byte* strip = matrix.data + unit * matrix.unit_stride + i * matrix.strip_bytes;
-    ForEachTokenTile<S>(matrix, strip, matrix.cols / kBlock, in, tokens, out,
-                        [&]<int kTokens>(const WeightStream<S>& stream, RowSpan from, RowSpan to) {
-                          QuantizedTile<S, Reader, kTokens>::Run(matrix, strip, stream, from, to);
-                        });
-  }
-}
-
 template <class S>
 void MultiplyQuantized(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out) {
+  constexpr int kStrips = kBlock / (2 * S::kLanes);
   WithReader<S>(matrix.coding, [&]<class Reader>() {
-    MultiplyByTiles<S, Reader>(matrix, unit, kBlock / (2 * S::kLanes), in, tokens, out);
+    for (int i = 0; i < kStrips; ++i, out.data += 2 * Vectors<S>::kBytes) {
+      const std::byte* strip = matrix.data + unit * matrix.unit_stride + i * matrix.strip_bytes;
+      ForEachTokenTile<S>(
+          matrix, strip, matrix.cols / kBlock, in, tokens, out,
+          [&]<int kTokens>(const WeightStream<S>& stream, RowSpan from, RowSpan to) {
+            QuantizedTile<S, Reader, kTokens>::Run(matrix, strip, stream, from, to);
+          });
+    }
   });
 }
 
 template <class S>
 void MultiplyByPanels(const PackedMatrix& matrix, int unit, RowSpan in, int tokens, RowSpan out) {
   WithReader<S>(matrix.coding, [&]<class Reader>() {
-    if constexpr (Reader::kBits == 8 && requires { S::kTakesBytesInTiles; }) {
-      MultiplyByTiles<S, Reader>(matrix, unit, 2, in, tokens, out);
-    } else {
-      PanelProduct<S, Reader>::Run(matrix, matrix.data + unit * matrix.unit_stride, in, tokens,
-                                   out);
-    }
+    PanelProduct<S, Reader>::Run(matrix, matrix.data + unit * matrix.unit_stride, in, tokens, out);
   });
 }
 

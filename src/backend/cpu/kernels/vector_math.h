@@ -4,8 +4,7 @@
 //   Fma, RoundToInt, LoadF16, LoadUint16, LoadInt8, WidenInt8, StoreInt8, StoreInt16, LookUpBytes,
 //   DotWords, the Sum and Max of a vector, and what its kByteDot names;
 //   perhaps kAllUnitsAreBusy, kKeepsOrder or Pin, which QuantizedTile explains;
-//   for PanelProduct, kPanelTokens, kPanelBlocks, FittingPanelBlocks and perhaps
-//   kTakesBytesInTiles.
+//   for PanelProduct, kPanelTokens, kPanelBlocks and FittingPanelBlocks.
 //
 // Everything in kernels/ is a template on S and calls nothing inline from elsewhere, not even the
 // standard library: the linker could pick that copy for a CPU that cannot run it.
