@@ -25,6 +25,7 @@ _LLAMA_CPP = "llama.cpp"
 _LLAMA_FLAGS = "-fa on -c 512 -b 512 -ub 512"
 _PROSE = Path(__file__).resolve().parents[1] / "tools/reference/prose.txt"
 _FEWEST_WORDS, _MOST_WORDS = 8, 300
+_COMPARED = 32  # Passages whose vectors must agree.
 _LEAST_COSINE = 0.99
 
 Vectors = list[list[float]]
@@ -73,7 +74,8 @@ def measure(
     culet: Culet, peer: Path | None, count: int, rounds: int, peer_flags: str = _LLAMA_FLAGS
 ) -> Timings:
     common = ["-m", culet.model, "-t", culet.threads]
-    flags = [*shlex.split(peer_flags), "--embd-output-format", "array"]
+    # It writes each number by itself, which takes long, so its timed runs print none.
+    flags = [*shlex.split(peer_flags), "--embd-output-format", "none"]
     commands = {CULET: [culet.binary, "embed", *common, "--lines", "--json", *culet.flags]}
     if peer:
         commands[_LLAMA_CPP] = [peer, *common, "-tb", culet.threads, *flags]
@@ -82,7 +84,8 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         one, many = Path(folder, "one.txt"), Path(folder, "many.txt")
         one.write_text("word")
-        many.write_text("\n".join(passages(count)), encoding="utf-8")
+        texts = passages(count)
+        many.write_text("\n".join(texts), encoding="utf-8")
         for command in commands.values():  # Brings the files into memory.
             timed(command, one, culet.environment)
         for _ in range(rounds):
@@ -90,11 +93,15 @@ def measure(
                 start, _ = timed(command, one, culet.environment)
                 whole, outputs[name] = timed(command, many, culet.environment)
                 seconds[name].append(whole - start)
+        ours = json.loads(outputs[CULET])
+        if peer is None:
+            return Timings(ours["tokens"], seconds, None)
+        many.write_text("\n".join(texts[:_COMPARED]), encoding="utf-8")
+        _, theirs = timed([*commands[_LLAMA_CPP][:-1], "array"], many, culet.environment)
 
-    ours = json.loads(outputs[CULET])
-    if peer is None:
-        return Timings(ours["tokens"], seconds, None)
-    cosine = least_cosine(ours["embeddings"], json.loads(outputs[_LLAMA_CPP]))
+    if min(map(min, seconds.values())) <= 0:
+        raise BenchError(f"{count} passages take less time than a start varies by; give more")
+    cosine = least_cosine(ours["embeddings"][:_COMPARED], json.loads(theirs))
     if cosine < _LEAST_COSINE:
         raise BenchError(f"the engines' vectors have a cosine of {cosine:.4f}, so they differ")
     return Timings(ours["tokens"], seconds, cosine)

@@ -111,22 +111,24 @@ check_back_end() {
   test_program=${programs:?}/$(test_program_for "$(saved_description)")
   wanted_names='' check "list of tests" 3 list_tests "$test_program"
   if [ "${outcome:?}" != passed ]; then : >"$scratch/suites"; fi
-  check_suites tests
+  check_suites tests 15
 }
 
-# check_suites NAME [COMMAND...]: the command runs the program.
+# check_suites NAME PERCENT [COMMAND...]: the command runs the program.
 check_suites() {
   local suite filter
   while read -r suite filter; do
-    check "$1: $suite" 15 run_tests "$filter" "${@:2}" "$test_program"
+    check "$1: $suite" "$2" run_tests "$filter" "${@:3}" "$test_program"
   done <"$scratch/suites"
 }
 
-# Some tests make the driver refuse a call, as for lack of memory, so those are no findings.
+# Some tests make the driver refuse a call, as for lack of memory, so those are no findings. A
+# suite has no time limit but the run's, since being slow here is no fault.
 check_under_sanitizer() {
   local tool
   for tool in memcheck racecheck; do
-    check_suites "$tool" "${sanitizer:?}" --tool "$tool" --error-exitcode 1 --report-api-errors no
+    check_suites "$tool" 100 "${sanitizer:?}" --tool "$tool" --error-exitcode 1 \
+      --report-api-errors no --target-processes all
   done
 }
 

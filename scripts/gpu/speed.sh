@@ -141,11 +141,9 @@ time_embeddings() {
   local peer=()
   need_python bench.embeddings
   if [ $# -gt 0 ]; then
-    need_gguf
-    peer=(--peer "${llama_bench%/*}/llama-embedding"
-      --peer-flags "-ngl 999 -fa on -c $1 -b $1 -ub $1")
+    peer=(--peer "$llama_embedding" --peer-flags "-ngl 999 -fa on -c $1 -b $1 -ub $1")
   fi
-  run_python -m bench.embeddings "$file" --passages "$passages" --culet "$culet" \
+  run_python -m bench.embeddings "$file" --passages "$passages" --rounds 2 --culet "$culet" \
     --json "$figures/embeddings${1+-$1}.json" ${peer[@]+"${peer[@]}"}
 }
 
@@ -170,11 +168,16 @@ check_peer() {
   if [ -n "$llama_bench" ]; then check "$name: $1" 25 time_llama_bench "${@:2}"; fi
 }
 
-# The 26B-A4B as on a common card, with experts on the host. llama.cpp keeps them all there.
+# The 26B-A4B as on a common card. llama.cpp counts at the better of two: with all experts on the
+# host, and with those of as many layers as Culet has there.
 measure_small_gpu() {
+  local layers=''
   check "$name: small GPU" 25 time_both small-gpu --gpu-memory "${small_gpu_gibibytes}G" \
     --context "$long"
-  check_peer "small GPU, llama-bench" small-gpu -ncmoe 999 -ub 512 -p "$short"
+  if [ "$outcome" = passed ]; then
+    layers=$(sed -nE 's/.*model is split.*the experts of ([0-9]+).*/,\1/p' "$scratch/notices")
+  fi
+  check_peer "small GPU, llama-bench" small-gpu -ncmoe "999$layers" -ub 512 -p "$short"
 }
 
 measure_against_peers() {
@@ -184,7 +187,7 @@ measure_against_peers() {
   check "$name: kernels" 20 bench kernels --prompt "$short" --decode 16 --repeat 1 --profile
   check "$name: long prompt" 20 time_long_prompt
   check_peer llama-bench speed -ub "$peer_batches" -p "$short,$long"
-  if [ "$model" = 12B ] || ! is_variant "$model"; then
+  if [ "$model" = 12B ] || [ "$model" = sample ]; then
     check "$name: depth" 25 time_depth
     check_peer "depth, llama-bench" depth -d "$depth" -ub 512 -p "$short"
   fi
@@ -227,8 +230,8 @@ measure_embeddings() {
   local batch
   choose "$1"
   echo "$name" >>"$results/models.txt"
-  if [ -z "$llama_bench" ]; then check "$name: embeddings" 20 time_embeddings; fi
-  for batch in ${llama_bench:+512 2048}; do
+  if [ -z "${llama_embedding?}" ]; then check "$name: embeddings" 20 time_embeddings; fi
+  for batch in ${llama_embedding:+512 2048}; do
     check "$name: embeddings, -ub $batch" 20 time_embeddings "$batch"
   done
 }
@@ -245,6 +248,7 @@ measure_models() {
   unset CULET_GPU_OVERLAP CULET_CUDA_PROFILE
   export CULET_CACHE=off # A packed copy of a file that is about to be removed is of no use.
   check "bandwidth" 5 time_copies
+  if [ -n "${embedding_model?}" ]; then measure_embeddings "$embedding_model"; fi
   for subject in "${subjects[@]}"; do
     choose "$subject"
     if ! has_room "$subject"; then
@@ -256,7 +260,6 @@ measure_models() {
     if [ -z "$serves" ]; then others+=("$subject"); fi
     serves=
   done
-  if [ -n "${embedding_model?}" ]; then measure_embeddings "$embedding_model"; fi
   for subject in ${others[@]+"${others[@]}"}; do
     choose "$subject"
     measure_steps

@@ -139,6 +139,14 @@ def test_bench_says_that_synthetic_weights_are_random(culet):
     assert "random" in done.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.heavy
+def test_a_random_adapter_is_loaded(culet):
+    call = ("bench", "--synthetic", "E2B", "--prompt", 8, "--decode", 2, "--repeat", 1)
+    plain, adapted = culet.json(*call), culet.json(*call, "--synthetic-lora", 128)
+    assert adapted["peak_rss_mib"] > plain["peak_rss_mib"] + 300  # Its factors as BF16 are 370.
+
+
 @pytest.fixture
 def record(culet, model, json_file):
     """Made by ourselves, which is enough to test the command; tests/parity has transformers'."""

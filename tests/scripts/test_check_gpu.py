@@ -130,10 +130,11 @@ def test_a_variant_that_does_not_fit_is_skipped(check):
 def test_a_small_card_gets_the_experts_model_split(check, programs, tmp_path):
     free = r's/"free_bytes":[0-9]*/"free_bytes":7900000000/g'
     host = r's/"budget_bytes":[0-9]*,"devices"/"budget_bytes":64000000000,"devices"/'
+    split = "the model is split: cuda:0 runs 30 layers, and the CPU the experts of 21"
     report = '{"prompt":16,"prefill_tps":400.0,"decode_tps":30.0}'
     folder = programs(
         f'info*--json) "$REAL" "$@" | sed \'{free}; {host}\'; exit ;; '
-        f"bench*26B-A4B*'--gpu-memory 7G'*) echo 'the model is split' >&2; echo '{report}'; exit ;;"
+        f"bench*26B-A4B*'--gpu-memory 7G'*) echo '{split}' >&2; echo '{report}'; exit ;;"
     )
     real = str(Path(folder, "backend_cuda_test").readlink().with_name("culet"))
     arguments = ("--small", "--measure", "26B-A4B", "--only", "26B")
@@ -153,7 +154,7 @@ def test_an_embedding_model_gets_a_row(check, tmp_path):
 def test_a_finding_of_the_sanitizer_fails(check, tmp_path):
     sanitizer = tmp_path / "compute-sanitizer"
     sanitizer.write_text(
-        '#!/bin/sh\ntool=$2 status=$4\nshift 6\n"$@"\n[ "$tool" = memcheck ] || exit "$status"\n'
+        '#!/bin/sh\ntool=$2 status=$4\nshift 8\n"$@"\n[ "$tool" = memcheck ] || exit "$status"\n'
     )
     sanitizer.chmod(0o755)
     run = check("cuda", "--sanitizer", sanitizer, "--only", "check|speed")
