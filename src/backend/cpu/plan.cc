@@ -1,6 +1,7 @@
 #include "backend/cpu/plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "backend/plan/dataflow.h"
@@ -14,6 +15,27 @@ std::optional<GateBounds> BoundsOf(const op::GatedLinear& op) {
   return GateBounds{{op.gate_bounds.min, op.gate_bounds.max},
                     {op.up_bounds.min, op.up_bounds.max},
                     {op.out_bounds.min, op.out_bounds.max}};
+}
+
+PhaseWeights WeightsOf(const CpuProductPhase& phase) {
+  size_t bytes = 0;
+  uint32_t units = 0;
+  for (const CpuProductPhase::Op& op : phase.ops) {
+    bytes += op.matrix->bytes + (op.up != nullptr ? op.up->bytes : 0);
+    units += DivideUp(op.matrix->rows, kBlock);
+  }
+  return {phase.ops.front().matrix, static_cast<uint32_t>(bytes / units), units};
+}
+
+void NoteNextWeights(std::vector<CpuPhase>& phases) {
+  PhaseWeights next;
+  for (CpuPhase& phase : std::views::reverse(phases)) {
+    phase.next_weights = next;
+    if (std::holds_alternative<ExpertPhase>(phase.work)) next = {};  // They are not known in time.
+    if (const auto* products = std::get_if<CpuProductPhase>(&phase.work)) {
+      next = WeightsOf(*products);
+    }
+  }
 }
 
 // Groups operations into phases, and notes the phases in which each buffer is alive.
@@ -30,6 +52,7 @@ class Planner {
       std::visit(*this, operation);
     }
     for (const Value output : program_.outputs) Use(Floats(output), output, Current() + 1);
+    NoteNextWeights(plan_.phases);
     return std::move(plan_);
   }
 

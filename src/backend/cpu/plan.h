@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -75,11 +76,19 @@ struct ExpertPhase {
   ExpertSet set;
 };
 
+// The matrices of a phase of products, which lie together from the first one's data on.
+struct PhaseWeights {
+  const PackedMatrix* first = nullptr;
+  uint32_t unit_bytes = 0;  // On average.
+  uint32_t units = 0;
+};
+
 struct CpuPhase {
   RowSet rows = RowSet::kAll;
   std::variant<RowPhase, CpuProductPhase, CpuAttentionPhase, MutualAttentionPhase, ExpertPhase,
                CallPhase>
       work;
+  PhaseWeights next_weights;  // Of the next products, unless experts come first.
 };
 
 // It points into its program.

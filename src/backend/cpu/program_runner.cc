@@ -179,25 +179,9 @@ const int* ProgramRunner::AdaptersOf(Slice slice) {
   return adapters_.data();
 }
 
-// The weights of the next products, which lie together. Experts are not known in time.
-PhaseReads ProgramRunner::NextWeights() const {
-  for (const CpuPhase& phase : std::span(planned_->plan.phases).subspan(next_phase_ + 1)) {
-    if (std::holds_alternative<ExpertPhase>(phase.work)) break;
-    const auto* products = std::get_if<CpuProductPhase>(&phase.work);
-    if (products == nullptr) continue;
-    size_t bytes = 0;
-    uint32_t units = 0;
-    for (const CpuProductPhase::Op& op : products->ops) {
-      bytes += op.matrix->bytes + (op.up != nullptr ? op.up->bytes : 0);
-      units += DivideUp(op.matrix->rows, kBlock);
-    }
-    return {products->ops.front().matrix->data, static_cast<uint32_t>(bytes / units), units};
-  }
-  return {};
-}
-
 void ProgramRunner::RunSlice(const CpuPhase& phase, Slice slice) {
-  workshop_.pool->Expect(NextWeights());
+  const auto [first, unit_bytes, units] = phase.next_weights;
+  workshop_.pool->Expect({first != nullptr ? first->data : nullptr, unit_bytes, units});
   const auto run = [&](const auto& work) { RunPhase(work, slice); };
   if (!workshop_.options.profile) return std::visit(run, phase.work);
   const auto start = std::chrono::steady_clock::now();

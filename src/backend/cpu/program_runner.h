@@ -87,7 +87,6 @@ class ProgramRunner final : public Companion {
   MutualAttentionRunner RunnerOf(const op::MutualAttention& op, int rows) const;
   int SliceRows(const CpuPhase& phase, Deadline deadline) const;
 
-  PhaseReads NextWeights() const;
   const int* AdaptersOf(Slice slice);
   void RunSlice(const CpuPhase& phase, Slice slice);
   void RunPhase(const RowPhase& phase, Slice slice);

@@ -42,7 +42,7 @@ constexpr KernelTable MakeTable() {
   table.fetch_across_pages = true;  // All such cores are Intel's.
   table.multiply_by_panels = MultiplyByPanels<Avx512Bw>;
   table.min_panel_tokens = 24;
-  // Their signs are taken apart for each tile, and a panel's tiles have fewer tokens to share that.
+  // Each tile takes the signs off 8-bit codes, and a panel's tiles have fewer tokens to share that.
   table.panels_refuse_bytes = true;
   table.lift_blocks = BoundedProduct<Avx512Bw>::Lift;
   table.multiply_bounded = BoundedProduct<Avx512Bw>::Multiply;

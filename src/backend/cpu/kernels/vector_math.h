@@ -26,7 +26,7 @@ namespace culet::cpu {
 enum class ByteDot : uint8_t {
   kUnsigned,  // DotBytes: sums of four, with unsigned codes; perhaps DotBytesAt, from memory.
   kSigned,    // DotBytes: sums of four, with signed codes.
-  kPairs,     // MultiplyBytePairs, AddPairs and WidenPairs: sums of two, in 16 bits.
+  kPairs,     // MultiplyBytePairs, AddPairs, WidenPairs and Pin: sums of two, in 16 bits.
 };
 
 template <class S>
