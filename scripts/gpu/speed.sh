@@ -56,6 +56,12 @@ need_gguf() {
   [[ $file = *.gguf ]] || skip "llama.cpp needs a GGUF file"
 }
 
+# need_own_model WHAT: of a user's model, nothing is known but its path.
+need_own_model() {
+  is_variant "$model" || [ "$model" = sample ] ||
+    skip "needs $1, which only the variants and the sample are known to have"
+}
+
 # bench RUN OPTION...: saves RUN.json, unless the run fails, or part of it was the CPU's unasked.
 bench() {
   local run=$1 source=(--synthetic "$model") status=0
@@ -87,27 +93,21 @@ time_without_overlap() { CULET_GPU_OVERLAP=0 time_decode no-overlap; }
 # A step that checks three drafts has four rows.
 time_four_rows() {
   local drafter=synthetic
-  if [ "$model" = sample ]; then
-    drafter=$root/sample/drafter
-  elif ! is_variant "$model"; then
-    skip "needs a drafter, which only the variants and the sample have"
-  fi
+  need_own_model "a drafter"
+  if [ "$model" = sample ]; then drafter=$root/sample/drafter; fi
   CULET_DRAFT_ADAPT=0 time_steps four-rows --draft "$drafter" --draft-width 3
 }
 
 time_media() {
-  is_variant "$model" || [ "$model" = sample ] || skip "only the variants and the sample surely see"
+  need_own_model "a vision encoder"
   bench media --prompt 0 --decode 0 --images 1 --frames "$frames"
 }
 
 # Without and with, one after the other.
 time_adapter() {
   local adapter=(--synthetic-lora 16)
-  if [ "$model" = sample ]; then
-    adapter=(--lora "$root/sample/adapter")
-  elif ! is_variant "$model"; then
-    skip "needs an adapter, which only the variants and the sample have"
-  fi
+  need_own_model "an adapter"
+  if [ "$model" = sample ]; then adapter=(--lora "$root/sample/adapter"); fi
   time_both no-adapter && time_both adapter "${adapter[@]}"
 }
 
